@@ -1,0 +1,1 @@
+"""Diagrams, grids, figures and static HTML."""

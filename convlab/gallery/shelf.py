@@ -1,0 +1,46 @@
+"""The table of examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from convlab.builder import Builder
+from convlab.errors import ConvlabError
+from convlab.graph import Graph
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    description: str
+    build: Callable[[Builder], str]
+    rules: tuple[str, ...]  # rules beyond the default ones that the example is there to show
+
+    @property
+    def graph(self) -> Graph:
+        builder = Builder(seed=1, weights="integers")
+        return builder.build(self.build(builder))
+
+
+EXAMPLES: dict[str, Example] = {}
+
+
+def register(*rules: str) -> Callable[[Callable[[Builder], str]], None]:
+    """Add the decorated function to the gallery, under its name and with its docstring."""
+
+    def add(build: Callable[[Builder], str]) -> None:
+        name = build.__name__.replace("_", "-")
+        EXAMPLES[name] = Example(name, build.__doc__ or "", build, rules)
+
+    return add
+
+
+def example(name: str = "classic-5") -> Graph:
+    """A graph from the gallery."""
+    if name not in EXAMPLES:
+        raise ConvlabError(f"no example is named {name!r}; there are {', '.join(EXAMPLES)}")
+    return EXAMPLES[name].graph
+
+
+def examples() -> dict[str, str]:
+    """The names in the gallery, each with its description."""
+    return {name: entry.description for name, entry in EXAMPLES.items()}

@@ -1,0 +1,120 @@
+"""What trying a rule gives, and what trying many gives. All of it is plain, immutable data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from convlab.display import Displayed
+from convlab.graph import Graph
+from convlab.rewrite.rule import Rule
+from convlab.rewrite.site import Condition
+from convlab.verify import Comparison, check_step
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome(Displayed):
+    definition: Rule
+    site: str  # the name of the node at which the rule was tried
+    conditions: tuple[Condition, ...]
+
+    @property
+    def rule(self) -> str:
+        return self.definition.name
+
+    @property
+    def failed(self) -> tuple[Condition, ...]:
+        return tuple(condition for condition in self.conditions if not condition.holds)
+
+    @property
+    def title(self) -> str:
+        return f"{self.rule} at {self.site}" if self.definition.at else self.rule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step(Outcome):
+    """One rule applied at one site. `removed` names nodes of `before`, `added` those of `after`.
+
+    A name in both is a changed node. `replaced` pairs old tensors with new ones of equal value.
+    """
+
+    why: str
+    before: Graph
+    after: Graph
+    replaced: Mapping[str, str]
+    removed: tuple[str, ...]
+    added: tuple[str, ...]
+
+    @property
+    def forced(self) -> bool:
+        return bool(self.failed)
+
+    @cached_property
+    def node_map(self) -> dict[str, str | None]:
+        """For each old node, the new one that stands for it, or None if it is gone."""
+        gone = set(self.removed) - set(self.added)
+        kept = {node.name: None if node.name in gone else node.name for node in self.before.nodes}
+        return kept | {
+            self.before.node(old).name: self.after.node(new).name
+            for old, new in self.replaced.items()
+            if new in self.after
+        }
+
+    @cached_property
+    def check(self) -> Comparison:
+        """Whether the region that the step changed still computes the same."""
+        return check_step(self.before, self.after, self.replaced, self.removed, self.added)
+
+    def __repr__(self) -> str:
+        return f"{self.title}{' (forced)' if self.forced else ''}: {self.why}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Refusal(Outcome):
+    """A near miss: the rule is relevant at the site, but some conditions fail."""
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"{self.title} is refused:", *map(str, self.failed)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fault(Outcome):
+    """A bug in a rule: it raised, built an ill-typed graph, or changed the values."""
+
+    problem: str
+    traceback: str = ""
+    step: Step | None = None  # the wrong step, if there is one to look at
+
+    def __repr__(self) -> str:
+        return f"{self.title} has a bug: {self.problem}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Displayed):
+    """The steps that lead from `start` to `graph`, and why there are no more."""
+
+    start: Graph
+    steps: tuple[Step, ...] = ()
+    stopped: str = ""
+    faults: tuple[Fault, ...] = field(default=())
+
+    @property
+    def graph(self) -> Graph:
+        return self.steps[-1].after if self.steps else self.start
+
+    def __repr__(self) -> str:
+        lines = [f"{number}. {step}" for number, step in enumerate(self.steps, 1)]
+        return "\n".join([*lines, *map(repr, self.faults), self.stopped]).strip()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Displayed):
+    """What applies where in a graph, and the near misses, nearest first."""
+
+    graph: Graph
+    steps: tuple[Step, ...]
+    refusals: tuple[Refusal, ...]
+    faults: tuple[Fault, ...]
+
+    def __repr__(self) -> str:
+        outcomes = (*self.steps, *self.refusals, *self.faults)
+        return "\n".join(map(repr, outcomes)) or "No rule is relevant to this graph."

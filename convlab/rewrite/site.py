@@ -1,0 +1,142 @@
+"""What a rule sees and does: read the graph, state conditions, build the replacement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from convlab.builder import Builder, Operand
+from convlab.execute import constant_value
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import Conv, complete, infer
+from convlab.tensors import Array, Quantization, Tensor
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What a rule demands, whether it holds, the numbers found, and the nodes they came from."""
+
+    demand: str
+    holds: bool
+    found: str = ""
+    nodes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return (
+            f"{'✓' if self.holds else '✗'} {self.demand}{f': {self.found}' if self.found else ''}"
+        )
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """Old tensors with the new ones that stand for them, and the sentence that says why."""
+
+    tensors: Mapping[str, str]
+    why: str
+    discarded: tuple[str, ...] = ()
+
+
+class Refused(Exception):
+    """Ends a rule whose conditions have failed."""
+
+
+class Site(Builder):
+    """A node of a graph, offered to a rule. It is also the builder of the replacement.
+
+    `require` only records, so that a refusal lists every failed condition. The rule ends at the
+    first node that it tries to add after a failure, unless the user applies it anyway.
+    """
+
+    def __init__(self, graph: Graph, node: Node, forced: bool = False) -> None:
+        super().__init__()
+        self.graph, self.node, self._forced = graph, node, forced
+        self.conditions: list[Condition] = []
+        self.wanted_names: dict[str, str] = {}
+
+    @property
+    def added(self) -> Sequence[Node]:
+        return self._nodes
+
+    def _tensor(self, name: str) -> Tensor:
+        return self._tensors.get(name) or self.graph.tensor(name)
+
+    def _taken(self, name: str) -> bool:
+        return name in self._tensors or name in self.graph
+
+    def _unique(self, name: str) -> str:
+        unique = super()._unique(name)
+        self.wanted_names[unique] = name  # it may be free once the old nodes are gone
+        return unique
+
+    def producer(self, tensor: str) -> Node:
+        return self.graph.node(tensor)
+
+    def value(self, tensor: str) -> Array | None:
+        """The tensor's value if it is a constant, however it is computed; otherwise None."""
+        return constant_value(self.graph, tensor)
+
+    def conv_parts(self, node: Node) -> Conv:
+        return self.graph.conv(node)
+
+    def require(self, holds: object, demand: str, found: str = "", *nodes: Node) -> bool:
+        """Record a condition, with the numbers that decide it and the nodes that have them."""
+        names = tuple(node.name for node in nodes or (self.node,))
+        self.conditions.append(Condition(demand, bool(holds), found, names))
+        return bool(holds)
+
+    def require_private(self, *nodes: Node) -> bool:
+        """Demand that each of these nodes feeds one consumer only, and no output."""
+        leaks = {node: leak for node in nodes if (leak := self.leak(node))}
+        found = "; ".join(leaks.values())
+        demand = "nothing else uses the intermediate results"
+        return self.require(not leaks, demand, found, *(leaks or nodes))
+
+    def leak(self, node: Node) -> str:
+        """Why a node's result is needed beyond one consumer, or "" if it is not."""
+        if set(node.outputs) & set(self.graph.outputs):
+            return f"{node.name} is an output of the graph"
+        readers = [reader.name for name in node.outputs for reader in self.graph.consumers(name)]
+        return f"{node.name} feeds {' and '.join(readers)}" if len(readers) > 1 else ""
+
+    def refuse(self, demand: str, found: str = "", *nodes: Node) -> Refused:
+        """For `raise site.refuse(...)`, where the rule cannot go on even if forced."""
+        self.require(False, demand, found, *nodes)
+        return Refused()
+
+    def stop_if_refused(self) -> None:
+        if not self._forced and not all(condition.holds for condition in self.conditions):
+            raise Refused
+
+    def op(
+        self,
+        op: str,
+        *inputs: Operand,
+        name: str | None = None,
+        quant: Quantization | None = None,
+        **attrs: Any,
+    ) -> str:
+        self.stop_if_refused()
+        return super().op(op, *inputs, name=name, quant=quant, **attrs)
+
+    def copy(self, node: Node, *inputs: str) -> str:
+        """Add a node like `node`, with its first inputs replaced; return its first output."""
+        self.stop_if_refused()
+        outputs = tuple(map(self._unique, node.outputs))
+        operands = (*inputs, *node.inputs[len(inputs) :])
+        twin = complete(replace(node, name=outputs[0], inputs=operands, outputs=outputs))
+        self._tensors.update(zip(outputs, infer(twin, [self._tensor(name) for name in operands])))
+        self._nodes.append(twin)
+        return twin.output
+
+    def replace(
+        self, new: str | Mapping[str, str], why: str, discard: Sequence[Node] = ()
+    ) -> Replacement:
+        """Let `new` stand for this node's result, or each new tensor of a mapping for its old one.
+
+        Nodes that nothing needs any longer are removed, and so are unused ones in `discard`.
+        """
+        self.stop_if_refused()
+        tensors = {self.node.output: new} if isinstance(new, str) else dict(new)
+        for name in (*tensors, *tensors.values()):
+            self._tensor(name)
+        return Replacement(tensors, why, tuple(node.name for node in discard))

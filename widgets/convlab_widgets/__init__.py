@@ -1,0 +1,1 @@
+"""Jupyter views of convlab graphs, steps and comparisons."""
