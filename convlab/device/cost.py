@@ -1,0 +1,145 @@
+"""What one run of a graph costs: ops, multiply-adds, bytes moved and LiteRT's arithmetic count."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from convlab.device.text import counted, table
+from convlab.display import Displayed
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import OPS, role
+from convlab.rewrite import Step
+from convlab.sizes import Free, Size, evaluate, unknowns
+from convlab.tensors import TensorType
+
+FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
+
+# LiteRT's nominal operations for each element of the result.
+_PER_ELEMENT = {
+    **dict.fromkeys(("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv"), 1),
+    **dict.fromkeys(("Sigmoid", "Tanh", "Softmax", "LogSoftmax"), 64),
+}
+
+
+class Counts(NamedTuple):
+    """`bytes_moved` is what ops read, weights included, and write. `arithmetic` is LiteRT's."""
+
+    ops: int = 0
+    multiply_adds: int = 0
+    bytes_moved: int = 0
+    arithmetic: int = 0
+
+    @staticmethod
+    def total(parts: Iterable["Counts"]) -> "Counts":
+        return Counts(*map(sum, zip(*parts)))
+
+    def __str__(self) -> str:
+        return (
+            f"{counted(self.ops, 'op')}, {counted(self.multiply_adds, 'multiply-add')},"
+            f" {counted(self.bytes_moved, 'byte')} moved"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cost(Displayed):
+    """The counts of each node that does work, and in `note` what had to be assumed for them."""
+
+    graph: Graph
+    nodes: Mapping[str, Counts]
+    note: str
+
+    @property
+    def total(self) -> Counts:
+        return Counts.total(self.nodes.values())
+
+    @property
+    def summary(self) -> str:
+        return f"{self.total}. {self.note}".strip()
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """The headings, a row for each node, and the total."""
+        listed = [(name, self.graph.node(name).op, of) for name, of in self.nodes.items()]
+        return [
+            ("node", "op", "multiply-adds", "bytes moved", "arithmetic count"),
+            *(
+                (name, op, *(f"{count:,}" for count in counts[1:]))
+                for name, op, counts in [*listed, ("total", "", self.total)]
+            ),
+        ]
+
+    def __repr__(self) -> str:
+        return f"{table(self.rows(), names=2)}\n{self.summary}"
+
+
+def cost(graph: Graph) -> Cost:
+    """Count the work of one run. Whatever can be computed beforehand is free."""
+    working = [node for node in graph.nodes if does_work(graph, node)]
+    notes = [assumed_sizes(graph)]
+    if opaque := sorted({node.op for node in working if node.opaque}):
+        notes.append(f"The arithmetic of {', '.join(opaque)} is unknown and left out.")
+    counts = {node.name: _node_counts(graph, node) for node in working}
+    return Cost(graph, counts, " ".join(filter(None, notes)))
+
+
+def cost_change(step: Step) -> Counts:
+    """What a step adds to the total, from its removed and added nodes alone."""
+    before, after = (
+        Counts.total(_node_counts(graph, n) for n in map(graph.node, names) if does_work(graph, n))
+        for graph, names in ((step.before, step.removed), (step.after, step.added))
+    )
+    return Counts(*(new - old for old, new in zip(before, after)))
+
+
+def does_work(graph: Graph, node: Node) -> bool:
+    """Whether a device has to compute the node on every run."""
+    if node.op in ("Placeholder", "Identity") or graph.tensor(node.output).constant:
+        return False
+    known = graph.known(node.output)
+    return known is None or known.dtype == object
+
+
+def assumed_sizes(graph: Graph) -> str:
+    """A sentence on how the free sizes of the inputs are counted, if there are any."""
+    shapes = [graph.type(name).shape for name in graph.inputs]
+    if None in shapes:
+        return "An input has no declared shape, so the counts are too low; give one with `shapes`."
+    free = (size for shape in shapes for size in shape or () if isinstance(size, Free))
+    settings = dict.fromkeys(f"{size} = {_nominal(size)}" for size in free)
+    return f"Free sizes are counted as {', '.join(settings)}." if settings else ""
+
+
+def byte_count(held: TensorType) -> int:
+    return replace(held, shape=tuple(map(_nominal, held.shape or ()))).least_bytes
+
+
+@lru_cache(maxsize=4096)
+def _nominal(size: Size) -> int:
+    binding = {key: FREE_BATCH if key.endswith("[0]") else FREE_SIZE for key in unknowns(size)}
+    try:
+        return max(evaluate(size // 1, binding), 0)
+    except ArithmeticError:  # a size that is divided by one that only a run can tell
+        return FREE_SIZE
+
+
+def _node_counts(graph: Graph, node: Node) -> Counts:
+    read = node.inputs[OPS[node.op].data] if role(node) == "move" else node.inputs
+    moved = (*(() if node.op == "Shape" else read), *node.outputs)
+    bytes_moved = sum(byte_count(graph.type(name)) for name in moved)
+    result = graph.type(node.output)
+    if node.opaque or result.shape is None:
+        return Counts(1, 0, bytes_moved, 0)
+    count = OPS[node.op].multiply_adds
+    multiply_adds = _nominal(count(graph.call(node), result)) if count else 0
+    arithmetic = 2 * multiply_adds + _per_element(node) * math.prod(map(_nominal, result.shape))
+    return Counts(1, multiply_adds, bytes_moved, arithmetic)
+
+
+def _per_element(node: Node) -> int:
+    if node.op == "AddN":
+        return len(node.inputs) - 1
+    if node.op in ("MaxPool", "AvgPool"):
+        return math.prod(map(int, node.attrs["ksize"]))
+    return _PER_ELEMENT.get(node.op, int("BiasAdd" in node.attrs.get("fused_ops", ())))
