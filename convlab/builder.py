@@ -118,10 +118,15 @@ class Builder:
             given if isinstance(given, str) else self.constant(given, name=f"{wanted}/{index}")
             for index, given in enumerate(inputs)
         ]
-        node = complete(Node(self._unique(wanted), op, tuple(operands), attrs, quant=quant))
-        (self._tensors[node.output],) = infer(node, [self._tensor(n) for n in node.inputs])
+        node = Node(self._unique(wanted), op, tuple(operands), attrs, quant=quant)
+        return self.add_node(node)[0]
+
+    def add_node(self, node: Node) -> tuple[str, ...]:
+        """Add a node as it is, which may have several outputs; return them all."""
+        node = complete(node)
+        self._tensors.update(zip(node.outputs, infer(node, list(map(self._tensor, node.inputs)))))
         self._nodes.append(node)
-        return node.output
+        return node.outputs
 
     def input(
         self,

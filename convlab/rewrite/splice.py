@@ -93,7 +93,7 @@ def _final_names(
             raise ValueError(f"it replaces the output {output!r} but still needs it; use site.copy")
     names, taken = dict(output_names), set(output_names.values())
     for name in (name for node in fresh for name in node.outputs if name not in output_names):
-        wanted = site.wanted_names[name]
+        wanted = site.wanted_names.get(name, name)
         for candidate in itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(1))):
             if candidate not in taken and (candidate in freed or candidate not in site.graph):
                 names[name] = candidate
