@@ -1,5 +1,6 @@
 """Arithmetic, comparisons and activations on single elements, and BiasAdd."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from convlab.ops.base import REQUIRED, Call, UnknownRank, channel_axis, define
 from convlab.sizes import Size, larger
-from convlab.tensors import Array, TensorType, differ, format_shape
+from convlab.tensors import Array, Shape, TensorType, differ, format_shape
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Relu": lambda x: np.maximum(x, 0),
@@ -20,20 +21,30 @@ _UNARY: dict[str, Callable[[Array], Array]] = {
     **ACTIVATIONS,
     "Abs": np.abs,
     "Ceil": np.ceil,
+    "Cos": np.cos,
+    "Erf": lambda x: np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype),
+    "Erfc": lambda x: np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), x.dtype),
     "Exp": np.exp,
     "Floor": np.floor,
     "HardSwish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
     "Log": np.log,
+    "Log1p": np.log1p,
     "LogicalNot": np.logical_not,
     "Neg": np.negative,
+    "OnesLike": np.ones_like,
     "Reciprocal": lambda x: 1 / x,
     "Round": np.round,
     "Rsqrt": lambda x: 1 / np.sqrt(x),
+    "Selu": lambda x: np.where(x > 0, 1.0507009873554805 * x, 1.7580993408473768 * np.expm1(x)),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sign": np.sign,
+    "Sin": np.sin,
     "Softplus": lambda x: np.logaddexp(x, 0),
+    "Softsign": lambda x: x / (1 + np.abs(x)),
     "Sqrt": np.sqrt,
     "Square": np.square,
     "Tanh": np.tanh,
+    "ZerosLike": np.zeros_like,
 }
 
 _Binary = Callable[[Any, Any], Any]
@@ -48,6 +59,7 @@ _BINARY: dict[str, tuple[_Binary, _Binary | None]] = {
     "Maximum": (np.maximum, np.frompyfunc(larger, 2, 1)),
     "Minimum": (np.minimum, np.frompyfunc(lambda a, b: a + b - larger(a, b), 2, 1)),
     "RealDiv": (lambda a, b: np.true_divide(a, b).astype(a.dtype, copy=False), None),
+    "DivNoNan": (lambda a, b: np.where(b == 0, 0, a / b), None),
     "Pow": (np.power, None),
     "PRelu": (lambda x, slope: np.where(x >= 0, x, x * slope), None),
     "SquaredDifference": (lambda a, b: np.square(a - b), None),
@@ -69,10 +81,7 @@ def same_type(call: Call) -> TensorType:
     return call.type()
 
 
-def _broadcast_type(call: Call) -> TensorType:
-    if call.type(0).dtype != call.type(1).dtype:
-        raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")
-    a, b = call.shape(0), call.shape(1)
+def broadcast_shape(call: Call, a: Shape, b: Shape) -> Shape:
     rank = max(len(a), len(b))
     shape: list[Size] = []
     for axis, (m, n) in enumerate(zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b)):
@@ -82,7 +91,13 @@ def _broadcast_type(call: Call) -> TensorType:
             raise call.error(f"{format_shape(a)} and {format_shape(b)} do not broadcast")
         else:
             shape.append(next((size for size in (m, n) if isinstance(size, int)), call.fresh(axis)))
-    return call.like(shape)
+    return tuple(shape)
+
+
+def _broadcast_type(call: Call) -> TensorType:
+    if call.type(0).dtype != call.type(1).dtype:
+        raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")
+    return call.like(broadcast_shape(call, call.shape(0), call.shape(1)))
 
 
 def _predicate_type(call: Call) -> TensorType:

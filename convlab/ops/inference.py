@@ -61,7 +61,7 @@ def _types(op: Op, call: Call) -> list[TensorType]:
     try:
         inferred = op.infer(call)
     except UnknownRank:
-        inferred = [replace(call.type(), shape=None)] * len(node.outputs)
+        inferred = [replace(call.inputs[op.data][0].type, shape=None)] * len(node.outputs)
     types = [inferred] if isinstance(inferred, TensorType) else list(inferred)
     if len(types) < len(node.outputs):
         raise call.error(f"expected at most {len(types)} outputs, found {len(node.outputs)}")

@@ -1,0 +1,115 @@
+"""The gradients of a convolution. That of its input is also called a transposed convolution.
+
+    dx = BackpropInput(shape of x, filter, dy)        dw = BackpropFilter(x, shape of filter, dy)
+
+Both carry the attributes of the convolution y = conv(x, filter) that they belong to.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.node import Node
+from convlab.ops.base import OPS, Call, define
+from convlab.ops.conv import Conv, conv_of, grouped_filter
+from convlab.ops.correlate import correlate, windows
+from convlab.ops.geometry import span
+from convlab.sizes import Size
+from convlab.tensors import Array, Tensor, TensorType, format_shape
+
+# For each convolution, the ops for the gradient of its input and of its filter.
+BACKPROP_OPS = {
+    "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
+    "Conv3D": ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+    "DepthwiseConv2dNative": (
+        "DepthwiseConv2dNativeBackpropInput",
+        "DepthwiseConv2dNativeBackpropFilter",
+    ),
+}
+_FORWARD = {name: (op, at) for op, names in BACKPROP_OPS.items() for at, name in enumerate(names)}
+
+
+def forward(call: Call) -> Call:
+    """The convolution that a gradient belongs to. The operand given as sizes has no value."""
+    op, sized = _FORWARD[call.node.op]
+    operands, sizes = list(call.inputs[:2]), call.sizes(sized)
+    if op == "Conv2D" and not sized and len(sizes) == 2:  # height and width alone
+        batch, channels = call.shape(2, rank=4)[0], call.shape(1, rank=4)[2]
+        first = call["data_format"] == "NCHW"
+        sizes = [batch, channels, *sizes] if first else [batch, *sizes, channels]
+    operands[sized] = Tensor(TensorType(call.type(2).dtype, tuple(sizes)))
+    return Call(Node(call.node.name, op, call.node.inputs[:2], call.node.attrs), operands)
+
+
+def _forward_type(conv: Call) -> TensorType:
+    result = OPS[conv.node.op].infer(conv)
+    assert isinstance(result, TensorType)
+    return result
+
+
+def _gradient_type(call: Call) -> TensorType:
+    conv = forward(call)
+    result = _forward_type(conv)
+    if not result.admits(call.type(2).shape):
+        raise call.error(
+            f"the convolution of {format_shape(conv.shape())} gives {format_shape(result.shape)},"
+            f" but found {format_shape(call.shape(2))} for its result"
+        )
+    return conv.type(_FORWARD[call.node.op][1])
+
+
+def transposed(conv: Conv, shape: tuple[int, ...], weights: Array, dy: Array) -> Array:
+    """The gradient of an input of this shape: the flipped filter slides over dy, spread out."""
+    geometry, weights = conv.geometry, grouped_filter(conv, weights)
+    *kernel, reads, _ = weights.shape
+    channels = shape[geometry.channel_axis]
+    groups = np.flip(weights, range(len(kernel))).reshape(*kernel, reads, channels // reads, -1)
+    flipped = groups.swapaxes(-1, -3).reshape(*kernel, -1, channels)
+    steps = geometry.all_axes(geometry.strides, 1)
+    spread = np.zeros([span(size, step) for size, step in zip(dy.shape, steps)], dy.dtype)
+    spread[tuple(slice(None, None, step) for step in steps)] = dy
+    pads = tuple(
+        (span(size, dilation) - 1 - front, shape[axis] + front - spread.shape[axis])
+        for axis, size, dilation, (front, _) in zip(
+            geometry.axes, kernel, geometry.dilations, geometry.pads(shape)
+        )
+    )
+    return correlate(spread, flipped, replace(geometry, strides=(1,) * len(kernel), padding=pads))
+
+
+def _input_gradient(call: Call) -> Array:
+    conv = forward(call)
+    return transposed(conv_of(conv), conv.type().static_shape or (), call.array(1), call.array(2))
+
+
+def _filter_gradient(call: Call) -> Array:
+    conv, shape = conv_of(forward(call)), call.ints(1)
+    geometry = conv.geometry
+    patches, reads = windows(call.array(), geometry), 1 if conv.depthwise else shape[-2]
+    groups, cells = patches.shape[-1] // reads, math.prod(patches.shape[: len(shape) - 1])
+    dy = np.moveaxis(call.array(2), geometry.channel_axis, -1).reshape(cells, groups, -1)
+    taps = [
+        patches[..., *tap, :].reshape(cells, groups, reads).transpose(1, 2, 0) @ dy.swapaxes(0, 1)
+        for tap in np.ndindex(*geometry.kernel)
+    ]
+    return np.stack(taps).swapaxes(1, 2).reshape(shape)
+
+
+def _multiply_adds(call: Call, _: TensorType) -> Size:
+    conv = forward(call)
+    count = OPS[conv.node.op].multiply_adds
+    assert count
+    return count(conv, _forward_type(conv))
+
+
+for _name, (_op, _sized) in _FORWARD.items():
+    define(
+        _name,
+        _gradient_type,
+        _filter_gradient if _sized else _input_gradient,
+        arity=(3, 3),
+        attrs=OPS[_op].attrs,
+        data=slice(2, 3),
+        multiply_adds=_multiply_adds,
+    )

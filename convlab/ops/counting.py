@@ -1,0 +1,50 @@
+"""Ops that count: ranges, and the rank and the size of a tensor."""
+
+import math
+
+import numpy as np
+
+from convlab.ops.base import Call, define
+from convlab.sizes import Free, Size, larger, product
+from convlab.tensors import Array, TensorType
+
+
+def _range_length(call: Call) -> Size:
+    for index in range(3):
+        call.shape(index, rank=0)
+    if any(operand.value is None for operand in call.inputs):
+        return call.fresh(0)
+    start, limit, delta = (call.array(index)[()] for index in range(3))
+    if delta == 0:
+        raise call.error("expected a step other than 0")
+    if call.type().is_float:
+        return max(math.ceil((limit - start) / delta), 0)
+    (first,), (end,), (step,) = map(call.sizes, range(3))
+    if isinstance(step, Free):
+        return call.fresh(0)
+    return larger(((end - first) * (1 if step > 0 else -1) + abs(step) - 1) // abs(step), 0)
+
+
+def _range(call: Call) -> Array:
+    steps = np.arange(np.asarray(_range_length(call), int)).astype(call.array().dtype)
+    return np.asarray(call.array(0) + steps * call.array(2))
+
+
+define(
+    "Range", lambda call: call.like([_range_length(call)]), _range, arity=(3, 3), on_sizes=_range
+)
+define(
+    "Rank",
+    lambda call: TensorType("int32", ()),
+    lambda call: np.array(call.array().ndim, "int32"),
+    role="source",
+    on_sizes=lambda call: np.array(len(call.shape()), object),
+)
+define(
+    "Size",
+    lambda call: TensorType(call["out_type"], ()),
+    lambda call: np.array(call.array().size, call["out_type"]),
+    attrs={"out_type": "int32"},
+    role="source",
+    on_sizes=lambda call: np.array(product(call.shape()), object),
+)

@@ -1,0 +1,50 @@
+"""Products of matrices, single or stacked."""
+
+import numpy as np
+
+from convlab.ops.base import Call, define
+from convlab.ops.elementwise import broadcast_shape
+from convlab.sizes import Size, product
+from convlab.tensors import Array, Shape, TensorType, differ, format_shape
+
+_TRANSPOSE_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
+
+
+def _transposed(call: Call, index: int) -> bool:
+    return bool(call[_TRANSPOSE_FLAGS[call.node.op][index]])
+
+
+def factor(call: Call, index: int) -> Array:
+    """An operand as it enters the product."""
+    return call.array(index).swapaxes(-1, -2) if _transposed(call, index) else call.array(index)
+
+
+def _factor_shape(call: Call, index: int) -> Shape:
+    shape = call.shape(index, rank=2 if call.node.op == "MatMul" else None)
+    if len(shape) < 2:
+        raise call.error(f"expected matrices, found {format_shape(shape)}")
+    return (*shape[:-2], shape[-1], shape[-2]) if _transposed(call, index) else shape
+
+
+def _product_type(call: Call) -> TensorType:
+    a, b = _factor_shape(call, 0), _factor_shape(call, 1)
+    if differ(a[-1], b[-2]):
+        raise call.error(f"cannot multiply {format_shape(a)} by {format_shape(b)}")
+    if call.type(0).dtype != call.type(1).dtype and not call.type(1).quant:
+        raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")
+    return TensorType(call.type().dtype, (*broadcast_shape(call, a[:-2], b[:-2]), a[-2], b[-1]))
+
+
+def _multiply_adds(call: Call, result: TensorType) -> Size:
+    return product(result.shape or ()) * _factor_shape(call, 1)[-2]
+
+
+for _name, _flags in _TRANSPOSE_FLAGS.items():
+    define(
+        _name,
+        _product_type,
+        lambda call: np.matmul(factor(call, 0), factor(call, 1)),
+        arity=(2, 2),
+        attrs=dict.fromkeys(_flags, False),
+        multiply_adds=_multiply_adds,
+    )

@@ -1,0 +1,52 @@
+"""The largest or the mean value under a sliding window."""
+
+import numpy as np
+
+from convlab.ops.base import REQUIRED, Call, define
+from convlab.ops.conv import window_shape
+from convlab.ops.correlate import windows
+from convlab.ops.geometry import Geometry
+from convlab.tensors import Array, TensorType
+
+
+def pool_geometry(call: Call) -> Geometry:
+    ksize = call["ksize"]
+    kernel = ksize[2:] if call["data_format"].startswith("NC") else ksize[1:-1]
+    geometry = Geometry.from_attrs(call.node.attrs, kernel)
+    if geometry.all_axes(kernel, 1) != ksize:
+        raise call.error(f"expected a ksize with 1 for batch and channels, found {list(ksize)}")
+    return geometry
+
+
+def _pool_type(call: Call) -> TensorType:
+    return call.like(window_shape(call, pool_geometry(call)))
+
+
+def _pooled(x: Array, geometry: Geometry, combine: np.ufunc, fill: float) -> Array:
+    taps = tuple(range(x.ndim - 1, 2 * x.ndim - 3))
+    result: Array = combine.reduce(windows(x, geometry, fill), taps, x.dtype)
+    return np.moveaxis(result, -1, 1) if geometry.channels_first else result
+
+
+def window_sums(x: Array, geometry: Geometry) -> tuple[Array, Array]:
+    """The sum under each window, and how many of its cells are not padding."""
+    cells = np.ones(geometry.all_axes([x.shape[axis] for axis in geometry.axes], 1), x.dtype)
+    return _pooled(x, geometry, np.add, 0), _pooled(cells, geometry, np.add, 0)
+
+
+def _max_pool(call: Call) -> Array:
+    x = call.array()
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    return _pooled(x, pool_geometry(call), np.maximum, lowest)
+
+
+def _average_pool(call: Call) -> Array:
+    sums, counts = window_sums(call.array().astype("float64"), pool_geometry(call))
+    return np.asarray(sums / counts, call.array().dtype)
+
+
+_WINDOW = {"ksize": REQUIRED, "strides": REQUIRED, "padding": "VALID", "data_format": "NHWC"}
+define("MaxPool", _pool_type, _max_pool, attrs=_WINDOW | {"explicit_paddings": ()})
+define("AvgPool", _pool_type, _average_pool, attrs=_WINDOW)
+define("MaxPool3D", _pool_type, _max_pool, attrs=_WINDOW | {"data_format": "NDHWC"})
+define("AvgPool3D", _pool_type, _average_pool, attrs=_WINDOW | {"data_format": "NDHWC"})

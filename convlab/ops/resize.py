@@ -1,0 +1,61 @@
+"""Resizing images, one axis after the other. Positions are float32, as in TensorFlow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.ops.base import Call, UnknownRank, define
+from convlab.tensors import Array, TensorType, format_shape
+
+
+def _resized_type(call: Call) -> TensorType:
+    batch, _, _, channels = call.shape(rank=4)
+    try:
+        size = call.sizes(1)
+    except UnknownRank:
+        size = [call.fresh(1), call.fresh(2)]
+    if len(size) != 2 or any(isinstance(length, int) and length < 1 for length in size):
+        raise call.error(f"expected a height and a width of 1 or more, found {format_shape(size)}")
+    if call["align_corners"] and call["half_pixel_centers"]:
+        raise call.error("expected align_corners or half_pixel_centers, found both")
+    return call.like([batch, *size, channels])
+
+
+def _bilinear_type(call: Call) -> TensorType:
+    result = _resized_type(call)
+    return result if result.quant else replace(result, dtype="float32")
+
+
+def _positions(call: Call, axis: int) -> Array:
+    """Where the cells of the result lie along an axis of the input."""
+    old, new = call.array().shape[axis], call.ints(1)[axis - 1]
+    corner = call["align_corners"] and new > 1
+    scale = np.float32(old - corner) / np.float32(new - corner)
+    offset = np.float32(0.5 * call["half_pixel_centers"])
+    return np.asarray((np.arange(new, dtype="float32") + offset) * scale)
+
+
+def _bilinear(call: Call) -> Array:
+    x = call.array().astype("float32", copy=False)
+    for axis in (2, 1):
+        at = _positions(call, axis) - np.float32(0.5 * call["half_pixel_centers"])
+        near, far = (
+            x.take(side(at).astype(int), axis, mode="clip") for side in (np.floor, np.ceil)
+        )
+        far -= near
+        far *= (at - np.floor(at)).reshape(-1, *[1] * (3 - axis))
+        x = np.add(near, far, out=far)
+    return x
+
+
+def _nearest(call: Call) -> Array:
+    x = call.array()
+    for axis in (2, 1):
+        at = _positions(call, axis).astype("float64") + 0.5 * call["align_corners"]
+        x = x.take(at.astype(int), axis, mode="clip")
+    return x
+
+
+_GRID = {"align_corners": False, "half_pixel_centers": False}
+define("ResizeBilinear", _bilinear_type, _bilinear, arity=(2, 2), attrs=_GRID)
+define("ResizeNearestNeighbor", _resized_type, _nearest, arity=(2, 2), attrs=_GRID, role="move")
