@@ -1,0 +1,240 @@
+"""A graph as a Graphviz diagram. Colours in the DOT are for export; style.css themes the SVG."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from typing import Literal, NamedTuple, TypeAlias
+
+import graphviz
+
+from convlab.draw.labels import details, is_folded
+from convlab.draw.layout import render
+from convlab.draw.markup import Html, shorten
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import role
+from convlab.rewrite import Step
+from convlab.tensors import format_shape
+
+Mark: TypeAlias = Literal["removed", "added", "changed", "site", "wrong"]
+
+WHOLE_GRAPH_NODES = 150
+_NEIGHBOURHOOD_NODES = 24
+_LINE_LETTERS = 30
+_MUTED = "#6b7280"  # style.css finds muted text by this colour
+
+# A sign and an outline tell the marks apart without their colour.
+_MARKS: dict[Mark, tuple[str, str, str, str]] = {
+    "removed": ("−", "dashed", "#d55e00", "#fbefe6"),
+    "added": ("+", "bold", "#008a65", "#e3f4ef"),
+    "changed": ("~", "bold,dotted", "#b07800", "#fcf4e1"),
+    "site": ("▸", "bold", "#0072b2", "#e2eff7"),
+    "wrong": ("×", "bold", "#d55e00", "#fbefe6"),
+}
+
+
+class Cluster(NamedTuple):
+    """A labelled box around some nodes. `colour` is #rrggbb."""
+
+    label: str
+    nodes: Sequence[str]
+    colour: str = "#0072b2"
+
+
+@dataclass(frozen=True, eq=False)
+class Diagram:
+    """Everything is keyed by node name. A large graph shows what lies around `focus` or the marks.
+
+    `tints` are translucent fills, as #rrggbbaa, and `notes` are a further line in a box. `unbuilt`
+    are the ops that would follow the graph's output if the first of them were valid.
+    """
+
+    graph: Graph
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    focus: Sequence[str] = ()
+    tints: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    clusters: Sequence[Cluster] = ()
+    unbuilt: Sequence[str] = ()
+
+    @cached_property
+    def boxes(self) -> list[Node]:
+        """The nodes that a whole diagram would draw."""
+        return [node for node in self.graph.nodes if not is_folded(self.graph, node.output)]
+
+    @cached_property
+    def shown(self) -> list[Node]:
+        if len(self.boxes) <= WHOLE_GRAPH_NODES:
+            return self.boxes
+        wanted = {*self.focus} or {*self._box_marks}
+        centre = [node for node in self.boxes if node.name in wanted] or self.boxes[:1]
+        near = self._around(centre[:_NEIGHBOURHOOD_NODES])
+        return [node for node in self.boxes if node.name in near]
+
+    def _neighbours(self, node: Node) -> list[Node]:
+        graph = self.graph
+        sources = [graph.node(name) for name in node.inputs if not is_folded(graph, name)]
+        return sources + [reader for name in node.outputs for reader in graph.consumers(name)]
+
+    def _around(self, centre: Sequence[Node]) -> set[str]:
+        """The centre and its nearest nodes, breadth first."""
+        found, pending = {node.name for node in centre}, deque(centre)
+        while pending:
+            for other in self._neighbours(pending.popleft()):
+                if other.name not in found and len(found) < len(centre) + _NEIGHBOURHOOD_NODES // 2:
+                    found.add(other.name)
+                    pending.append(other)
+        return found
+
+    @cached_property
+    def _box_marks(self) -> dict[str, Mark]:
+        """A box whose constant is marked counts as changed."""
+        marks: dict[str, Mark] = {}
+        for node in self.boxes if self.marks else ():
+            constants = (self.graph.node(n).name for n in node.inputs if is_folded(self.graph, n))
+            found = next((self.marks[name] for name in constants if name in self.marks), None)
+            if node.name in self.marks:
+                marks[node.name] = self.marks[node.name]
+            elif found:
+                marks[node.name] = "changed" if found in ("added", "removed") else found
+        return marks
+
+    @cached_property
+    def dot(self) -> str:
+        # Names reach the DOT only as escaped labels; its own identifiers are numbers.
+        ids = {node.name: f"n{index}" for index, node in enumerate(self.shown)}
+        dot = graphviz.Digraph()
+        font = {"fontname": "Arial", "fontsize": "10", "fontcolor": _MUTED}
+        dot.attr(ranksep="0.16", nodesep="0.25", pad="0.1", bgcolor="white", **font)
+        dot.attr("node", shape="box", fontname="Arial", fontsize="12", margin="0.12,0.05")
+        dot.attr("node", height="0.3", color="#9ca3af", fillcolor="#f8f9fa")
+        dot.attr("edge", color="#9ca3af", arrowsize="0.6", **font)
+        for node in self.shown:
+            self._add_box(dot, ids[node.name], node)
+        for index, cluster in enumerate(self.clusters):
+            with dot.subgraph(name=f"cluster_{index}") as box:
+                box.attr(label=f"<{_text(cluster.label, 40)}>", labeljust="l")
+                box.attr(style="rounded,filled", color=cluster.colour)
+                box.attr(fillcolor=f"{cluster.colour}22")
+                for name in filter(ids.__contains__, cluster.nodes):
+                    box.node(ids[name])
+        for node in self.shown:
+            self._add_edges(dot, ids, node)
+        self._add_unbuilt(dot, ids)
+        return str(dot.source)
+
+    def _add_box(self, dot: graphviz.Digraph, key: str, node: Node) -> None:
+        mark = self._box_marks.get(node.name)
+        classes = ["opaque" if node.opaque else role(node), mark or ""]
+        title = "Input" if node.op == "Placeholder" else node.op
+        look = {"style": "rounded,filled"}
+        if role(node) == "conv":
+            look["fillcolor"] = "#e8f1f8"
+        if mark:
+            title, look = _marked(title, mark)
+        if node.name in self.tints:
+            look["fillcolor"] = self.tints[node.name]
+            classes.append("tinted")
+        if node.name in self.focus:
+            classes.append("focus")
+        lines = [*_wrapped(details(self.graph, node))[:3], self.notes.get(node.name, "")]
+        label = _label(title, node.name, lines)
+        dot.node(key, label, {"id": key, "class": " ".join(filter(None, classes)), **look})
+
+    def _add_edges(self, dot: graphviz.Digraph, ids: Mapping[str, str], node: Node) -> None:
+        graph, key = self.graph, ids[node.name]
+
+        def edge(tail: str, head: str, tensor: str) -> None:
+            held = graph.type(tensor)
+            dtype = "" if held.dtype == "float32" else f" {held.dtype}"
+            dot.edge(tail, head, f"<  {_text(format_shape(held.shape) + dtype, 40)}>")
+
+        def end(suffix: str, text: str) -> str:
+            look = {"shape": "plaintext", "height": "0.15", "margin": "0,0", "class": "end"}
+            dot.node(key + suffix, f"<{_small(text)}>", look)
+            return key + suffix
+
+        for index, name in enumerate(node.inputs):
+            if not is_folded(graph, name):
+                edge(ids.get(graph.node(name).name) or end(f"i{index}", "…"), key, name)
+        for index, name in enumerate(node.outputs):
+            if name in graph.outputs and not self.unbuilt:
+                edge(key, end(f"o{index}", "output"), name)
+            elif any(reader.name not in ids for reader in graph.consumers(name)):
+                edge(key, end(f"o{index}", "…"), name)
+
+    def _add_unbuilt(self, dot: graphviz.Digraph, ids: Mapping[str, str]) -> None:
+        last = self.graph.outputs[0] if self.unbuilt else ""
+        for index, op in enumerate(self.unbuilt):
+            if index:
+                dot.node(f"u{index}", f"<{_small(op)}>", {"style": "rounded,dashed"})
+                dot.edge(f"u{index - 1}", f"u{index}", " ", style="dashed")
+            else:
+                title, look = _marked(op, "wrong")
+                dot.node("u0", _label(title, "", ["invalid"]), {"class": "wrong", **look})
+                shape = format_shape(self.graph.type(last).shape)
+                dot.edge(ids[self.graph.node(last).name], "u0", f"  {shape}")
+
+    @cached_property
+    def svg(self) -> Html:
+        """An <svg> element in which each box carries its node's name as data-node."""
+
+        def named(match: re.Match[str]) -> str:
+            node = self.shown[int(match[1])]
+            name, op = escape(node.name), escape(node.op)
+            return f'<g {match[2]} data-node="{name}"><title>{op} {name}</title>'
+
+        text = render(self.dot, "svg").decode()
+        text = re.sub(r"<!--.*?-->|<title>.*?</title>|\n", "", text[text.index("<svg") :])
+        text = re.sub(r'<g id="n(\d+)" (class="[^"]*")>', named, text)
+        return Html(re.sub(r'<g id="\w+"', "<g", text).replace("<svg", '<svg class="cl-diagram"', 1))
+
+
+def step_diagrams(step: Step, focus: Sequence[str] = ()) -> tuple[Diagram, Diagram]:
+    """Before and after, with the removed, added and changed nodes marked."""
+    both = set(step.removed) & set(step.added)
+    changed = {name for name in both if step.before.node(name).op == step.after.node(name).op}
+    old: dict[str, Mark] = {n: "changed" if n in changed else "removed" for n in step.removed}
+    new: dict[str, Mark] = {n: "changed" if n in changed else "added" for n in step.added}
+    # A step that only removes nodes leaves no mark to look around.
+    heirs = [step.after.node(name).name for name in step.replaced.values() if name in step.after]
+    return (
+        Diagram(step.before, old, [name for name in focus if name in step.before]),
+        Diagram(step.after, new, [n for n in focus if n in step.after] or ([] if new else heirs)),
+    )
+
+
+def _marked(title: str, mark: Mark) -> tuple[str, dict[str, str]]:
+    sign, outline, colour, fill = _MARKS[mark]
+    look = {"style": f"rounded,filled,{outline}", "color": colour, "fillcolor": fill}
+    return f"{sign} {title}", look
+
+
+def _text(text: str, most: int) -> str:
+    """Text for an HTML-like label, in which Graphviz still expands backslash escapes."""
+    return escape(shorten(text, most)).replace("\\", "\\\\")
+
+
+def _small(text: str) -> str:
+    return f'<font point-size="10" color="{_MUTED}">{_text(text, 44)}</font>'
+
+
+def _label(title: str, name: str, lines: Iterable[str]) -> str:
+    rows = [f"<b>{_text(title, 32)}</b>"]
+    if name.strip():
+        rows.append(f"<i>{_small(shorten(name, _LINE_LETTERS))}</i>")
+    rows += [_small(line) for line in lines if line.strip()]
+    return f"<{'<br/>'.join(rows)}>"
+
+
+def _wrapped(phrases: Iterable[str]) -> list[str]:
+    lines: list[str] = []
+    for phrase in phrases:
+        if lines and len(lines[-1]) + len(phrase) < _LINE_LETTERS:
+            lines[-1] += f" · {phrase}"
+        else:
+            lines.append(phrase if len(phrase) < 44 else f"{phrase[:42]}…")
+    return lines

@@ -1,0 +1,59 @@
+"""A chain of layers and the edits on it. An edit never fails and never drops a setting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from convlab.recipe.cooking import Cooked, cook
+from convlab.recipe.layers import KINDS, Layer
+from convlab.samples import DataKind
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The first layer is the input."""
+
+    layers: tuple[Layer, ...] = (Layer("input"),)
+    weights: DataKind = "integers"
+
+    @cached_property
+    def cooked(self) -> Cooked:
+        return cook(self.layers, self.weights)
+
+    def _spliced(self, start: int, stop: int, *layers: Layer) -> Recipe:
+        return replace(self, layers=(*self.layers[:start], *layers, *self.layers[stop:]))
+
+    def added(self, kind: str) -> Recipe:
+        """With a layer at the end. A new kernel is no larger than its input."""
+        layer, shape = Layer(kind), self.cooked.stages[-1].shape
+        if kind in ("conv", "depthwise") and shape:
+            layer = layer.but(kernel=tuple(1 if size == 1 else 3 for size in shape[1:-1]))
+        elif kind == "squeeze" and shape and 1 in shape[1:-1]:
+            layer = layer.but(axis=shape.index(1, 1))
+        return replace(self, layers=(*self.layers, layer))
+
+    def removed(self, index: int) -> Recipe:
+        return self._spliced(index, index + 1) if index else self
+
+    def moved(self, index: int, to: int) -> Recipe:
+        if not (0 < index < len(self.layers) and 0 < to < len(self.layers)):
+            return self
+        return self.removed(index)._spliced(to, to, self.layers[index])
+
+    def changed(self, index: int, name: str, value: Any, axis: int | None = None) -> Recipe:
+        """With one setting changed, on one axis if that is given."""
+        layer = self.layers[index]
+        if axis is not None:
+            values = list(layer.axes(name, max(self.cooked.stages[index].rank, len(layer[name]))))
+            values[axis] = value
+            value = tuple(values)
+        return self._spliced(index, index + 1, layer.but(**{name: value}))
+
+    def toggled(self, index: int) -> Recipe:
+        """With a layer's following fields unlocked at their present values, or locked again."""
+        layer, shown = self.layers[index], self.cooked.stages[index].layer
+        present = {f.name: shown[f.name] for f in KINDS[layer.kind].fields if f.follows}
+        toggled = replace(layer.but(**present), unlocked=not layer.unlocked)
+        return self._spliced(index, index + 1, toggled)

@@ -1,0 +1,90 @@
+"""From layers to a graph, as far as they are valid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from convlab.builder import Builder
+from convlab.errors import ConvlabError, GraphError
+from convlab.graph import Graph
+from convlab.recipe.following import follow
+from convlab.recipe.layers import KINDS, Layer
+from convlab.samples import DataKind
+from convlab.tensors import Shape
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A layer with a value for each of its `rank` axes, and its result if it was reached."""
+
+    layer: Layer
+    rank: int
+    tensor: str | None = None
+    shape: Shape | None = None
+
+
+@dataclass(frozen=True)
+class Cooked:
+    """`graph` ends before the layer at index `broken`, and is None if that is the input."""
+
+    stages: tuple[Stage, ...]
+    graph: Graph | None
+    broken: int | None = None
+    problem: str = ""
+
+
+def _check_ranges(layer: Layer) -> None:
+    for field in KINDS[layer.kind].fields:
+        if field.choices or (field.follows and not layer.unlocked):
+            continue
+        for value in layer[field.name] if field.per_axis else [layer[field.name]]:
+            if not field.least <= value <= field.most:
+                raise ConvlabError(
+                    f"expected {field.label} from {field.least} to {field.most}, found {value}"
+                )
+
+
+def cook_stages(
+    layers: Sequence[Layer], builder: Builder
+) -> tuple[list[Stage], int | None, str]:
+    """Add the layers to a builder; return the stages, the first invalid one and its problem."""
+    stages: list[Stage] = []
+    closings: list[Layer] = []
+    x, rank, broken, problem = "", int(layers[0]["rank"][0]), None, ""
+    for index, given in enumerate(layers):
+        layer = given.fitted(rank)
+        if layer.kind == "batch_to_space" and closings:
+            matching = closings.pop().fitted(rank)
+            layer = layer if layer.unlocked else matching
+        stage = Stage(layer, rank)
+        if broken is None:
+            try:
+                _check_ranges(layer)
+                if layer.kind == "space_to_batch":
+                    sizes = [size for size in builder.shape(x)[1:-1] if isinstance(size, int)]
+                    layer, closing = follow(layer, sizes, layers[index + 1 :])
+                    closings.append(closing)
+                    stage = Stage(layer, rank)
+                x = KINDS[layer.kind].add(builder, x, layer)
+                _check_result(builder.shape(x))
+                stage = Stage(layer, rank, x, builder.shape(x))
+            except ConvlabError as error:
+                broken = index
+                problem = error.problem if isinstance(error, GraphError) else str(error)
+        stages.append(stage)
+        rank = max(rank + (layer.kind == "expand_dims") - (layer.kind == "squeeze"), 1)
+    return stages, broken, problem
+
+
+def _check_result(shape: Shape) -> None:
+    if len(shape) < 3:
+        raise ConvlabError("expected a spatial axis to remain between batch and channels")
+    if 0 in shape:
+        raise ConvlabError(f"no cell is left on axis {shape.index(0)}")
+
+
+def cook(layers: Sequence[Layer], weights: DataKind = "integers") -> Cooked:
+    builder = Builder(seed=1, weights=weights)
+    stages, broken, problem = cook_stages(layers, builder)
+    reached = [stage.tensor for stage in stages if stage.tensor]
+    graph = builder.build(reached[-1]).cut() if reached else None
+    return Cooked(tuple(stages), graph, broken, problem)

@@ -1,0 +1,90 @@
+"""From a graph back to layers, so that an example can be edited."""
+
+from dataclasses import replace
+
+from convlab.builder import mode_padding
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import CONV_OPS
+from convlab.recipe.chain import Recipe
+from convlab.recipe.layers import KINDS, MODES, Layer
+from convlab.tensors import format_shape
+
+_PLAIN = {"BiasAdd": "bias_add", "Mul": "mul", "AddV2": "add"}
+_BLOCKS = {"SpaceToBatchND": "space_to_batch", "BatchToSpaceND": "batch_to_space"}
+
+
+def _conv(graph: Graph, node: Node) -> Layer | None:
+    conv = graph.conv(node)
+    g = conv.geometry
+    causal = tuple(mode_padding("causal", k, d) for k, d in zip(g.kernel, g.dilations))
+    padding = "causal" if g.padding == causal else g.padding
+    if padding not in MODES or g.channels_first or conv.bias or conv.activation:
+        return None
+    filters = (graph.type(conv.filter).static_shape or (1,))[-1]
+    layer = Layer("depthwise" if conv.depthwise else "conv", {"filters": filters})
+    return layer.but(kernel=g.kernel, stride=g.strides, dilation=g.dilations, padding=padding)
+
+
+def _layer(graph: Graph, node: Node) -> Layer | None:
+    values = [graph.known(name) for name in node.inputs[1:]]
+    constants = [value for value in values if value is not None and value.dtype != object]
+    shape = graph.type(node.output).shape or ()
+    if node.opaque or len(constants) < len(values) or not 3 <= len(shape) <= 5:
+        return None
+    if node.op == "Placeholder" and all(isinstance(size, int) for size in shape[1:]):
+        batch = str(shape[0]) if isinstance(shape[0], int) else "free"
+        layer = Layer("input", {"rank": f"{len(shape) - 2}-D", "batch": batch})
+        return layer.but(size=shape[1:-1], channels=shape[-1])
+    if node.op in _BLOCKS:
+        front, back = map(tuple, constants[1].T.tolist())
+        settings = {"block": tuple(constants[0].tolist()), "front": front, "back": back}
+        return Layer(_BLOCKS[node.op], settings, unlocked=True)
+    if node.op == "Pad":
+        return Layer("pad", dict(zip(("front", "back"), map(tuple, constants[0][1:-1].T.tolist()))))
+    if node.op == "ExpandDims":
+        return Layer("expand_dims", {"axis": constants[0].item() % len(shape)})
+    if node.op == "Squeeze" and len(node.attrs["squeeze_dims"]) == 1:
+        return Layer("squeeze", {"axis": node.attrs["squeeze_dims"][0] % (len(shape) + 1)})
+    if node.op in KINDS["activation"].field("function").choices:
+        return Layer("activation", {"function": node.op})
+    if node.op in CONV_OPS:
+        return _conv(graph, node)
+    return Layer(_PLAIN[node.op]) if node.op in _PLAIN else None
+
+
+def _outline(graph: Graph | None) -> list[tuple[str, str, str]]:
+    if graph is None:
+        return []
+    types = [(node.op, graph.type(node.output)) for node in graph.nodes if node.op != "Const"]
+    return [(op, held.dtype, format_shape(held.shape)) for op, held in types]
+
+
+def _locked(recipe: Recipe, index: int) -> Recipe:
+    """The recipe with this layer following a mode, if one gives just the amounts that it has."""
+    layer = recipe.layers[index]
+    for mode in MODES if layer.kind == "space_to_batch" else MODES[:1]:
+        layers = list(recipe.layers)
+        layers[index] = replace(layer.but(mode=mode), unlocked=False)
+        candidate = replace(recipe, layers=tuple(layers))
+        derived = candidate.cooked.stages[index].layer
+        if (derived["block"], derived.pairs) == (layer["block"], layer.pairs):
+            return candidate
+    return recipe
+
+
+def read_recipe(graph: Graph) -> Recipe | None:
+    """The recipe with this graph's ops and sizes, or None if the graph is no single chain."""
+    nodes = [node for node in graph.nodes if node.op != "Const"]
+    if len(graph.inputs) != 1 or graph.outputs != (nodes[-1].output,):
+        return None
+    if any(node.inputs[:1] != previous.outputs for previous, node in zip(nodes, nodes[1:])):
+        return None
+    found = [_layer(graph, node) for node in nodes]
+    layers = tuple(layer for layer in found if layer)
+    if len(layers) < len(found) or _outline(Recipe(layers).cooked.graph) != _outline(graph):
+        return None
+    recipe = Recipe(layers)
+    for index, layer in enumerate(layers):
+        recipe = _locked(recipe, index) if layer.unlocked else recipe
+    return recipe
