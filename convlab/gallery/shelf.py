@@ -18,7 +18,9 @@ class Example:
     @property
     def graph(self) -> Graph:
         builder = Builder(seed=1, weights="integers")
-        return builder.build(self.build(builder))
+        output = self.build(builder)
+        # An output keeps its name through every rewrite, so it should not be named after its op.
+        return Graph([node.renamed({output: "y"}) for node in builder.build().nodes], ["y"])
 
 
 EXAMPLES: dict[str, Example] = {}

@@ -3,6 +3,19 @@
 from convlab.discovery import import_all
 
 # The value-preserving rules, in the order in which each sweep tries them.
-DEFAULT_RULES: tuple[str, ...] = ()
+DEFAULT_RULES = (
+    "tidy",
+    "recover-dilation",
+    "sink-space-to-batch",
+    "cancel-batch-pair",
+    "fold-pad",
+    "fuse-bias",
+    "fold-batch-norm",
+    "fold-scale",
+    "add-to-bias",
+    "fold-shift",
+    "fuse-activation",
+    "fold-crop",
+)
 
 import_all(__name__)
