@@ -1,29 +1,156 @@
-"""Opening and saving model files, by suffix."""
+"""Opening and saving model files. The suffix says the format, and every error names the file."""
 
 import os
-from collections.abc import Mapping, Sequence
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
 
+from convlab.bounds import limits
+from convlab.errors import ConvlabError, FormatError, LimitError
+from convlab.formats.recognize import recognize_content, recognize_name
 from convlab.graph import Graph
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
+
+SUFFIXES = {".pb": "graphdef", ".pbtxt": "graphdef", ".tflite": "tflite", ".mlir": "mlir"}
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: StrPath,
     *,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    shapes: Shapes | None = None,
     function: str | None = None,
 ) -> Graph:
-    file = Path(path)
-    if file.suffix == ".mlir":
-        graph: Graph = import_module("convlab.formats.mlir").read(file.read_text(), function)
-    else:
-        graph = import_module("convlab.formats.tflite").read(file.read_bytes())
-    graph = graph.cut(inputs, outputs) if inputs or outputs else graph
-    return graph.with_shapes(shapes) if shapes else graph
+    """Read a .pb, .pbtxt, .tflite or .mlir file.
+
+    `inputs` and `outputs` name the tensors to cut the model at. `shapes` gives inputs other
+    shapes, in which None is a free size. `function` picks one of an MLIR file's functions.
+    """
+    with _naming(path):
+        file = Path(path).expanduser()
+        size = file.stat().st_size
+        if kind := recognize_name(file):
+            raise FormatError(f"this is {kind}")
+        if not file.is_file():
+            raise FormatError(f"expected a file, found a {'folder' if file.is_dir() else 'device'}")
+        limits.enforce("file_bytes", size, "the file")
+        data = file.read_bytes()
+    return decode(data, path, inputs=inputs, outputs=outputs, shapes=shapes, function=function)
 
 
-def save(graph: Graph, path: str | os.PathLike[str]) -> None:
-    Path(path).write_bytes(import_module("convlab.formats.tflite").write(graph))
+def decode(
+    data: bytes,
+    path: StrPath,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    shapes: Shapes | None = None,
+    function: str | None = None,
+) -> Graph:
+    """What `load` would give if `path` held `data`. The path is not opened."""
+    suffix = Path(path).suffix.lower()
+    with _naming(path):
+        limits.enforce("file_bytes", len(data), "the file")
+        if not data:
+            raise FormatError("the file is empty")
+        if function is not None and suffix != ".mlir":
+            raise FormatError(f"only .mlir files have functions to pick, such as {function!r}")
+        try:
+            graph = _read(data, suffix, _names(inputs), _names(outputs), function)
+        except FormatError:
+            if kind := recognize_content(data, suffix):
+                raise FormatError(f"this is {kind}") from None
+            raise
+        return graph.with_shapes(shapes) if shapes else graph
+
+
+def save(graph: Graph, path: StrPath) -> None:
+    """Write a graph in the format of the suffix, whatever it was read from."""
+    write_atomically(path, encode(graph, path))
+
+
+def encode(graph: Graph, path: StrPath) -> bytes:
+    """The bytes that `save` would write to `path`."""
+    suffix = Path(path).suffix.lower()
+    with _naming(path):
+        write = _format(suffix).write
+        written: str | bytes = write(graph, text=True) if suffix == ".pbtxt" else write(graph)
+    return written.encode() if isinstance(written, str) else written
+
+
+def write_atomically(path: StrPath, data: bytes) -> None:
+    """Create or replace a file in one step: after a failure, what was there is still there."""
+    with _naming(path):
+        target = Path(path).expanduser().resolve()
+        if not target.parent.is_dir():
+            raise FormatError(f"there is no folder {target.parent}")
+        draft = target.with_name(f".convlab-{secrets.token_hex(8)}")
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _read(
+    data: bytes, suffix: str, inputs: list[str], outputs: list[str], function: str | None
+) -> Graph:
+    read = _format(suffix).read
+    try:
+        content = data.decode("utf-8-sig") if suffix in (".pbtxt", ".mlir") else data
+    except UnicodeDecodeError as error:
+        raise FormatError(
+            f"expected UTF-8 text, found byte {error.object[error.start]:#x} at {error.start};"
+            " save the file as UTF-8"
+        ) from None
+    graph: Graph
+    if SUFFIXES[suffix] == "graphdef":  # cuts first, since the rest may not be a valid graph
+        graph = read(content, inputs, outputs)
+        return graph
+    graph = read(content, function) if suffix == ".mlir" else read(content)
+    return graph.cut(inputs, outputs) if inputs or outputs else graph
+
+
+def _names(given: Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _format(suffix: str) -> ModuleType:
+    if suffix not in SUFFIXES:
+        raise FormatError(
+            f"expected a name that ends in {', '.join(SUFFIXES)}; found {suffix or 'no suffix'}"
+        )
+    try:
+        return import_module(f"convlab.formats.{SUFFIXES[suffix]}")
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("ai_edge_litert"):
+            raise
+        raise FormatError(
+            ".tflite files need the package ai-edge-litert, which is not installed. It has no"
+            " build for Intel Macs; there, use .pb, .pbtxt or .mlir files, or a Linux container"
+        ) from None
+
+
+@contextmanager
+def _naming(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except LimitError as error:
+        raise LimitError(f"{path}: {error}") from None
+    except ConvlabError as error:
+        raise FormatError(f"{path}: {error}") from None
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror or error}") from None
