@@ -1,0 +1,68 @@
+"""Families of one convolution with the ops that may be folded into it."""
+
+from convlab.builder import Builder
+from convlab.hunting.draw import Draw, family
+from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, with_leak
+from convlab.ops import CONV_OPS
+from convlab.ops.elementwise import ACTIVATIONS
+
+_AFFINE = ("BiasAdd", "AddV2", "Mul", "Sub", "RealDiv", "FusedBatchNormV3")
+_PADS = ("Pad", "PadV2", "MirrorPad")
+_CROPS = ("StridedSlice", "Slice")
+
+
+@family(*CONV_OPS, *_AFFINE, *ARITHMETIC, *ACTIVATIONS)
+def fusions(b: Builder, draw: Draw) -> list[str]:
+    """A convolution, then biases, constants of every shape, batch norm and activations."""
+    rank = draw.choice([2, 2, 2, 2, 3, 1])
+    x = image(b, draw, rank)
+    if rank == 1:
+        y = b.conv(x, kernel=1, filters=draw.integer(1, 3), channels_first=draw.flag(4))
+    else:
+        y = conv(b, draw, x)
+    twins = []
+    if draw.flag(6):  # a second convolution with the same weights
+        node = next(node for node in b.build(y).nodes if node.op in CONV_OPS)
+        twins.append(b.op(node.op, b.op("Neg", node.inputs[0]), *node.inputs[1:], **node.attrs))
+    tensors = [y]
+    for _ in range(draw.choice([1, 1, 2, 3])):
+        ops = draw.choice([_AFFINE, _AFFINE, _AFFINE, (*ACTIVATIONS, "Maximum", "Minimum")])
+        tensors.append(layer(b, draw, tensors[-1], ops[:-1] if rank == 1 else ops))
+    return [*with_leak(draw, tensors), *twins]
+
+
+@family("BiasAdd", "AddV2", "Sub")
+def biases(b: Builder, draw: Draw) -> list[str]:
+    """A BiasAdd in either layout, then a constant; the width often equals the channel count."""
+    x = image(b, draw, 2)
+    y = layer(b, draw, conv(b, draw, x) if draw.flag() else x, ["BiasAdd"])
+    return with_leak(draw, [y, layer(b, draw, y, ["AddV2", "AddV2", "Sub", "BiasAdd"])])
+
+
+@family(*CONV_OPS, *_PADS, *_CROPS)
+def borders(b: Builder, draw: Draw) -> list[str]:
+    """Pads of every kind and crops, before and after a convolution."""
+    rank = draw.choice([2, 2, 2, 1, 3])
+    tensors = [image(b, draw, rank, least=draw.choice([1, 3]))]
+    for _ in range(draw.choice([0, 1, 1, 1, 2])):
+        tensors.append(layer(b, draw, tensors[-1], ["Pad", "Pad", *_PADS, *_CROPS]))
+    if rank == 1:
+        tensors.append(b.conv(tensors[-1], kernel=2, padding="SAME" if draw.flag() else "VALID"))
+    else:
+        tensors.append(conv(b, draw, tensors[-1]))
+    if draw.flag():
+        tensors.append(layer(b, draw, tensors[-1], [*_CROPS, *_CROPS, "Pad"]))
+    return with_leak(draw, tensors[1:])
+
+
+@family("AddV2", "Sub")
+def integer_adds(b: Builder, draw: Draw) -> list[str]:
+    """An integer convolution, then two or three sums or differences, which may wrap around."""
+    dtype = draw.choice(["int32", "int32", "int8", "uint8", "float32"])
+    tensors = [conv(b, draw, image(b, draw, 2, dtype=dtype), "Conv2D")]
+    for _ in range(draw.choice([2, 2, 3])):
+        term = operand(b, draw, tensors[-1])
+        operands = [tensors[-1], b.mul(term, 50) if draw.flag(4) else term]
+        op = draw.choice(["AddV2", "Sub"])
+        tensors.append(b.op(op, *(operands[::-1] if draw.flag(4) else operands)))
+    return with_leak(draw, tensors)

@@ -1,0 +1,226 @@
+"""Single ops with drawn operands and attributes, from which the families are put together."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convlab.builder import Builder
+from convlab.errors import ConvlabError
+from convlab.hunting.draw import Draw, Family
+from convlab.ops import CONV_OPS, OPS, Conv, Geometry
+from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.geometry import Padding, span
+from convlab.rewrite import Rule
+from convlab.tensors import format_shape
+
+ARITHMETIC = ("AddV2", "Mul", "Sub", "RealDiv", "Maximum", "Minimum")
+
+
+def sizes(b: Builder, x: str) -> list[int]:
+    """The shape of a tensor, with 1 for a free size."""
+    return [size if isinstance(size, int) else 1 for size in b.shape(x)]
+
+
+def image(b: Builder, draw: Draw, rank: int, least: int = 1, dtype: str = "float32") -> str:
+    """An input with `rank` spatial axes. Often all sizes are equal, which hides a wrong axis."""
+    shape = draw.integers(least, least + 3, 4)[: rank + 1]
+    shape = shape[:1] * (rank + 1) if draw.flag(3) else shape
+    return b.input((draw.choice([1, 1, 2, None]), *shape), dtype)
+
+
+def pairs(draw: Draw, count: int, low: int = 0, high: int = 2) -> list[tuple[int, int]]:
+    return [(draw.integer(low, high), draw.integer(low, high)) for _ in range(count)]
+
+
+def window(draw: Draw, shape: Sequence[int], first: bool, plain: bool = False) -> Geometry:
+    """A geometry that fits the shape. A `plain` one has no dilation and no explicit padding."""
+    lengths = shape[2:] if first else shape[1:-1]
+    if len(lengths) not in (2, 3):
+        raise ConvlabError(f"cannot slide a window over {format_shape(shape)}")
+    padding: Padding = draw.choice(["VALID", "SAME"])
+    amounts = [(0, 0)] * len(lengths)
+    if not plain and draw.flag(4):
+        lowest = -1 if min(lengths) > 2 and draw.flag() else 0
+        padding = tuple(amounts := pairs(draw, len(lengths), lowest))
+    most_stride, most_dilation = draw.choice([(1, 1), (1, 1), (3, 1), (1, 2), (2, 2)])
+    axes = []
+    for length, pair in zip(lengths, amounts):
+        kernel, stride = draw.integer(1, 3), draw.integer(1, most_stride)
+        dilation = 1 if plain else draw.integer(1, most_dilation)
+        while padding != "SAME" and span(kernel, dilation) > length + sum(pair):
+            kernel -= 1
+        axes.append((kernel, stride, dilation))
+    kernels, strides, dilations = zip(*axes)
+    return Geometry(kernels, strides, dilations, padding, first)
+
+
+def conv(b: Builder, draw: Draw, x: str, op: str = "", first: bool | None = None) -> str:
+    """A convolution of any kind and layout, unless `op` and `first` say which."""
+    shape, dtype = sizes(b, x), b.type(x).dtype
+    first = draw.flag(3) if first is None else first
+    geometry, channels = window(draw, shape, first), shape[1 if first else -1]
+    depthwise = "Depthwise" in op if op else len(shape) == 4 and draw.flag(3)
+    groups = channels if not depthwise and draw.flag(8) else 1
+    filters = draw.choice([1, 2, 3, shape[-2]]) * groups
+    weights = b.weights((*geometry.kernel, channels // groups, filters), dtype, "filter")
+    parts = Conv(x, weights, geometry, depthwise)
+    if op.startswith("_Fused") if op else draw.flag(3):
+        activation = draw.choice([None, None, *ACTIVATIONS])
+        biased = not activation or not draw.flag(3)
+        length = filters * channels if depthwise else filters
+        bias = b.weights((length,), dtype, "bias") if biased else None
+        parts = replace(parts, bias=bias, activation=activation)
+    return b.add_conv(parts)
+
+
+def operand(b: Builder, draw: Draw, x: str) -> str:
+    """A constant, or rarely an input, in any of the shapes that broadcast against `x`."""
+    shape, ones = sizes(b, x), [1] * len(b.shape(x))
+    axis = draw.choice([1 % len(shape), *range(len(shape))])
+    along = [*ones[:axis], shape[axis], *ones[axis + 1 :]]
+    widening = [2 if size == 1 else 1 for size in shape[1:]]
+    usual = [shape[-1:], [], shape[-1:], [1], [*ones[1:], shape[-1]]]
+    chosen = draw.choice([*usual, along, along[axis:], shape[1:], widening, [*ones, shape[-1]]])
+    if draw.flag(8):
+        return b.input(chosen, b.type(x).dtype, "other")
+    return b.weights(chosen, b.type(x).dtype, "constant")
+
+
+def elementwise(b: Builder, draw: Draw, x: str, op: str) -> str:
+    operands = [x, *(operand(b, draw, x) for _ in range(OPS[op].arity[0] - 1))]
+    return b.op(op, *(operands[::-1] if draw.flag(3) else operands))
+
+
+def bias_add(b: Builder, draw: Draw, x: str, op: str = "BiasAdd") -> str:
+    return b.bias_add(x, channels_first=draw.flag(3))
+
+
+def batch_norm(b: Builder, draw: Draw, x: str, op: str = "FusedBatchNormV3") -> str:
+    shape, first = sizes(b, x), draw.flag(3)
+    channels, letters = shape[1 if first else -1], "DHW"[5 - len(shape) :]
+    variance = np.array(draw.integers(1, 3, 3), "float32").repeat(channels)[::3]
+    return b.op(
+        op,
+        *(x, *(b.weights((channels,), name=name) for name in ("scale", "offset", "mean"))),
+        variance,
+        epsilon=draw.choice([1.0, 0.001]),
+        data_format=f"NC{letters}" if first else f"N{letters}C",
+    )
+
+
+def _borders(b: Builder, draw: Draw, x: str) -> list[tuple[int, int]]:
+    """Amounts on the spatial axes of one layout or the other, or on every axis."""
+    rank = len(b.shape(x))
+    spared = draw.choice([(0, rank - 1), (0, rank - 1), (0, 1), (0,), ()])
+    return [(0, 0) if axis in spared else pair for axis, pair in enumerate(pairs(draw, rank))]
+
+
+def pad(b: Builder, draw: Draw, x: str, op: str = "Pad") -> str:
+    amounts = np.array(_borders(b, draw, x), "int32")
+    if op == "MirrorPad":
+        return b.op(op, x, np.minimum(amounts, np.array(sizes(b, x), "int32")[:, None] - 1))
+    fill = [np.array(draw.integer(0, 1), b.type(x).dtype)] if op == "PadV2" else []
+    return b.op(op, x, amounts, *fill)
+
+
+def crop(b: Builder, draw: Draw, x: str, op: str = "StridedSlice") -> str:
+    shape = sizes(b, x)
+    crops = [
+        pair if sum(pair) < size else (0, 0) for pair, size in zip(_borders(b, draw, x), shape)
+    ]
+    fronts = [front for front, _ in crops]
+    if op == "Slice":
+        lengths = [size - sum(pair) if pair[1] else -1 for pair, size in zip(crops, shape)]
+        return b.op(op, x, fronts, lengths)
+    if draw.flag(6):
+        return b.op(op, x, fronts, [0] * len(shape), draw.integers(1, 2, len(shape)), end_mask=63)
+    return b.crop(x, crops)
+
+
+def transpose(b: Builder, draw: Draw, x: str, op: str = "Transpose") -> str:
+    """A change of layout, in either direction, or any other order."""
+    axes = list(range(len(b.shape(x))))
+    if len(axes) > 2 and not draw.flag(3):
+        return b.transpose(x, draw.choice([[0, *axes[2:], 1], [0, axes[-1], *axes[1:-1]]]))
+    return b.transpose(x, [axes.pop(draw.integer(0, len(axes) - 1)) for _ in tuple(axes)])
+
+
+def pool(b: Builder, draw: Draw, x: str, op: str = "MaxPool") -> str:
+    geometry = window(draw, sizes(b, x), draw.flag(), plain=True)
+    attrs: dict[str, Any] = geometry.to_attrs() | {"ksize": geometry.all_axes(geometry.kernel, 1)}
+    op = op.removesuffix("3D") + "3D" * (len(geometry.kernel) == 3)
+    return b.op(op, x, **{key: attrs[key] for key in OPS[op].attrs})
+
+
+def reduction(b: Builder, draw: Draw, x: str, op: str = "Mean") -> str:
+    axes = draw.choice([[1], [1, 2], [2, 3], [-1], [-2, 0]])
+    return b.op(op, x, axes, keep_dims=draw.flag())
+
+
+def reshaping(b: Builder, draw: Draw, x: str, op: str) -> str:
+    shape = sizes(b, x)
+    axis = draw.integer(1, len(shape))
+    if op == "Reshape":
+        unit = [*shape[1:axis], 1, *shape[axis:]]
+        return b.op(op, x, [-1, *draw.choice([shape[1:], shape[:0:-1], unit, shape[-1:]])])
+    x = b.expand_dims(x, axis)
+    if op == "ExpandDims":
+        return x
+    return b.squeeze(x, draw.choice([at for at, size in enumerate(b.shape(x)) if size == 1]))
+
+
+def concat(b: Builder, draw: Draw, x: str, op: str = "ConcatV2") -> str:
+    return b.op(op, x, b.op("Neg", x), draw.choice([-1, 1, 2]))
+
+
+_SKIPPED = ("Cast", "Quantize", "Dequantize", "SelectV2")  # these change or mix element types
+_LAYERS: dict[str, Callable[[Builder, Draw, str, str], str]] = {
+    **{op: elementwise for op in OPS if OPS[op].role == "elementwise" and op not in _SKIPPED},
+    **dict.fromkeys(["Identity", "Softmax", "LogSoftmax"], elementwise),
+    **dict.fromkeys(CONV_OPS, conv),
+    **dict.fromkeys(["Pad", "PadV2", "MirrorPad"], pad),
+    **dict.fromkeys(["StridedSlice", "Slice"], crop),
+    **dict.fromkeys(["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"], pool),
+    **dict.fromkeys(["Mean", "Sum", "Max", "Min", "Prod"], reduction),
+    **dict.fromkeys(["Reshape", "ExpandDims", "Squeeze"], reshaping),
+    "BiasAdd": bias_add,
+    "FusedBatchNormV3": batch_norm,
+    "Transpose": transpose,
+    "ConcatV2": concat,
+}
+_COMMON = (
+    *("Relu", "Neg", "Abs", "Relu6", "Tanh", "Sigmoid", "Identity", *ARITHMETIC, "BiasAdd"),
+    *("Conv2D", "Pad", "StridedSlice", "Transpose", "Reshape", "MaxPool", "AvgPool"),
+)
+
+
+def layer(b: Builder, draw: Draw, x: str, ops: Sequence[str]) -> str:
+    """One of these ops, applied to `x`."""
+    op = draw.choice(ops)
+    if not b.shape(x):
+        raise ConvlabError(f"cannot draw a {op} of a scalar")
+    return _LAYERS[op](b, draw, x, op)
+
+
+def with_leak(draw: Draw, tensors: Sequence[str]) -> list[str]:
+    """The last tensor as an output, and now and then one of the others too."""
+    leaked = [draw.choice(tensors[:-1])] if tensors[:-1] and draw.flag(6) else []
+    return list(dict.fromkeys([tensors[-1], *leaked]))
+
+
+def stacks_for(rule: Rule) -> Family:
+    """A few ops, often those that the rule's source names, then one at which it is tried."""
+    last = [op for op in rule.at if op in _LAYERS] or _COMMON
+    words = set(re.findall(r"\w+", rule.source))
+    named = [op for op in _LAYERS if op in words] or last
+
+    def stacks(b: Builder, draw: Draw) -> list[str]:
+        tensors = [image(b, draw, 3 if all("3D" in op for op in last) else 2)]
+        for _ in range(draw.choice([0, 1, 1, 1, 2])):
+            tensors.append(layer(b, draw, tensors[-1], _COMMON if draw.flag() else named))
+        return with_leak(draw, [*tensors[1:], layer(b, draw, tensors[-1], last)])
+
+    return Family("stacks", stacks)

@@ -1,0 +1,169 @@
+"""The search for a counterexample, and its shrinking. Hypothesis does both."""
+
+import contextlib
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from convlab.errors import ConvlabError, RuleError
+from convlab.graph import Graph
+from convlab.hunting.draw import FAMILIES, Build, Draw, Family
+from convlab.hunting.finding import Finding, judge
+from convlab.hunting.layers import stacks_for
+from convlab.hunting.result import Hunt
+from convlab.rewrite import Rule, find_rule, survey
+
+FamilyChoice: TypeAlias = str | Build | Family
+
+_FIRST_LOOK = 40  # graphs from each family, to see in which of them the rule is relevant
+_MOST_SHRINKS = 600
+
+
+class _SmallEnough(BaseException):
+    """Ends the shrinking. Hypothesis would take an ordinary exception for another failure."""
+
+
+def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: bool) -> None:
+    """Offer choices until the condition holds, then ever simpler ones for which it may."""
+    import hypothesis
+    from hypothesis import configuration, errors, strategies
+
+    @strategies.composite
+    def verdicts(draw: Any) -> bool:
+        return condition(Draw(lambda low, high: draw(strategies.integers(low, high))))
+
+    settings = hypothesis.settings(
+        max_examples=examples,
+        phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
+        verbosity=hypothesis.Verbosity.quiet,
+        database=None,
+        deadline=None,
+    )
+    # Hypothesis keeps caches in the working directory unless it is given another home.
+    with tempfile.TemporaryDirectory() as home:
+        configuration.set_hypothesis_home_dir(home)
+        try:
+            with contextlib.suppress(errors.NoSuchExample, _SmallEnough):
+                hypothesis.find(verdicts(), bool, settings=settings, random=random.Random(seed))
+        finally:
+            configuration.set_hypothesis_home_dir(None)
+
+
+class _Search:
+    """One rule's record on every graph so far."""
+
+    def __init__(self, rule: Rule, seed: int, shrink: bool) -> None:
+        self.rule, self.seed, self.shrink = rule, seed, shrink
+        self.judged: dict[tuple[Family, tuple[int, ...]], Finding | None] = {}
+        self.fired = self.refused = 0
+        self.relevant: Counter[Family] = Counter()
+        self.refusals: Counter[str] = Counter()
+        self.ill_typed: ConvlabError | None = None
+
+    def _judge(self, family: Family, graph: Graph, data_seed: int) -> Finding | None:
+        outcomes = survey(graph, [self.rule])
+        findings = [judge(graph, one, data_seed) for one in (*outcomes.steps, *outcomes.faults)]
+        self.relevant[family] += bool(findings or outcomes.refusals)
+        if outcomes.steps:
+            self.fired += 1
+        elif outcomes.refusals:
+            self.refused += 1
+            self.refusals.update(list({c.demand: 0 for r in outcomes.refusals for c in r.failed}))
+        return min(filter(None, findings), key=_preference, default=None)
+
+    def _finding(self, family: Family, draw: Draw) -> Finding | None:
+        try:
+            graph = family.graph(draw)
+            key = family, tuple(draw.history)
+            if key not in self.judged:
+                self.judged[key] = self._judge(family, graph, draw.history[0])
+        except ConvlabError as error:  # these choices make no graph that runs
+            self.ill_typed = error
+            return None
+        return self.judged[key]
+
+    def run(self, family: Family, examples: int, silent: bool) -> bool:
+        """Whether there is a finding; if `silent`, one in which nothing but values changes."""
+        shrinks = 0
+
+        def wanted(draw: Draw) -> bool:
+            nonlocal shrinks
+            finding = self._finding(family, draw)
+            found = finding is not None and (finding.kind == "values" or not silent)
+            shrinks += found or shrinks > 0
+            if shrinks > _MOST_SHRINKS * self.shrink:
+                raise _SmallEnough
+            return found
+
+        _find(wanted, examples, self.seed, self.shrink)
+        return shrinks > 0
+
+    def through(self, families: list[Family], examples: int) -> None:
+        """Look at each family briefly, then at length wherever the rule is relevant."""
+        first_look = families if len(families) > 1 and examples > _FIRST_LOOK else []
+        if any(self.run(family, _FIRST_LOOK, silent=True) for family in first_look):
+            return
+        for family in sorted(families, key=lambda family: -self.relevant[family]):
+            worthwhile = self.relevant[family] or self.fired < _FIRST_LOOK or not first_look
+            if worthwhile and self.run(family, examples, silent=True):
+                return
+            if any(self.judged.values()):
+                break
+        troubled = [family for (family, _), finding in self.judged.items() if finding]
+        if troubled and self.shrink:
+            self.run(troubled[-1], examples, silent=False)
+
+
+def _preference(finding: Finding) -> tuple[bool, int]:
+    """A wrong value that nothing else gives away is the more telling counterexample."""
+    return finding.kind != "values", finding.size
+
+
+def _families(rule: Rule, wanted: FamilyChoice | Iterable[FamilyChoice] | None) -> list[Family]:
+    if wanted is None:
+        fitting = [each for each in FAMILIES.values() if not rule.at or each.ops & set(rule.at)]
+        return [*fitting, stacks_for(rule)]
+    if isinstance(wanted, Family):
+        return [wanted]
+    if callable(wanted):
+        return [Family(getattr(wanted, "__name__", "own family"), wanted)]
+    if isinstance(wanted, str) and wanted in FAMILIES:
+        return [FAMILIES[wanted]]
+    if isinstance(wanted, list | tuple) and wanted:
+        return [family for entry in wanted for family in _families(rule, entry)]
+    raise RuleError(
+        f"expected a function of (builder, draw) or one of {', '.join(FAMILIES)}; found {wanted!r}"
+    )
+
+
+def hunt(
+    rule: str | Rule,
+    family: FamilyChoice | Iterable[FamilyChoice] | None = None,
+    *,
+    examples: int = 300,
+    seed: int = 0,
+    shrink: bool = True,
+) -> Hunt:
+    """Search for a graph on which a rule changes the result or fails, and shrink it.
+
+    `family` is a name, a function of a `Builder` and a `Draw` that returns the outputs, or a list
+    of those; by default, every ready-made family with the rule's ops. `examples` counts for each.
+    """
+    if examples < 1:
+        raise RuleError(f"expected 1 or more examples, found {examples}")
+    search = _Search(find_rule(rule), seed, shrink)
+    families = _families(search.rule, family)
+    search.through(families, examples)
+    if not search.judged:
+        raise RuleError(f"the family gave no graph that runs; the last: {search.ill_typed}")
+    return Hunt(
+        search.rule,
+        tuple(dict.fromkeys(family.name for family, _ in search.judged)),
+        len(search.judged),
+        search.fired,
+        search.refused,
+        dict(search.refusals.most_common()),
+        min(filter(None, search.judged.values()), key=_preference, default=None),
+    )
