@@ -36,8 +36,8 @@ def sink_space_to_batch(site: Site) -> Replacement | None:
     if not exits or any(isinstance(attempt(recover_dilation, site.graph, e), Step) for e in exits):
         return None
     inners = _require_closed(site, inside, exits)
-    branches = len(exits) > 1 or any(len(set(inner.sources)) > 1 for inner in inners.values())
-    if not branches and not all(condition.holds for condition in site.conditions):
+    joins = any(len(set(phased_inputs(site, node))) > 1 for node in inside)
+    if len(exits) == 1 and not joins and not all(condition.holds for condition in site.conditions):
         site.conditions.clear()  # recover-dilation has said why
         return None
 

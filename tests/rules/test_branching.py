@@ -1,0 +1,133 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+import convlab as cl
+from tests.rewriting import assert_same_values, builder, ops, optimized, refusal, runtime_pair
+
+PAIR = {"SpaceToBatchND", "BatchToSpaceND"}
+
+
+def residual(b, x, **conv):
+    return b.add(x, b.relu(b.conv(x, filters=2, padding="SAME", **conv)))
+
+
+def test_a_residual_block_leaves_its_pair():
+    b = builder()
+    y = residual(b, b.space_to_batch(b.input((1, 7, 7, 2)), 2, [(0, 1)] * 2))
+    assert not PAIR & set(ops(optimized(b.build(b.batch_to_space(y, 2, [(0, 1)] * 2)))))
+
+
+def test_a_residual_block_with_run_time_paddings():
+    b = builder()
+    x = b.input((1, None, None, 2))
+    paddings, crops = runtime_pair(b, x, [2, 3], [(0, 0), (0, 0)])
+    y = residual(b, residual(b, b.op("SpaceToBatchND", x, [2, 3], paddings)))
+    graph = b.build(b.op("BatchToSpaceND", y, [2, 3], crops))
+    after = cl.optimize(graph).graph
+    assert not PAIR & set(ops(after))
+    for size in range(5, 9):
+        x = np.random.default_rng(size).integers(-3, 4, (1, size, size, 2))
+        assert_same_values(graph, after, {"x": x})
+
+
+def test_one_convolution_may_feed_two_exits():
+    b = builder()
+    y = b.conv(b.space_to_batch(b.input((1, 12, 12, 1)), 2))
+    graph = b.build(b.batch_to_space(y, 2), b.batch_to_space(b.conv(y), 2))
+    assert ops(optimized(graph)) == ["Conv2D", "Conv2D"]
+
+
+def test_a_plain_chain_is_left_to_recover_dilation():
+    for name in ("classic-1", "strided"):
+        explanation = cl.explain(cl.example(name), "sink-space-to-batch")
+        assert not explanation.steps and not explanation.refusals
+
+
+def test_refuses_a_region_that_cannot_be_taken_apart_whole():
+    b = builder()
+    y = b.conv(b.space_to_batch(b.input((1, 12, 12, 1)), 2))
+    exits = [b.batch_to_space(y, 2), b.batch_to_space(b.conv(y, stride=2), 2)]
+    assert "stride 2" in refusal(b.build(*exits), "sink-space-to-batch")
+    exits[1] = b.batch_to_space(b.relu(y), 2)
+    graph = b.build(*exits, y).cut()
+    assert "conv is an output" in refusal(graph, "sink-space-to-batch")
+
+
+def test_refuses_phases_of_different_blocks():
+    b = builder()
+    x, z = b.input((1, 4, 6, 1)), b.input((1, 6, 4, 1), name="z")
+    y = b.add(b.space_to_batch(x, (2, 3)), b.space_to_batch(z, (3, 2)))
+    graph = b.build(b.batch_to_space(y, (2, 3)))
+    assert "one block shape" in refusal(graph, "sink-space-to-batch")
+
+
+def test_refuses_phases_that_broadcast():
+    b = builder()
+    x, z = b.input((1, 4, 1)), b.input((1, 2, 1), name="z")
+    graph = b.build(b.batch_to_space(b.add(b.space_to_batch(x, 2), b.space_to_batch(z, 2)), 2))
+    assert "broadcasts" in refusal(graph, "sink-space-to-batch")
+
+
+def test_an_empty_pair_is_a_pad_and_a_crop():
+    b = builder()
+    y = b.space_to_batch(b.input((1, 5, 6, 1)), (2, 3), [(1, 0), (3, 0)])
+    graph = b.build(b.batch_to_space(y, (2, 3), [(0, 2), (1, 0)]))
+    assert ops(optimized(graph)) == ["Pad", "StridedSlice"]
+    assert "2×3 going in" in refusal(
+        b.build(b.batch_to_space(y, (3, 2))).cut(), "cancel-batch-pair"
+    )
+
+
+def random_region(rng):
+    """A pair around a random tangle of ops, most of which can leave it."""
+    b, rank = builder(int(rng.integers(1000))), int(rng.integers(1, 3))
+
+    def pairs(most):
+        return rng.integers(0, most + 1, (rank, 2))
+
+    block = rng.integers(1, 4, rank)
+    paddings = pairs(3)
+    sizes = block * rng.integers(7, 10, rank) - paddings.sum(1)
+    batch = [1, 2, None][rng.integers(3)]
+    tensors = [b.space_to_batch(b.input((batch, *sizes.tolist(), 2)), block, paddings)]
+    makers = [
+        lambda y: b.conv(y, kernel=rng.integers(1, 4, rank), filters=2, padding="SAME"),
+        lambda y: b.conv(
+            y, kernel=2, filters=2, padding=pairs(2).tolist(), dilation=rng.integers(1, 3, rank)
+        ),
+        lambda y: b.conv(
+            y, kernel=2, depthwise=True, stride=np.where(block > 1, 1, 2), padding="SAME"
+        ),
+        lambda y: b.conv(y, kernel=2, filters=2, stride=1 + (rng.random(rank) < 0.1)),
+        lambda y: b.pad(y, pairs(1).tolist()),
+        lambda y: b.add(y, tensors[rng.integers(len(tensors))]),
+        lambda y: b.op("ConcatV2", y, y, -1),
+        lambda y: b.mul(y, [2, -1]),
+        lambda y: b.op("Sub", np.float32([1, 3]), y),
+        b.bias_add,
+        b.relu,
+    ]
+    for _ in range(rng.integers(1, 6)):
+        with contextlib.suppress(cl.ConvlabError):
+            tensors.append(makers[rng.integers(len(makers))](tensors[-1]))
+    exits = [tensors[-1], *[tensors[rng.integers(len(tensors))]] * (rng.random() < 0.2)]
+    return b.build(*(b.batch_to_space(y, block, pairs(2)) for y in exits)).cut()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_regions_keep_their_values_and_lose_their_pairs(seed):
+    rng, recovered = np.random.default_rng(seed), 0
+    for _ in range(60):
+        try:
+            graph = random_region(rng)
+        except cl.ConvlabError:
+            continue
+        if any(0 in graph.type(name).shape for name in graph.outputs):
+            continue
+        after = optimized(graph)
+        recovered += not PAIR & set(ops(after))
+        if PAIR & set(ops(after)):
+            assert any("stride" in str(refused) for refused in cl.explain(after).refusals), after
+    assert recovered > 45
