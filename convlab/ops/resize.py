@@ -26,7 +26,7 @@ def _bilinear_type(call: Call) -> TensorType:
     return result if result.quant else replace(result, dtype="float32")
 
 
-def _positions(call: Call, axis: int) -> Array:
+def positions(call: Call, axis: int) -> Array:
     """Where the cells of the result lie along an axis of the input."""
     old, new = call.array().shape[axis], call.ints(1)[axis - 1]
     corner = call["align_corners"] and new > 1
@@ -38,7 +38,7 @@ def _positions(call: Call, axis: int) -> Array:
 def _bilinear(call: Call) -> Array:
     x = call.array().astype("float32", copy=False)
     for axis in (2, 1):
-        at = _positions(call, axis) - np.float32(0.5 * call["half_pixel_centers"])
+        at = positions(call, axis) - np.float32(0.5 * call["half_pixel_centers"])
         near, far = (
             x.take(side(at).astype(int), axis, mode="clip") for side in (np.floor, np.ceil)
         )
@@ -51,7 +51,7 @@ def _bilinear(call: Call) -> Array:
 def _nearest(call: Call) -> Array:
     x = call.array()
     for axis in (2, 1):
-        at = _positions(call, axis).astype("float64") + 0.5 * call["align_corners"]
+        at = positions(call, axis).astype("float64") + 0.5 * call["align_corners"]
         x = x.take(at.astype(int), axis, mode="clip")
     return x
 

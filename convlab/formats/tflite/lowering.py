@@ -1,0 +1,102 @@
+"""Respelling a graph so that each node is one of LiteRT's operators."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.bounds import limits
+from convlab.errors import FormatError, GraphError
+from convlab.execute import run_node
+from convlab.formats.legalize import legalize, separate_padding
+from convlab.formats.tflite.builtins import BUILTIN_NAMES, BUILTINS
+from convlab.formats.tflite.carried import FORMAT, Origin
+from convlab.formats.tflite.draft import Draft
+from convlab.formats.tflite.layers import LAYERS
+from convlab.formats.tflite.spellings import SPELLINGS
+from convlab.graph import Graph
+from convlab.node import Node
+
+
+def lower(graph: Graph, origin: Origin) -> list[Node]:
+    """Inputs, constants, ops of the table of builtins, and operators as opaque nodes."""
+    graph = legalize(graph, separate_padding)
+    carried = [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
+    roots = [*graph.inputs, *graph.outputs, *carried]
+    draft = Draft(name for node in graph.nodes for name in node.outputs)
+    tensors: dict[str, str] = {}
+    for node in graph.ancestors(roots):
+        inputs = tuple(tensors[name] for name in node.inputs)
+        try:
+            results = _lowered(draft, replace(node, inputs=inputs), graph, origin)
+        except (GraphError, ValueError) as error:
+            problem = error.problem if isinstance(error, GraphError) else error
+            raise FormatError(
+                f"node {node.name!r} ({node.op}) cannot be written as .tflite: {problem}"
+            ) from error
+        tensors.update(zip(node.outputs, results))
+    for name in dict.fromkeys([*graph.inputs, *graph.outputs]):
+        if not draft.claim(tensors[name], name):
+            tensors[name] = _copy(draft, tensors[name], name)
+    for name, tensor in tensors.items():
+        draft.claim(tensor, name)
+    return draft.finish(tensors[name] for name in roots)
+
+
+def _copy(draft: Draft, tensor: str, name: str) -> str:
+    """A tensor has one name, and LiteRT has no Identity, so a second name needs a RESHAPE."""
+    shape = draft.type(tensor).static_shape
+    sizes = draft.op("Shape", tensor) if shape is None else np.array(shape, "int32")
+    copy = draft.op("Reshape", tensor, sizes, name=name)
+    draft.claim(copy, name)
+    return copy
+
+
+def _lowered(draft: Draft, node: Node, graph: Graph, origin: Origin) -> tuple[str, ...]:
+    if node.opaque and node.opaque.format != FORMAT:
+        raise ValueError("convlab does not know this op; `inputs` and `outputs` can cut it off")
+    if node.opaque or node.op in ("Const", "Placeholder"):
+        return draft.append(node)
+    if node.op == "Identity" and not node.quant:
+        return node.inputs
+    from_file = origin.had(node.output, BUILTIN_NAMES.get(node.op, ""))
+    if not from_file and (folded := _folded(draft, node, graph)):
+        return folded
+    if node.op in LAYERS:
+        return (LAYERS[node.op](draft, node, origin),)
+    if not from_file and node.op in SPELLINGS and (spelled := SPELLINGS[node.op](draft, node)):
+        return (spelled,)
+    if node.op not in BUILTIN_NAMES:
+        raise ValueError("LiteRT has no such operator")
+    return draft.append(node if from_file else _fitted(draft, node))
+
+
+def _folded(draft: Draft, node: Node, graph: Graph) -> tuple[str, ...]:
+    """Constants for the node's results, if it has none but constants to work on."""
+    operands = [draft.tensor(name) for name in node.inputs]
+    values = [graph.known(name) for name in node.outputs]
+    if any(value is None or value.dtype == object for value in values):
+        if any(draft.producer(name).op != "Const" for name in node.inputs):
+            return ()
+        if node.op == "Dequantize" or (node.op == "Cast" and operands[0].type.dtype == "float16"):
+            return ()  # these keep the file small
+        for name in node.outputs:
+            limits.enforce("tensor_bytes", graph.type(name).least_bytes, f"node {node.name!r}")
+        values = list(run_node(node, operands))
+    return tuple(
+        draft.constant(np.asarray(value), name, graph.type(name).quant)
+        for name, value in zip(node.outputs, values)
+    )
+
+
+def _fitted(draft: Draft, node: Node) -> Node:
+    """The node with the operand types that its operator takes."""
+    name = BUILTIN_NAMES[node.op]
+    builtin, inputs = BUILTINS[name], list(node.inputs)
+    for held in map(draft.type, inputs):
+        if builtin.most_axes and len(held.shape or ()) > builtin.most_axes:
+            raise ValueError(f"LiteRT's {name} takes up to {builtin.most_axes} axes, found {held}")
+        if held.dtype in ("float16", "float64") and name not in ("CAST", "SHAPE", "RESHAPE"):
+            raise ValueError(f"LiteRT's {name} computes in float32, found {held}")
+    for index in builtin.sizes:
+        inputs[index] = draft.as_int32(inputs[index])
+    return replace(node, inputs=tuple(inputs))

@@ -1,0 +1,154 @@
+"""Reading a .tflite file's first subgraph."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from convlab.errors import ConvlabWarning, FormatError, GraphError
+from convlab.formats.tflite.builtins import BUILTINS
+from convlab.formats.tflite.carried import FORMAT, Operator, Origin
+from convlab.formats.tflite.container import appended_files, listed, text, unpack
+from convlab.formats.tflite.draft import Draft
+from convlab.formats.tflite.tensors import declared_type, is_plain, stored_value
+from convlab.formats.tflite.translation import translate
+from convlab.graph import Graph, placeholder
+from convlab.node import Node, Opaque
+from convlab.ops import OPS
+from convlab.tensors import TensorType, differ
+
+_NOTHING = TensorType("nothing", ())  # stands for the result of an operator that has none
+
+
+def read(data: bytes) -> Graph:
+    model = unpack(data)
+    subgraph = model.subgraphs[0]
+    names = _tensor_names(subgraph)
+    operators = [
+        Operator.of(model.operatorCodes[source.opcodeIndex], source)
+        for source in listed(subgraph.operators)
+    ]
+    origin = Origin(
+        model,
+        appended_files(data),
+        {name: index for index, name in enumerate(names)},
+        {names[index]: op for op in operators for index in listed(op.source.outputs)[:1]},
+    )
+    reader = _Reader(origin, names)
+    inputs, outputs = (
+        [names[i] for i in listed(ends)] for ends in (subgraph.inputs, subgraph.outputs)
+    )
+    for name in inputs:
+        reader.add_input(name)
+    for operator in operators:
+        reader.add_operator(operator)
+    roots = [*reader.kept, *(reader.operand(name, "the model's outputs") for name in outputs)]
+    graph = Graph(reader.draft.finish(roots), outputs, inputs, {FORMAT: origin})
+    if reader.untranslated:
+        more = f" and {len(reader.untranslated) - 1} more" * (len(reader.untranslated) > 1)
+        message = f"carried along but not understood: {reader.untranslated[0]}{more}"
+        warnings.warn(message, ConvlabWarning, stacklevel=2)
+    return graph
+
+
+def _tensor_names(subgraph: Any) -> list[str]:
+    """A name for each tensor. Where the file's are empty or equal, inputs and outputs go first."""
+    wanted = [text(t.name) or f"tensor_{i}" for i, t in enumerate(listed(subgraph.tensors))]
+    order = [*listed(subgraph.inputs), *listed(subgraph.outputs), *range(len(wanted))]
+    names, taken, repeats = list(wanted), set(wanted), Counter[str]()
+    for index in dict.fromkeys(order):
+        name = wanted[index]
+        while repeats[name] and names[index] in taken:
+            names[index] = f"{name}_{repeats[name]}"
+            repeats[name] += names[index] in taken
+        repeats[name] += 1
+        taken.add(names[index])
+    return names
+
+
+class _Reader:
+    def __init__(self, origin: Origin, names: list[str]) -> None:
+        self.draft = Draft(names)
+        self.kept: list[str] = []  # inputs and unknown operators stay even if nothing reads them
+        self.untranslated: list[str] = []
+        self._origin, self._names = origin, names
+        self._tensors: dict[str, str] = {}  # from the file's names to the draft's
+
+    def _define(self, name: str, tensor: str) -> None:
+        if name in self._tensors:
+            raise FormatError(f"tensor {name!r} is given a value twice")
+        self._tensors[name] = tensor
+        self.draft.claim(tensor, name)
+
+    def add_input(self, name: str) -> None:
+        (tensor,) = self.draft.append(
+            placeholder(name, declared_type(self._origin.tensor(name), name))
+        )
+        self._define(name, tensor)
+        self.kept.append(tensor)
+
+    def operand(self, name: str, user: str) -> str:
+        """The draft's tensor for one of the file's. A constant is added at its first use."""
+        if name not in self._tensors:
+            tensor = self._origin.tensor(name)
+            held, data = declared_type(tensor, name), self._origin.data(tensor.buffer)
+            if not (data or tensor.isVariable or tensor.sparsity) and held.least_bytes:
+                raise FormatError(
+                    f"tensor {name!r} has no value where {user} needs it: the model has a cycle,"
+                    " its operators are out of order, or its weights were stripped"
+                )
+            if is_plain(tensor):
+                value = stored_value(data, held, name)
+                node = Node(name, "Const", (), {"value": value}, quant=held.quant)
+            else:
+                kind = "Variable" if tensor.isVariable else "PackedConst"
+                node = Node(name, kind, opaque=Opaque(FORMAT, (held,), tensor))
+            self._define(name, self.draft.append(node)[0])
+        return self._tensors[name]
+
+    def add_operator(self, operator: Operator) -> None:
+        reads = [self._names[i] if i >= 0 else "" for i in listed(operator.source.inputs)]
+        outputs = [self._names[index] for index in listed(operator.source.outputs)]
+        inputs = [name and self.operand(name, operator.label) for name in reads]
+        declared = [declared_type(self._origin.tensor(n), n, computed=True) for n in outputs]
+        results: Sequence[str] = ()
+        if operator.name in BUILTINS and BUILTINS[operator.name].op in OPS:
+            try:
+                self._require_plain([*filter(None, reads), *outputs])
+                translated = translate(self.draft, operator, inputs, outputs, declared)
+                self._require_types(translated, declared)
+                results = translated
+            except (GraphError, ValueError, KeyError) as error:
+                reason = error.problem if isinstance(error, GraphError) else error
+                self.untranslated.append(f"{operator.name} {outputs[:1]} ({reason})")
+        results = results or self._carry(operator, inputs, outputs, declared)
+        for name, tensor in zip(outputs, results):
+            self._define(name, tensor)
+
+    def _require_plain(self, names: list[str]) -> None:
+        for name in names:
+            if not is_plain(self._origin.tensor(name)):
+                raise ValueError(f"{name!r} is a variable, or no dense array of ordinary numbers")
+
+    def _require_types(self, results: Sequence[str], declared: Sequence[TensorType]) -> None:
+        for tensor, stated in zip(results, declared, strict=True):
+            found = self.draft.type(tensor)
+            # Files without shape signatures state 1 for the sizes that only a run can tell.
+            pairs = zip(
+                found.shape or (),
+                stated.shape or (),
+                strict=None not in (found.shape, stated.shape),
+            )
+            clash = any(differ(size, told) and told != 1 for size, told in pairs)
+            if clash or (found.dtype, found.quant) != (stated.dtype, stated.quant):
+                raise ValueError(f"its operands give {found}, but the file states {stated}")
+
+    def _carry(
+        self, operator: Operator, inputs: list[str], outputs: list[str], declared: list[TensorType]
+    ) -> Sequence[str]:
+        label = f"tfl.{operator.label}" if operator.label in OPS else operator.label or "CUSTOM"
+        opaque = Opaque(FORMAT, tuple(declared) or (_NOTHING,), operator)
+        operands = tuple(filter(None, inputs))
+        results = self.draft.append(Node(label, label, operands, {}, tuple(outputs), opaque=opaque))
+        self.kept.append(results[0])
+        return results

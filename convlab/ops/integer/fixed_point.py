@@ -1,0 +1,84 @@
+"""Scaling integers by a real number with integer arithmetic alone, as LiteRT does.
+
+A real multiplier M is held as M ≈ multiplier · 2^(shift − 31), with 2^30 ≤ |multiplier| < 2^31.
+Everything here works on arrays, in int64, so there can be a multiplier for each channel.
+"""
+
+import numpy as np
+import numpy.typing as npt
+
+from convlab.tensors import Array, Quantization
+
+_ACTIVATION_BOUNDS = {
+    None: (-np.inf, np.inf),
+    "Relu": (0, np.inf),
+    "Relu6": (0, 6),
+    "ReluN1To1": (-1, 1),
+}
+
+
+def round_away(x: npt.ArrayLike) -> Array:
+    """To the nearest whole number, with ties away from zero like C's round. Gives float64."""
+    wide = np.asarray(x, "float64")
+    return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
+
+
+def quantize_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
+    """The multiplier and the shift for a real factor. One below 2^−32 becomes 0."""
+    fraction, exponent = np.frexp(np.asarray(real, "float64"))
+    multiplier = round_away(fraction * 2**31).astype("int64")
+    carried = multiplier == 2**31
+    shift = exponent.astype("int64") + carried
+    return np.where(shift < -31, 0, multiplier >> carried), np.where(shift < -31, 0, shift)
+
+
+def doubling_high_product(a: npt.ArrayLike, b: npt.ArrayLike, bits: int = 32) -> Array:
+    """a · b / 2^(bits − 1), with ties rounded up: the product of two fixed-point fractions."""
+    product = np.multiply(a, b, dtype="int64")
+    product += 1 << (bits - 2)
+    product >>= bits - 1
+    return np.asarray(product)
+
+
+def rounding_shift(x: Array, places: npt.ArrayLike) -> Array:
+    """x / 2^places, with ties away from zero."""
+    half = np.left_shift(1, places, dtype="int64") >> 1
+    result = x + half
+    result -= (x < 0) & (half > 0)
+    result >>= places
+    return np.asarray(result)
+
+
+def multiply_by_quantized_multiplier(x: npt.ArrayLike, multiplier: Array, shift: Array) -> Array:
+    """x · multiplier · 2^(shift − 31). It rounds twice: after the product and after the shift."""
+    high = doubling_high_product(x, multiplier << np.maximum(shift, 0))
+    return rounding_shift(high, np.maximum(-shift, 0))
+
+
+def rescale(x: npt.ArrayLike, real: npt.ArrayLike) -> Array:
+    """x · real, for a 32-bit x."""
+    return multiply_by_quantized_multiplier(x, *quantize_multiplier(real))
+
+
+def rescale_wide(x: Array, real: npt.ArrayLike) -> Array:
+    """x · real, for a 64-bit accumulator, which leaves room for a 16-bit multiplier only."""
+    multiplier, shift = quantize_multiplier(real)
+    return np.asarray((x * short_multiplier(multiplier) + (1 << (14 - shift))) >> (15 - shift))
+
+
+def short_multiplier(multiplier: Array) -> Array:
+    return np.asarray(np.minimum((multiplier + (1 << 15)) >> 16, 2**15 - 1))
+
+
+def activation_range(quant: Quantization, activation: str | None = None) -> tuple[int, int]:
+    """The stored values that a result is clamped to. A ValueError if the activation is no clamp."""
+    if activation not in _ACTIVATION_BOUNDS:
+        raise ValueError(f"{activation} cannot be fused into an integer op")
+    low, high = quant.quantize(np.array(_ACTIVATION_BOUNDS[activation], "float32")).tolist()
+    return low, high
+
+
+def store(steps: Array, quant: Quantization, activation: str | None = None) -> Array:
+    """Steps of the result's scale as stored values: add the zero point and clamp."""
+    shifted = np.asarray(steps + quant.zero_points[0])
+    return np.clip(shifted, *activation_range(quant, activation), out=shifted).astype(quant.dtype)

@@ -1,0 +1,154 @@
+"""Integer convolutions and matrix products.
+
+    accumulator = Σ (x − zero point of x) · (w − zero point of w) + bias
+    result = clamp(accumulator · scale of x · scale of w / scale of result + zero point of result)
+
+A float input with quantized weights (dynamic-range quantization) meets the dequantized weights.
+LiteRT rounds such an input to 8 bits on the way, by the range of each batch entry.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+import convlab.ops.backprop
+import convlab.ops.matmul  # noqa: F401
+from convlab.ops.base import OPS, Call, Kernel, quantized_kernel
+from convlab.ops.conv import CONV_OPS, conv_of
+from convlab.ops.elementwise import along_channels
+from convlab.ops.integer.fixed_point import rescale, rescale_wide, round_away, store
+from convlab.ops.integer.operands import operand_quant, scale, steps
+from convlab.tensors import Array, Quantization, Tensor, TensorType
+
+_EXACT_IN_FLOAT32 = 2**24
+_WEIGHTS = 1  # the position of the weights among the operands, in all of these ops
+
+
+def _plain(call: Call) -> Call:
+    """The call without its fused bias and activation."""
+    op = call.node.op.removeprefix("_Fused")
+    count = OPS[op].arity[0]
+    attrs = {key: value for key, value in call.node.attrs.items() if key != "fused_ops"}
+    node = replace(call.node, op=op, inputs=call.node.inputs[:count], attrs=attrs)
+    return Call(node, call.inputs[:count])
+
+
+def _data(call: Call) -> int:
+    return OPS[call.node.op].data.start or 0
+
+
+def _in_floats(call: Call, arrays: dict[int, Array]) -> Array:
+    inputs = [Tensor.of(arrays[i]) if i in arrays else t for i, t in enumerate(call.inputs)]
+    return np.asarray(OPS[call.node.op].run(Call(call.node, inputs)))
+
+
+def _output_axes(call: Call) -> tuple[int, ...]:
+    """The axes of the weights that tell the result's channels apart."""
+    rank, attrs = len(call.shape(_WEIGHTS)), call.node.attrs
+    if "Depthwise" in call.node.op:
+        return (2, 3)
+    flipped = "Backprop" in call.node.op or attrs.get("transpose_b") or attrs.get("adj_y")
+    return (rank - 2,) if flipped else (rank - 1,)
+
+
+def _per_channel(call: Call, values: Array) -> Array:
+    """A vector, shaped to broadcast along the result's channels."""
+    vector = Call(call.node, [call.inputs[_data(call)], Tensor.of(values)])
+    return along_channels(vector, 1)
+
+
+def accumulate(call: Call) -> Array:
+    """The sums of products and the bias, in int64. BLAS adds them up, in floats that are exact."""
+    plain, x = _plain(call), _data(call)
+    weights = steps(call, _WEIGHTS, "float32")
+    summed = tuple(axis for axis in range(weights.ndim) if axis not in _output_axes(call))
+    widest = 256 ** call.array(x).itemsize - 1
+    reach = widest * float(np.abs(weights).sum(summed).max(initial=0))
+    dtype = "float32" if reach < _EXACT_IN_FLOAT32 else "float64"
+    arrays = {x: steps(call, x, dtype), _WEIGHTS: weights.astype(dtype, copy=False)}
+    sums = _in_floats(plain, arrays).astype("int64")
+    for bias in call.inputs[len(plain.inputs) :]:
+        if bias.value is None or bias.type.is_float:
+            raise call.error(f"expected an integer bias for a quantized input, found {bias.type}")
+        sums += _per_channel(call, bias.value)
+    return sums
+
+
+def weight_scales(call: Call) -> Array:
+    """The scale of the weights for each channel of the result, or one for all."""
+    quant, axes = call.type(_WEIGHTS).quant, _output_axes(call)
+    if quant is None or quant.axis not in (None, *axes):
+        raise call.error(
+            f"expected weights with one scale, or one for each output, found {call.type(_WEIGHTS)}"
+        )
+    shape = call.array(_WEIGHTS).shape
+    outputs = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+    scales = quant.parameters(len(shape))[0]
+    return (scales if quant.axis is None else np.broadcast_to(scales, outputs)).ravel()
+
+
+def _result_quant(call: Call) -> Quantization:
+    if call.node.quant is None or len(call.node.quant.scales) > 1:
+        raise call.error("expected one scale and zero point for the result of quantized operands")
+    return call.node.quant
+
+
+def real_multipliers(call: Call, first_in: str = "float64") -> Array:
+    """What turns the accumulator into steps of the result. `first_in` holds the scales' product."""
+    product = weight_scales(call).astype(first_in) * scale(operand_quant(call, _data(call)))
+    return _per_channel(call, product.astype("float64") / scale(_result_quant(call)))
+
+
+def _convolution_steps(call: Call) -> Array:
+    x, last = call.type(_data(call)).dtype, call.type(len(call.inputs) - 1).dtype
+    real = real_multipliers(call, "float32" if x == "uint8" else "float64")
+    narrow_bias = last == "int32" and "Depthwise" not in call.node.op
+    return (rescale_wide if x == "int16" and not narrow_bias else rescale)(accumulate(call), real)
+
+
+def _matrix_steps(call: Call) -> Array:
+    if call.node.op == "BatchMatMulV2":
+        real = real_multipliers(call, "float32")
+        return (rescale_wide if call.type().dtype == "int16" else rescale)(accumulate(call), real)
+    return round_away(accumulate(call) * real_multipliers(call))  # FULLY_CONNECTED rounds once
+
+
+def _kernel(result_steps: Callable[[Call], Array]) -> Kernel:
+    def kernel(call: Call) -> Array:
+        if not call.type(_data(call)).quant:
+            quantized = [(i, t.type.quant) for i, t in enumerate(call.inputs) if t.type.quant]
+            return _in_floats(call, {i: quant.dequantize(call.array(i)) for i, quant in quantized})
+        activation = conv_of(call).activation if call.node.op in CONV_OPS else None
+        return store(result_steps(call), _result_quant(call), activation)
+
+    return kernel
+
+
+def _define_with_bias(name: str) -> None:
+    """The op with a bias as a further operand. An integer one is added before any rounding."""
+    op = OPS[name]
+    count = op.arity[0]
+
+    def infer(call: Call) -> TensorType | Sequence[TensorType]:
+        call.shape(count, rank=1)
+        return op.infer(_plain(call))
+
+    def run(call: Call) -> Array:
+        return np.asarray(op.run(_plain(call)) + _per_channel(call, call.array(count)))
+
+    counted = op.multiply_adds
+    OPS[f"_Fused{name}"] = replace(
+        op,
+        name=f"_Fused{name}",
+        infer=infer,
+        run=run,
+        arity=(count + 1, count + 1),
+        multiply_adds=counted and (lambda call, result: counted(_plain(call), result)),
+    )
+
+
+quantized_kernel(*CONV_OPS, "Conv2DBackpropInput")(_kernel(_convolution_steps))
+quantized_kernel("MatMul", "BatchMatMulV2")(_kernel(_matrix_steps))
+for _name in ("Conv2DBackpropInput", "MatMul", "BatchMatMulV2"):
+    _define_with_bias(_name)
