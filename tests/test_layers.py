@@ -1,0 +1,75 @@
+"""Imports run one way, and `import convlab` stays light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+# A module may import from its own package and from earlier lines.
+LAYERS = [
+    "errors display discovery sizes",
+    "bounds tensors",
+    "node",
+    "ops",
+    "listing ordering",
+    "graph",
+    "samples structure composites",
+    "execute builder",
+    "verify gallery",
+    "rewrite",
+    "rules",
+    "optimizer",
+    "converter script recipe",
+    "device hunting",
+    "formats models",
+    "draw",
+    "cli course",
+    "__init__",
+    "__main__",
+]
+HEIGHT = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
+REWRITING = {"rewrite", "rules", "optimizer", "converter", "device", "hunting"}
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "part",
+    sorted(
+        {path.relative_to(ROOT / "convlab").parts[0] for path in (ROOT / "convlab").rglob("*.py")}
+    ),
+)
+def test_imports_run_one_way(part):
+    own, start = part.removesuffix(".py"), ROOT / "convlab" / part
+    for path in [start] if start.is_file() else start.rglob("*.py"):
+        for module in imported_modules(path):
+            top, _, rest = module.partition(".")
+            assert top not in ("convlab_widgets", "ipywidgets", "anywidget", "tensorflow"), path
+            target = rest.partition(".")[0] or "__init__"
+            if top == "convlab" and target != own:
+                assert HEIGHT.get(target, HEIGHT["__init__"]) < HEIGHT[own], (
+                    f"{path} imports {module}"
+                )
+                assert not (own == "formats" and target in REWRITING), f"{path} knows rules"
+
+
+def test_importing_convlab_loads_no_widget_plotting_or_format_library():
+    code = "import sys, convlab; print(*{name.partition('.')[0] for name in sys.modules})"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    heavy = "ai_edge_litert anywidget flatbuffers graphviz hypothesis IPython ipywidgets lark matplotlib"
+    assert not {*heavy.split(), "pygraphviz", "tensorboard", "tensorflow"} & set(
+        loaded.stdout.split()
+    )
