@@ -1,0 +1,159 @@
+"""A graph under construction, with the steps that reading and writing MLIR have in common."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convlab.builder import Builder, Operand
+from convlab.errors import GraphError
+from convlab.node import Node
+from convlab.ops import OPS, Call, Conv, complete, infer
+from convlab.ops.conv import conv_of
+from convlab.tensors import Array, Quantization, Tensor
+
+
+class Unsupported(Exception):
+    """This use of an op has no counterpart on the other side. The message says why."""
+
+
+class Draft(Builder):
+    """One op at a time is translated into several. Those are named after it: its `stem`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = ""
+        self.producers: dict[str, Node] = {}
+        self.labels: dict[str, str] = {}  # the names that tensors get in the end
+        self._reserved: set[str] = set()
+
+    def _taken(self, name: str) -> bool:
+        return name in self._tensors or name in self._reserved
+
+    def reserve(self, name: str) -> str:
+        unique = self._unique(name)
+        self._reserved.add(unique)
+        return unique
+
+    def christen(self, tensor: str, name: str) -> None:
+        """Give the result of a translation the name of the op, unless it has one already."""
+        self.labels.setdefault(tensor, name)
+
+    def op(
+        self,
+        op: str,
+        *inputs: Operand,
+        name: str | None = None,
+        quant: Quantization | None = None,
+        **attrs: Any,
+    ) -> str:
+        return self.ops(op, inputs, attrs, quant=quant, name=name)[0]
+
+    def ops(
+        self,
+        op: str,
+        inputs: Sequence[Operand],
+        attrs: dict[str, Any],
+        count: int = 1,
+        quant: Quantization | None = None,
+        name: str | None = None,
+    ) -> list[str]:
+        """Add an op that may have several results."""
+        operands = tuple(x if isinstance(x, str) else self.constant(x) for x in inputs)
+        outputs = self.fresh(name or op.lower(), count)
+        return self.place(complete(Node(outputs[0], op, operands, attrs, outputs, quant)))
+
+    def fresh(self, name: str, count: int = 1) -> tuple[str, ...]:
+        first = self.reserve(f"{self.stem}/{name}")
+        return (first, *(self.reserve(f"{first}:{index}") for index in range(1, count)))
+
+    def place(self, node: Node) -> list[str]:
+        self._tensors.update(zip(node.outputs, self.results(node)))
+        self.producers.update(dict.fromkeys(node.outputs, node))
+        self._nodes.append(node)
+        return list(node.outputs)
+
+    def results(self, node: Node) -> list[Tensor]:
+        return infer(node, self.call(node).inputs)
+
+    def call(self, node: Node) -> Call:
+        return Call(node, [self._tensors[name] for name in node.inputs])
+
+    def conv_of(self, node: Node) -> Conv:
+        return conv_of(self.call(node))
+
+    def known(self, tensor: str) -> Array | None:
+        """The value of a constant, or of sizes none of which is free."""
+        value = self._tensors[tensor].value
+        return None if value is None or value.dtype == object else value
+
+    def static_shape(self, tensor: str) -> tuple[int, ...]:
+        shape = self.type(tensor).static_shape
+        if shape is None:
+            raise Unsupported(f"expected fixed sizes, found {self.type(tensor)}")
+        return shape
+
+    def rank(self, tensor: str) -> int:
+        shape = self.type(tensor).shape
+        if shape is None:
+            raise Unsupported("an operand's rank is unknown")
+        return len(shape)
+
+    def needed(self, tensors: Iterable[str]) -> list[Node]:
+        """The nodes that these tensors depend on, in the order in which they were added."""
+        wanted, kept = set(tensors), []
+        for node in reversed(self._nodes):
+            if wanted.intersection(node.outputs):
+                wanted.update(node.inputs)
+                kept.append(node)
+        return kept[::-1]
+
+    def transposed(self, x: str, order: Sequence[int]) -> str:
+        if list(order) == sorted(order):
+            return x
+        before = self.producers[x]
+        earlier = self.known(before.inputs[1]) if before.op == "Transpose" else None
+        if earlier is not None and list(np.argsort(earlier)) == list(order):
+            return before.inputs[0]
+        return self.moved(x, "Transpose", order)
+
+    def reshaped(self, x: str, shape: Sequence[int]) -> str:
+        before = self.producers[x]
+        for candidate in (x, *before.inputs[: before.op == "Reshape"]):
+            if self.type(candidate).shape == tuple(shape):
+                return candidate
+        return self.moved(x, "Reshape", shape)
+
+    def is_stored(self, x: str) -> bool:
+        """Whether a tensor is a constant, as it is or widened from a smaller type."""
+        source = self.producers[x]
+        widened = source.op in ("Dequantize", "Cast")
+        return (self.producers[source.inputs[0]] if widened else source).op == "Const"
+
+    def moved(self, x: str, op: str, sizes: Sequence[int]) -> str:
+        """Rearrange a tensor. Stored weights are rearranged on the spot, as converters do it."""
+        source, operand = self.producers[x], np.array(sizes, "int32")
+        if not self.is_stored(x):
+            return self.op(op, x, operand)
+        if source.op != "Const":
+            return self.op(source.op, self.moved(source.inputs[0], op, sizes), **source.attrs)
+        call = Call(Node(x, op, (x, "sizes")), [self._tensors[x], Tensor.of(operand)])
+        (result,) = infer(call.node, call.inputs)
+        return self.constant(np.asarray(OPS[op].run(call)), "filter", result.type.quant)
+
+    def depthwise(self, conv: Conv) -> Conv:
+        """A convolution with a group for each channel, whose filter has all outputs on one axis."""
+        *_, writes = self.static_shape(conv.filter)
+        kernel, shape = conv.geometry.kernel, self.type(conv.x).shape or ()
+        channels = shape[conv.geometry.channel_axis] if len(shape) == 4 else None
+        if not isinstance(channels, int):
+            raise Unsupported("the number of its input's channels is not fixed")
+        if not channels or writes % channels:
+            problem = f"its filter has {writes} outputs, no multiple of the {channels} channels"
+            raise GraphError(self.stem, conv.op, problem)
+        try:
+            weights = self.reshaped(conv.filter, (*kernel, channels, writes // channels))
+        except GraphError:  # a scale for each output fits no single axis of a depthwise filter
+            return replace(conv, filter=self.reshaped(conv.filter, (*kernel, 1, writes)))
+        return replace(conv, filter=weights, depthwise=True)

@@ -1,0 +1,76 @@
+"""Choosing among the functions of a text."""
+
+import difflib
+import re
+from collections import Counter
+
+from convlab.errors import ConvlabError, FormatError
+from convlab.formats.mlir.reader import read_function
+from convlab.formats.mlir.source import Definition, definitions
+from convlab.graph import Graph
+
+_MOST_LISTED = 12
+
+
+def _by_name(text: str) -> dict[str, Definition]:
+    """The second function of a name is "name#2". Text before a section's first is "line 1"."""
+    named, counts = {}, Counter[str]()
+    for definition in definitions(text):
+        name = definition.name or f"line {definition.line}"
+        counts[name] += 1
+        named[name if counts[name] == 1 else f"{name}#{counts[name]}"] = definition
+    return named
+
+
+def read_all(text: str) -> dict[str, Graph | ConvlabError]:
+    """Every function of every section: its graph, or the error that keeps it from being read."""
+    found: dict[str, Graph | ConvlabError] = {}
+    for name, definition in _by_name(text).items():
+        try:
+            if definition.function or definition.name:
+                found[name] = read_function(definition)
+        except ConvlabError as error:
+            found[name] = error
+    return found
+
+
+def read(text: str, function: str | None = None) -> Graph:
+    """The graph of one function, with its calls inlined.
+
+    Without a name, that is `main`, or else the only function that no other one needs.
+    """
+    stretches = _by_name(text)
+    functions = {name: each for name, each in stretches.items() if each.name}
+    if function is None:
+        for each in stretches.values():
+            if not each.name:
+                _ = each.function  # a fault outside the functions may be what hides the right one
+        return read_function(_entry(functions))
+    if (name := function.removeprefix("@")) not in functions:
+        near = difflib.get_close_matches(name, functions, _MOST_LISTED) or list(functions)
+        raise FormatError(f"there is no function {name!r}; there is {_listed(near)}")
+    return read_function(functions[name])
+
+
+def _entry(functions: dict[str, Definition]) -> Definition:
+    if not functions:
+        raise FormatError("expected a function such as `func.func @main(...)`, found none")
+    public = {name: each for name, each in functions.items() if not each.private} or functions
+    file = next(iter(public.values())).file
+    mentions = Counter(re.findall(r"@([\w$.]+)", re.sub(r"//.*", "", file)))
+    for candidates in (
+        list(public.values()),
+        [each for each in public.values() if each.name == "main"],
+        [each for each in public.values() if "tf.entry_function" in file[each.start : each.end]],
+        [each for each in public.values() if mentions[each.name] <= 1],
+    ):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise FormatError(
+        f"there are {len(public)} functions; choose one with `function`: {_listed(list(public))}"
+    )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if names[_MOST_LISTED:] else ""
+    return ", ".join(names[:_MOST_LISTED]) + more or "none"

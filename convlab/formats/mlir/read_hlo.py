@@ -1,0 +1,187 @@
+"""StableHLO and its relatives mhlo and chlo: broadcasts, arithmetic and moves."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from convlab.errors import FormatError
+from convlab.formats.mlir.dense import is_splat
+from convlab.formats.mlir.draft import Draft, Unsupported
+from convlab.formats.mlir.hlo_ops import BINARY, CLAMPS, UNARY
+from convlab.formats.mlir.importer import Reader, Use, constant, native
+from convlab.formats.mlir.read_hlo_products import convolution, dot_general
+from convlab.formats.mlir.read_tf import dequantize, quantize
+
+
+def _aligned(draft: Draft, x: str, axes: Sequence[int], rank: int) -> str:
+    """`x` with axes of size 1 added so that NumPy's broadcasting puts its own at `axes`."""
+    if len(axes) != draft.rank(x) or len(set(axes) & set(range(rank))) != len(axes):
+        raise FormatError(f"expected {draft.rank(x)} different axes below {rank}, found {axes}")
+    x = draft.transposed(x, np.argsort(axes).tolist())
+    first = min(axes, default=rank)
+    missing = [axis - first for axis in range(first, rank) if axis not in axes]
+    if missing and (shape := draft.type(x).static_shape):
+        sizes = iter(shape)
+        return draft.reshaped(
+            x, [1 if at in missing else next(sizes) for at in range(rank - first)]
+        )
+    for axis in missing:
+        x = draft.expand_dims(x, axis)
+    return x
+
+
+def _broadcast_in_dim(draft: Draft, use: Use) -> str:
+    x, *sizes = use.operands(2 if "dynamic" in use.name else 1)
+    if use.type.shape is None or (use.type.static_shape is None and not sizes):
+        raise Unsupported("the shape of its result is not fixed")
+    rank = len(use.type.shape)
+    x = _aligned(draft, x, use.ints("broadcast_dimensions", "dims"), rank)
+    return draft.op("BroadcastTo", x, *sizes or [np.array(use.type.static_shape, "int64")])
+
+
+def _shape_of(draft: Draft, use: Use) -> str:
+    """Sizes are of type index, which counts as int64."""
+    return draft.op("Shape", *use.operands(1), out_type="int64")
+
+
+def _source(draft: Draft, x: str) -> str:
+    """What a tensor is a broadcast of."""
+    node = draft.producers[x]
+    return node.inputs[0] if node.op == "BroadcastTo" else x
+
+
+def _scalar(draft: Draft, x: str) -> float | None:
+    """The one value that all elements of a constant have."""
+    value = draft.known(_source(draft, x))
+    plain = value is not None and is_splat(value) and not draft.type(x).quant
+    return value.flat[0].item() if plain and value is not None else None
+
+
+def _binary(op: str, draft: Draft, use: Use) -> Sequence[str]:
+    """TensorFlow's ops broadcast by themselves, and have names for a bias and for Relu."""
+    a, b = use.operands(2)
+    if op == "RealDiv" and not use.type.is_float:
+        raise Unsupported("it divides integers")
+    if "broadcast_dimensions" in use.attrs:
+        axes, rank = use.ints("broadcast_dimensions"), max(draft.rank(a), draft.rank(b))
+        a, b = (x if draft.rank(x) == rank else _aligned(draft, x, axes, rank) for x in (a, b))
+    if "broadcast" not in use.name:
+        if not draft.type(a).admits(draft.type(b).shape):
+            raise FormatError(f"expected one shape, found {draft.type(a)} and {draft.type(b)}")
+        for x, other in ((a, b), (b, a)):
+            if op == "Maximum" and _scalar(draft, other) == 0 and use.type.is_float:
+                return [draft.relu(x)]
+            if op == "AddV2" and (biased := _bias_add(draft, x, other)):
+                return [biased]
+        a, b = (a, _source(draft, b)) if _source(draft, b) != b else (_source(draft, a), b)
+    return native(draft, use, op, [a, b])
+
+
+def _bias_add(draft: Draft, x: str, addend: str) -> str | None:
+    """A BiasAdd, if the addend is a vector that is broadcast along the channels of `x`."""
+    bias, shape = _source(draft, addend), draft.type(x).shape or ()
+    sizes = draft.type(bias).static_shape
+    if bias == addend or not sizes or len(shape) < 2 or draft.type(x).quant:
+        return None
+    if sizes == shape[-1:]:
+        return draft.bias_add(x, bias)
+    if sizes == (shape[1], *[1] * (len(shape) - 2)):
+        return draft.bias_add(x, draft.reshaped(bias, sizes[:1]), channels_first=True)
+    return None
+
+
+def _clamp(draft: Draft, use: Use) -> str:
+    low, x, high = use.operands(3)
+    for op, bounds in CLAMPS.items():
+        if (_scalar(draft, low), _scalar(draft, high)) == bounds and use.type.is_float:
+            return draft.op(op, x)
+    return draft.op("Minimum", draft.op("Maximum", x, _source(draft, low)), _source(draft, high))
+
+
+def _reshape(draft: Draft, use: Use) -> str:
+    """A reshape that adds or drops one axis of size 1 is read as that."""
+    (x,), new = use.operands(1), use.type.static_shape
+    if new is None:
+        raise Unsupported("the shape of its result is not fixed")
+    old = draft.type(x).shape or ()
+    short, long = sorted((old, new), key=len)
+    if not draft.is_stored(x):
+        for axis in (*range(1, len(long)), 0):
+            if (*short[:axis], 1, *short[axis:]) == long:
+                return draft.expand_dims(x, axis) if long is new else draft.squeeze(x, axis)
+    return draft.op("Reshape", x, np.array(new, "int64" if max(new, default=0) >> 31 else "int32"))
+
+
+def _pad(draft: Draft, use: Use) -> str:
+    x, fill = use.operands(2)
+    if any(use.ints("interior_padding", "interior")):
+        raise Unsupported("it pads between the elements")
+    low, high = use.ints("edge_padding_low", "low"), use.ints("edge_padding_high", "high")
+    pairs = np.array([*zip(low, high, strict=True)], "int32").reshape(-1, 2)
+    added = np.maximum(pairs, 0)
+    if added.any() or not pairs.any():
+        x = (
+            draft.op("Pad", x, added)
+            if _scalar(draft, fill) == 0
+            else draft.op("PadV2", x, added, fill)
+        )
+    return draft.crop(x, (added - pairs).tolist()) if (pairs < 0).any() else x
+
+
+def _slice(draft: Draft, use: Use) -> str:
+    if use.literals and isinstance(ranges := use.literals[0], str):
+        rows = [[*map(int, re.findall(r"\d{1,18}", row)), 1][:3] for row in ranges.split(",")]
+        bounds = np.array(rows, "int32").T
+    else:
+        keys = ("start_indices", "limit_indices", "strides")
+        bounds = np.array([use.ints(key) for key in keys], "int32")
+    return draft.op("StridedSlice", *use.operands(1), *bounds)
+
+
+def _with_axes(op: str, keys: Sequence[str], draft: Draft, use: Use) -> Sequence[str]:
+    return native(draft, use, op, [*use.operands(1), np.array(use.ints(*keys), "int32")])
+
+
+def _batch_norm(draft: Draft, use: Use) -> Sequence[str]:
+    rank, axis = draft.rank(use.operands(5)[0]), use.number("feature_index")
+    if rank not in (4, 5) or axis not in (1, rank - 1):
+        raise Unsupported("its features are not the channels of an image")
+    letters = "DHW"[5 - rank :]
+    layout = f"NC{letters}" if axis == 1 else f"N{letters}C"
+    return native(draft, use, "FusedBatchNormV3", use.inputs, data_format=layout)
+
+
+def _plain(op: str, draft: Draft, use: Use) -> Sequence[str]:
+    return native(draft, use, op, use.inputs)
+
+
+_READERS: dict[str, Reader] = {
+    **{name: partial(_plain, op) for op, name in UNARY.items()},
+    **{name: partial(_binary, op) for op, name in BINARY.items()},
+    **{f"broadcast_{name}": partial(_binary, op) for op, name in BINARY.items()},
+    **dict.fromkeys(("broadcast_in_dim", "dynamic_broadcast_in_dim"), _broadcast_in_dim),
+    **dict.fromkeys(("dot", "dot_general"), dot_general),
+    "batch_norm_inference": _batch_norm,
+    "clamp": _clamp,
+    "concatenate": lambda draft, use: native(
+        draft, use, "ConcatV2", [*use.inputs, use.number("dimension", "dim")]
+    ),
+    "constant": constant,
+    "convert": partial(_plain, "Cast"),
+    "convolution": convolution,
+    "pad": _pad,
+    "reshape": _reshape,
+    "reverse": partial(_with_axes, "ReverseV2", ("dimensions", "dims")),
+    "shape_of": _shape_of,
+    "slice": _slice,
+    "transpose": partial(_with_axes, "Transpose", ("permutation", "dims")),
+    "uniform_dequantize": dequantize,
+    "uniform_quantize": quantize,
+}
+
+
+def reader(name: str) -> Reader | None:
+    dialect, _, op = name.partition(".")
+    return _READERS.get(op) if dialect in ("stablehlo", "mhlo", "chlo", "shape") else None

@@ -1,0 +1,181 @@
+"""StableHLO's convolution and dot_general, whose dimension numbers allow any order of axes."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.errors import FormatError
+from convlab.formats.mlir.draft import Draft, Unsupported
+from convlab.formats.mlir.importer import Use, integers
+from convlab.ops import Conv, Geometry
+from convlab.ops.backprop import BACKPROP_OPS
+from convlab.ops.geometry import span
+from convlab.tensors import Shape
+
+_WINDOW_KEYS = {
+    "stride": "window_strides",
+    "pad": "padding",
+    "lhs_dilate": "lhs_dilation",
+    "rhs_dilate": "rhs_dilation",
+    "reverse": "window_reversal",
+}
+_RAW_FIELDS = (
+    ("input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension"),
+    (
+        "kernel_spatial_dimensions",
+        "kernel_input_feature_dimension",
+        "kernel_output_feature_dimension",
+    ),
+    ("output_batch_dimension", "output_spatial_dimensions", "output_feature_dimension"),
+)
+
+
+def _field(text: str, name: str) -> list[int]:
+    """A field of an attribute such as #stablehlo.dot<lhs_batching_dimensions = [0]>."""
+    found = re.search(rf"\b{name}\s*=\s*(\[[^\]]*\]|\d+)", text)
+    return [*map(int, re.findall(r"\d{1,9}", found[1]))] if found else []
+
+
+def _axis_orders(use: Use) -> list[list[int]]:
+    """For input, filter and output: which of their axes those of NHWC, HWIO and NHWC are."""
+    text = use.get("dimension_numbers", "dim_numbers")
+    text = text if isinstance(text, str) else ""
+    if "input_batch_dimension" in text:
+        orders = [[axis for name in names for axis in _field(text, name)] for names in _RAW_FIELDS]
+    else:
+        layouts = [re.findall(r"\w+", layout) for layout in re.findall(r"\[(.*?)\]", text, re.S)]
+        spatial = [str(axis) for axis in range(len(layouts[0]) - 2)] if layouts else []
+        wanted = (["b", *spatial, "f"], [*spatial, "i", "o"], ["b", *spatial, "f"])
+        orders = [
+            [layout.index(label) for label in labels if label in layout]
+            + [-1] * (len(layout) - len(labels))
+            for layout, labels in zip(layouts, wanted)
+        ]
+    rank = len(orders[0]) if orders else 0
+    if len(orders) != 3 or rank < 2 or any(sorted(order) != [*range(rank)] for order in orders):
+        raise FormatError(
+            "expected dimension numbers such as [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]"
+        )
+    return orders
+
+
+def _window(use: Use, count: int) -> dict[str, list[int]]:
+    """Each of the window's fields, in either spelling, with an entry for each spatial axis."""
+    pretty, window = use.get("window", default={}), {}
+    for key, generic in _WINDOW_KEYS.items():
+        neutral = {"pad": [0, 0], "reverse": [0]}.get(key, [1]) * count
+        given = pretty.get(key, use.get(generic, default=[]))
+        window[key] = integers(given, key) or neutral
+        if len(window[key]) != len(neutral) or (neutral[0] and min(window[key]) < 1):
+            raise FormatError(f"expected a {key} such as {neutral}, found {window[key]}")
+    return window
+
+
+def _promoted(draft: Draft, use: Use) -> list[str]:
+    """The operands in the result's element type, in which the products are summed."""
+    return [
+        x
+        if draft.type(x).quant or draft.type(x).dtype == use.type.dtype
+        else draft.op("Cast", x, DstT=use.type.dtype)
+        for x in use.operands(2)
+    ]
+
+
+def convolution(draft: Draft, use: Use) -> str:
+    x_order, w_order, y_order = _axis_orders(use)
+    count, (x, weights) = len(x_order) - 2, _promoted(draft, use)
+    if not 1 <= count <= 3 or use.number("batch_group_count", default=1) != 1:
+        raise Unsupported("convlab has convolutions over 1 to 3 axes, without groups of the batch")
+    if (ranks := [draft.rank(x), draft.rank(weights)]) != [count + 2] * 2:
+        raise FormatError(f"expected operands of rank {count + 2}, found {ranks[0]} and {ranks[1]}")
+    window = _window(use, count)
+    channels_first = x_order == y_order == [0, *range(2, count + 2), 1]
+    if not channels_first:
+        x = draft.transposed(x, x_order)
+    weights = draft.transposed(weights, w_order)
+    *kernel, reads, writes = draft.static_shape(weights)
+    if any(window["reverse"]):
+        weights = draft.moved(weights, "ReverseV2", np.flatnonzero(window["reverse"]).tolist())
+    pads, unit = [*zip(window["pad"][::2], window["pad"][1::2])], (1,) * (count == 1)
+    geometry = Geometry(
+        (*unit, *kernel),
+        (*unit, *window["stride"]),
+        (*unit, *window["rhs_dilate"]),
+        ((0, 0),) * len(unit) + tuple(pads),
+        channels_first,
+    )
+    if unit:
+        x = draft.expand_dims(x, geometry.axes[0])
+        weights = draft.reshaped(weights, (1, *kernel, reads, writes))
+    groups = use.number("feature_group_count", default=1)
+    channels = draft.shape(x)[geometry.channel_axis]
+    if isinstance(channels, int) and channels != groups * reads:
+        raise FormatError(f"{groups} groups of {reads} channels do not make the input's {channels}")
+    conv = Conv(x, weights, geometry, quant=use.quant)
+    if max(window["lhs_dilate"]) > 1:
+        y = _transposed_conv(draft, conv, (*unit, *window["lhs_dilate"]), groups)
+    else:
+        conv = replace(conv, geometry=_named(geometry, draft.shape(x)))
+        depthwise = groups > 1 and reads == 1 and count < 3 and channels == groups
+        y = draft.add_conv(draft.depthwise(conv) if depthwise else conv)
+    y = draft.squeeze(y, geometry.axes[0]) if unit else y
+    return y if channels_first else draft.transposed(y, np.argsort(y_order).tolist())
+
+
+def _named(geometry: Geometry, shape: Shape) -> Geometry:
+    return replace(geometry, padding=geometry.name_padding(geometry.pads(shape), shape))
+
+
+def _transposed_conv(draft: Draft, conv: Conv, spread: tuple[int, ...], groups: int) -> str:
+    """Spreading the input out is the gradient of a strided convolution with the flipped filter."""
+    given = conv.geometry
+    if groups != 1 or max(given.strides) > 1:
+        raise Unsupported("it has an lhs_dilation together with groups or strides")
+    shape, count = list(draft.shape(conv.x)), len(given.kernel)
+    reaches = [*map(span, given.kernel, given.dilations)]
+    pads = given.pads(shape)
+    for axis, step, reach, pair in zip(given.axes, spread, reaches, pads):
+        shape[axis] = (shape[axis] - 1) * step + sum(pair) - reach + 2
+    shape[given.channel_axis] = draft.static_shape(conv.filter)[-1]
+    if not all(isinstance(size, int) for size in shape):
+        raise Unsupported("it has an lhs_dilation and an input with free sizes")
+    undone = tuple((reach - 1 - low, reach - 1 - high) for reach, (low, high) in zip(reaches, pads))
+    forward = _named(replace(given, strides=spread, padding=undone), tuple(shape))
+    flipped = draft.moved(conv.filter, "ReverseV2", range(count))
+    weights = draft.transposed(flipped, [*range(count), count + 1, count])
+    op, _ = BACKPROP_OPS[conv.op]
+    sizes = np.array(shape, "int32")
+    return draft.op(op, sizes, weights, conv.x, quant=conv.quant, **forward.to_attrs())
+
+
+def _dot_axes(use: Use, kind: str) -> list[list[int]]:
+    """The batching or the contracting axes of both operands."""
+    if isinstance(text := use.attrs.get("dot_dimension_numbers"), str):
+        return [_field(text, f"{side}_{kind}_dimensions") for side in ("lhs", "rhs")]
+    return [integers(axes, kind) for axes in use.get(f"{kind}_dims", default=[[], []])]
+
+
+def dot_general(draft: Draft, use: Use) -> str:
+    a, b = _promoted(draft, use)
+    batch, summed = _dot_axes(use, "batching"), _dot_axes(use, "contracting")
+    if use.name.endswith(".dot"):
+        summed = [[draft.rank(a) - 1], [0]]
+    free = [
+        [axis for axis in range(draft.rank(x)) if axis not in batch[side] + summed[side]]
+        for side, x in enumerate((a, b))
+    ]
+    a = draft.transposed(a, batch[0] + free[0] + summed[0])
+    b = draft.transposed(b, batch[1] + summed[1] + free[1])
+    op = "BatchMatMulV2" if draft.rank(a) > 2 or batch[0] else "MatMul"
+    if len(summed[0]) == len(free[1]) == 1 and (len(free[0]) == 1 or (free[0] and not batch[0])):
+        return draft.op(op, a, b, quant=use.quant)
+    # Any other product is one of matrices once its axes are merged.
+    left, right, start = draft.static_shape(a), draft.static_shape(b), len(batch[0])
+    stack, rows = left[:start], left[start : start + len(free[0])]
+    columns, inner = right[start + len(summed[1]) :], math.prod(left[start + len(rows) :])
+    a = draft.reshaped(a, (*stack, math.prod(rows), inner))
+    b = draft.reshaped(b, (*stack, inner, math.prod(columns)))
+    product = draft.op("BatchMatMulV2", a, b, quant=use.quant)
+    return draft.reshaped(product, (*stack, *rows, *columns))
