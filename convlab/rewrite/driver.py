@@ -1,5 +1,6 @@
 """Trying rules: at one site, at all sites, and until none applies."""
 
+import functools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 
@@ -40,7 +41,8 @@ def attempt(
         if isinstance(error, GraphError):
             problem = f"it builds an ill-typed graph: {error}"
         return Fault(rule, node.name, tuple(site.conditions), problem, traceback.format_exc())
-    return Step(rule, node.name, tuple(site.conditions), replacement.why, graph, *spliced)
+    retry = functools.partial(attempt, rule, node=node, force=force)
+    return Step(rule, node.name, tuple(site.conditions), replacement.why, graph, *spliced, retry)
 
 
 def survey(graph: Graph, rules: Sequence[Rule]) -> Explanation:

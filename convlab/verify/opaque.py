@@ -1,0 +1,74 @@
+"""Comparing around ops that convlab cannot run."""
+
+import pickle
+from dataclasses import dataclass
+
+from convlab.graph import Graph, placeholder
+from convlab.node import Node
+from convlab.verify.comparison import count
+
+
+@dataclass(frozen=True)
+class Around:
+    """Two graphs without their opaque ops, what that leaves out, and whether it matters."""
+
+    a: Graph
+    b: Graph
+    note: str = ""
+    complete: bool = True
+
+
+def around_opaque(a: Graph, b: Graph) -> Around:
+    """Make what opaque ops read outputs, and what they write inputs, if both have the same ones.
+
+    Otherwise keep only the outputs that need none of them.
+    """
+    ours, theirs = ([n for n in g.ancestors(g.outputs) if n.opaque] for g in (a, b))
+    if not ours and not theirs:
+        return Around(a, b)
+    ops = ", ".join(sorted({node.op for node in (*ours, *theirs)}))
+    if sorted(node.name for node in ours) == sorted(node.name for node in theirs):
+        theirs = [b.node(node.output) if node.output in b else node for node in ours]
+    if list(map(_outline, ours)) != list(map(_outline, theirs)):
+        note = f"convlab cannot run {ops}, so only outputs that do not need it were compared."
+        return Around(_runnable(a), _runnable(b), note, False)
+    same = all(map(_same_options, ours, theirs))
+    note = (
+        f"convlab cannot run {ops}, so it compared around {count(len(ours), 'such op')}:"
+        " what goes into them, and all that follows from the same made-up results."
+    )
+    doubt = "" if same else " Their options could not be shown to be the same."
+    return Around(_opened(a, ours), _opened(b, theirs), note + doubt, same)
+
+
+def _outline(node: Node) -> tuple[str, int, int]:
+    return node.op, len(node.inputs), len(node.outputs)
+
+
+def _same_options(ours: Node, theirs: Node) -> bool:
+    first, second = (node.opaque and node.opaque.payload for node in (ours, theirs))
+    return first is second or pickle.dumps(first) == pickle.dumps(second)
+
+
+def _runnable(graph: Graph) -> Graph:
+    kept = [name for name in graph.outputs if not any(n.opaque for n in graph.ancestors([name]))]
+    return Graph([*map(graph.node, graph.inputs), *_computing(graph, kept)], kept, graph.inputs)
+
+
+def _computing(graph: Graph, tensors: list[str]) -> list[Node]:
+    return [node for node in graph.ancestors(tensors) if node.op != "Placeholder"]
+
+
+def _opened(graph: Graph, opaque: list[Node]) -> Graph:
+    """The new inputs and outputs are named by the op's place in the list, so that they pair up."""
+    nodes = [*map(graph.node, graph.inputs)]
+    nodes += [node for node in _computing(graph, list(graph.outputs)) if not node.opaque]
+    outputs = list(graph.outputs)
+    for number, node in enumerate(opaque, 1):
+        for index, name in enumerate(node.inputs):
+            outputs.append(f"{node.op} #{number} input {index}")
+            nodes.append(Node(outputs[-1], "Identity", (name,)))
+        for index, name in enumerate(node.outputs):
+            fed = f"{node.op} #{number} output {index}"
+            nodes += [placeholder(fed, graph.type(name)), Node(name, "Identity", (fed,))]
+    return Graph(nodes, outputs, graph.inputs, graph.metadata)
