@@ -28,7 +28,7 @@ def list_rules() -> list[Rule]:
     return [*map(find_rule, DEFAULT_RULES), *sorted(others, key=lambda rule: not rule.built_in)]
 
 
-def _chosen(rules: RuleChoice) -> list[Rule]:
+def chosen_rules(rules: RuleChoice) -> list[Rule]:
     listed = [rules] if isinstance(rules, str | Rule) else rules
     names = (
         name for entry in listed for name in (DEFAULT_RULES if entry == "default" else [entry])
@@ -48,14 +48,16 @@ def optimize(
     With `check`, a step of an exact rule that changes the values is left out and listed in
     `trace.faults`. `progress` is called with each step.
     """
-    return rewrite_fully(graph, _chosen("default" if rules is None else rules), check, progress)
+    return rewrite_fully(
+        graph, chosen_rules("default" if rules is None else rules), check, progress
+    )
 
 
 def explain(graph: Graph, rules: RuleChoice | None = None) -> Explanation:
     """What applies where, and why each near miss is refused; by default, own rules included."""
     if rules is None:
         rules = ["default", *(rule for rule in RULES.values() if not rule.built_in)]
-    return survey(graph, _chosen(rules))
+    return survey(graph, chosen_rules(rules))
 
 
 def apply(graph: Graph, rule: str | Rule, site: str | None = None, *, force: bool = False) -> Step:
