@@ -1,0 +1,22 @@
+"""Small model files to try convlab on: each as a frozen GraphDef and as the converter's .tflite.
+
+keras_dilated         three dilated Conv2D layers with batch None, one with batch norm
+keras_tcn             a causal temporal convolutional network with batch None
+causal_miscompiled    a chain padded in front only, whose .tflite computes something else
+"""
+
+from pathlib import Path
+
+from convlab.errors import ConvlabError
+
+
+def sample_models() -> dict[str, Path]:
+    files = sorted(Path(__file__).parent.iterdir())
+    return {file.name: file for file in files if file.suffix in (".pb", ".tflite")}
+
+
+def sample_model(name: str = "keras_dilated.pb") -> Path:
+    models = sample_models()
+    if name not in models:
+        raise ConvlabError(f"expected one of the sample models {list(models)}, found {name!r}")
+    return models[name]
