@@ -1,1 +1,6 @@
 """Diagrams, grids, figures and static HTML."""
+
+from convlab.draw.diagram import Cluster, Diagram
+from convlab.draw.files import export
+
+__all__ = ["Cluster", "Diagram", "export"]

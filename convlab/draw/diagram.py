@@ -46,8 +46,9 @@ class Cluster(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Diagram:
-    """Everything is keyed by node name. A large graph shows what lies around `focus` or the marks.
+    """Everything is keyed by node name. `focus` is what the user searched for.
 
+    A large graph shows the neighbourhood of `focus`, or else of the marks, or else of `around`.
     `tints` are translucent fills, as #rrggbbaa, and `notes` are a further line in a box. `unbuilt`
     are the ops that would follow the graph's output if the first of them were valid.
     """
@@ -55,6 +56,7 @@ class Diagram:
     graph: Graph
     marks: Mapping[str, Mark] = field(default_factory=dict)
     focus: Sequence[str] = ()
+    around: Sequence[str] = ()
     tints: Mapping[str, str] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
@@ -69,7 +71,7 @@ class Diagram:
     def shown(self) -> list[Node]:
         if len(self.boxes) <= WHOLE_GRAPH_NODES:
             return self.boxes
-        wanted = {*self.focus} or {*self._box_marks}
+        wanted = {*self.focus} or {*self._box_marks} or {*self.around}
         centre = [node for node in self.boxes if node.name in wanted] or self.boxes[:1]
         near = self._around(centre[:_NEIGHBOURHOOD_NODES])
         return [node for node in self.boxes if node.name in near]
@@ -104,8 +106,11 @@ class Diagram:
 
     @cached_property
     def dot(self) -> str:
+        return str(self.digraph().source)
+
+    def digraph(self, prefix: str = "n") -> graphviz.Digraph:
         # Names reach the DOT only as escaped labels; its own identifiers are numbers.
-        ids = {node.name: f"n{index}" for index, node in enumerate(self.shown)}
+        ids = {node.name: f"{prefix}{index}" for index, node in enumerate(self.shown)}
         dot = graphviz.Digraph()
         font = {"fontname": "Arial", "fontsize": "10", "fontcolor": _MUTED}
         dot.attr(ranksep="0.16", nodesep="0.25", pad="0.1", bgcolor="white", **font)
@@ -124,7 +129,7 @@ class Diagram:
         for node in self.shown:
             self._add_edges(dot, ids, node)
         self._add_unbuilt(dot, ids)
-        return str(dot.source)
+        return dot
 
     def _add_box(self, dot: graphviz.Digraph, key: str, node: Node) -> None:
         mark = self._box_marks.get(node.name)
@@ -140,6 +145,8 @@ class Diagram:
             classes.append("tinted")
         if node.name in self.focus:
             classes.append("focus")
+        if node.name in self.around:
+            classes.append("centre")
         lines = [*_wrapped(details(self.graph, node))[:3], self.notes.get(node.name, "")]
         label = _label(title, node.name, lines)
         dot.node(key, label, {"id": key, "class": " ".join(filter(None, classes)), **look})
@@ -190,7 +197,11 @@ class Diagram:
         text = render(self.dot, "svg").decode()
         text = re.sub(r"<!--.*?-->|<title>.*?</title>|\n", "", text[text.index("<svg") :])
         text = re.sub(r'<g id="n(\d+)" (class="[^"]*")>', named, text)
-        return Html(re.sub(r'<g id="\w+"', "<g", text).replace("<svg", '<svg class="cl-diagram"', 1))
+        text = re.sub(r'<g id="\w+"', "<g", text)
+        text = re.sub(r'(?<=<text) xml:space="preserve"( text-anchor="start")?', "", text)
+        # Sized in pixels, so that a unit of the drawing is a pixel of the page.
+        root = r'<svg class="cl-diagram" xml:space="preserve" width="\1" height="\2"'
+        return Html(re.sub(r'<svg width="(\d+)pt" height="(\d+)pt"', root, text, count=1))
 
 
 def step_diagrams(step: Step, focus: Sequence[str] = ()) -> tuple[Diagram, Diagram]:
@@ -203,8 +214,19 @@ def step_diagrams(step: Step, focus: Sequence[str] = ()) -> tuple[Diagram, Diagr
     heirs = [step.after.node(name).name for name in step.replaced.values() if name in step.after]
     return (
         Diagram(step.before, old, [name for name in focus if name in step.before]),
-        Diagram(step.after, new, [n for n in focus if n in step.after] or ([] if new else heirs)),
+        Diagram(step.after, new, [name for name in focus if name in step.after], heirs),
     )
+
+
+def side_by_side(*titled: tuple[str, Diagram]) -> str:
+    """The DOT of several diagrams in one picture."""
+    whole = graphviz.Digraph(graph_attr={"ranksep": "0.16", "nodesep": "0.25", "pad": "0.1"})
+    for index, (title, diagram) in enumerate(titled):
+        part = diagram.digraph(f"g{index}n")
+        part.name = f"cluster_side{index}"
+        part.attr(label=f"<<b>{_text(title, 60)}</b>>", fontsize="12", peripheries="0")
+        whole.subgraph(part)
+    return str(whole.source)
 
 
 def _marked(title: str, mark: Mark) -> tuple[str, dict[str, str]]:

@@ -50,4 +50,6 @@ def _window(graph: Graph, node: Node) -> list[str]:
     amounts = str([list(pair) for pair in padding]).replace(" ", "")
     phrases = [f"{name} {format_shape(sizes)}" for name, sizes in steps.items() if max(sizes) > 1]
     phrases.append(padding if isinstance(padding, str) else f"padding {amounts}")
-    return phrases + [word for word in (geometry.channels_first and "NCHW", conv.activation) if word]
+    return phrases + [
+        word for word in (geometry.channels_first and "NCHW", conv.activation) if word
+    ]

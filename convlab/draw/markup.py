@@ -81,5 +81,9 @@ def number(value: float, digits: int = 3) -> str:
     return (str(int(value)) if whole else f"{value:.{digits}g}").replace("-", "−")
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -43,9 +43,7 @@ def _check_ranges(layer: Layer) -> None:
                 )
 
 
-def cook_stages(
-    layers: Sequence[Layer], builder: Builder
-) -> tuple[list[Stage], int | None, str]:
+def cook_stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage], int | None, str]:
     """Add the layers to a builder; return the stages, the first invalid one and its problem."""
     stages: list[Stage] = []
     closings: list[Layer] = []

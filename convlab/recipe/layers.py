@@ -121,7 +121,9 @@ KINDS = {
     ),
     "expand_dims": Kind("ExpandDims", lambda b, x, s: b.expand_dims(x, s["axis"]), (_AXIS,)),
     "conv": Kind("Convolution", _conv, (*_WINDOW, Field("filters", "filters", 1))),
-    "depthwise": Kind("Depthwise convolution", _conv, (*_WINDOW, Field("filters", "multiplier", 1))),
+    "depthwise": Kind(
+        "Depthwise convolution", _conv, (*_WINDOW, Field("filters", "multiplier", 1))
+    ),
     "squeeze": Kind("Squeeze", lambda b, x, layer: b.squeeze(x, layer["axis"]), (_AXIS,)),
     "pad": Kind("Pad", lambda b, x, layer: b.pad(x, layer.pairs), _amounts("pad", back=1)),
     "batch_to_space": Kind(

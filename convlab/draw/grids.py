@@ -1,0 +1,152 @@
+"""Values as SVG: heatmaps, line plots and histograms.
+
+Blue is positive and orange negative. Magnitude is opacity, so one picture suits both themes.
+"""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlab.draw.markup import Html, h, join, number, svg
+from convlab.tensors import Array
+
+POSITIVE, NEGATIVE, NOT_FINITE = "#1f88d0", "#e8701a", "#cc79a7"
+_STRONGEST = 0.8
+_WIDTH = 260
+_MOST_NUMBERED = 12  # columns
+_MOST_AS_CELLS = 1024
+_MOST_PIXELS = 640  # on a side
+
+
+def largest(*arrays: Array) -> float:
+    """The largest finite magnitude, by which arrays share a scale."""
+    return max(float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in arrays)
+
+
+def brief(value: float) -> str:
+    """A number that fits into a cell."""
+    if value and math.isfinite(value) and not 0.01 <= abs(value) < 1e4:
+        return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
+    return number(round(value) if 100 <= abs(value) < 1e4 else value, 2 + (abs(value) >= 10))
+
+
+def text(x: float, y: float, words: str, kind: str = "", anchor: str = "middle") -> Html:
+    return h(f"text.{kind}", words, x=f"{x:g}", y=f"{y:g}", text_anchor=anchor)
+
+
+def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | None = None) -> Html:
+    """Rows and columns of values on the scale ±limit, with a ring around one cell."""
+    rows, columns = values.shape
+    numbered = columns <= _MOST_NUMBERED and rows <= 2 * _MOST_NUMBERED
+    wide = min(36, _WIDTH / max(columns, 1 if numbered else rows))
+    tall = max(wide, 24 / rows)
+    if values.size > _MOST_AS_CELLS:
+        size = {"width": columns * wide, "height": rows * tall, "preserveAspectRatio": "none"}
+        body = h("image", href=_png(values, limit), **size)
+    else:
+        body = join(
+            _cell(value, limit, column * wide, row * tall, wide, tall, numbered)
+            for row, line in enumerate(values.tolist())
+            for column, value in enumerate(line)
+        )
+    frame = h("rect.cl-frame", width=columns * wide, height=rows * tall, fill="none")
+    if ring:
+        side = max(wide, 8), max(tall, 8)
+        x, y = (ring[1] + 0.5) * wide - side[0] / 2, (ring[0] + 0.5) * tall - side[1] / 2
+        frame = join(frame, h("rect.cl-ring", x=x, y=y, width=side[0], height=side[1], fill="none"))
+    shifted = h("g", body, frame, transform="translate(2 2)", font_size=f"{min(12, wide / 2.7):g}")
+    return svg("cl-grid", columns * wide + 4, rows * tall + 4, label, shifted)
+
+
+def _cell(
+    value: float, limit: float, x: float, y: float, wide: float, tall: float, numbered: bool
+) -> Html:
+    finite = math.isfinite(value)
+    colour = (POSITIVE if value > 0 else NEGATIVE) if finite else NOT_FINITE
+    strength = _STRONGEST * (abs(value) / (limit or 1) if finite else 1)
+    box = (
+        f'<rect class="cl-tile" x="{x:.1f}" y="{y:.1f}" width="{wide:.1f}" height="{tall:.1f}"'
+        f' fill="{colour}" fill-opacity="{strength:.2f}"><title>{value:.7g}</title></rect>'
+    )
+    words = text(x + wide / 2, y + tall / 2 + 4, brief(value), "" if value else "cl-faint")
+    return Html(box + words * numbered)
+
+
+def _png(values: Array, limit: float) -> str:
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.image import imsave
+
+    # Each pixel shows the strongest of the values that it covers, so no error is averaged away.
+    for axis, size in enumerate(values.shape):
+        starts = np.arange(0, size, -(-size // _MOST_PIXELS))
+        high, low = (f.reduceat(values, starts, axis) for f in (np.maximum, np.minimum))
+        values = np.where(high >= -low, high, low)
+    finite = np.isfinite(values)
+    pixels = to_rgba_array([NEGATIVE, POSITIVE, NOT_FINITE])[np.where(finite, values > 0, 2)]
+    pixels[..., 3] = _STRONGEST * np.where(finite, np.minimum(abs(values) / (limit or 1), 1), 1)
+    file = io.BytesIO()
+    imsave(file, pixels, format="png")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def scale_bar(limit: float) -> Html:
+    shades = (
+        _cell(v, 1, 60 + 8 * i, 3, 8, 10, False) for i, v in enumerate(np.linspace(-1, 1, 15))
+    )
+    ends = text(54, 12, number(-limit), anchor="end"), text(186, 12, number(limit), anchor="start")
+    return svg("cl-scale", 240, 16, f"colour scale up to {limit:g}", shades, ends, font_size=11)
+
+
+def _axes(left: str, right: str, top: str, bottom: str, width: int) -> Html:
+    return join(
+        h("path.cl-frame", d=f"M50 8V118H{width - 6}", fill="none"),
+        text(46, 16, top, "cl-faint", "end"),
+        text(46, 118, bottom, "cl-faint", "end"),
+        text(50, 132, left, "cl-faint", "start"),
+        text(width - 6, 132, right, "cl-faint", "end"),
+    )
+
+
+def line_plot(signals: Sequence[tuple[str, Array]], width: int = 520) -> Html:
+    """Named signals on one pair of axes; the second is dashed."""
+    finite = np.concatenate([signal[np.isfinite(signal)] for _, signal in signals])
+    low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
+    length = max(len(signal) for _, signal in signals)
+    lines = []
+    for index, (name, signal) in enumerate(signals):
+        at = np.flatnonzero(np.isfinite(signal))
+        xs = 54 + (width - 64) * at / max(length - 1, 1)
+        ys = 114 - 102 * (signal[at] - low) / (high - low or 1)
+        look = {"fill": "none", "stroke": (POSITIVE, NEGATIVE)[index], "stroke_width": 2}
+        look["stroke_dasharray"] = "5 4" if index else "none"
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys))
+        key = width / 2 - 70 + 100 * index
+        lines += [h("polyline", points=points, **look), h("path", d=f"M{key} 128h22", **look)]
+        lines.append(text(key + 27, 132, name, anchor="start"))
+    axes = _axes("0", str(length - 1), number(high), number(low), width)
+    return svg("cl-plot", width, 138, "line plot", axes, lines, font_size=11)
+
+
+def histogram(errors: Array) -> Html:
+    """How many elements have which error. Heights are logarithmic, so one outlier shows."""
+    limit = largest(errors) or 1.0
+    counts, edges = np.histogram(errors[np.isfinite(errors)] / limit, 21, (-1, 1))
+    heights = 106 * np.log1p(counts) / np.log1p(max(counts.max(), 1))
+    bars = (
+        h(
+            "rect",
+            h("title", f"{count:,} from {edge * limit:.3g}"),
+            x=f"{52 + 9.6 * index:g}",
+            y=f"{118 - height:.1f}",
+            width=8.6,
+            height=f"{height:.1f}",
+            fill=NEGATIVE if index < 10 else POSITIVE if index > 10 else "#9ca3af",
+        )
+        for index, (count, edge, height) in enumerate(zip(counts, edges, heights))
+    )
+    axes = _axes(number(-limit, 2), number(limit, 2), number(counts.max()), "0", _WIDTH)
+    zero = text(152, 132, "0", "cl-faint")
+    return svg("cl-plot", _WIDTH, 138, "histogram of errors", axes, zero, bars, font_size=11)

@@ -1,0 +1,106 @@
+"""How convlab's objects look in a notebook or on a page, with no kernel and no script."""
+
+from functools import singledispatch
+from importlib.resources import files
+
+from convlab.draw import cards
+from convlab.draw.diagram import Diagram, step_diagrams
+from convlab.draw.markup import Html, columns, counted, h, join, note, table
+from convlab.draw.values import ValueDiff
+from convlab.graph import Graph
+from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
+from convlab.verify import Comparison
+
+STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
+_MOST_CARDS = 12
+_PAGE_STYLE = """
+body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--jp-layout-color0) }
+@media (prefers-color-scheme: dark) { :root { --jp-layout-color0: #111; --jp-ui-font-color0: #eee } }
+"""
+
+
+@singledispatch
+def body(subject: object) -> Html:
+    """An object's HTML without the styles. Register further types here."""
+    return h("pre", repr(subject))
+
+
+def to_html(subject: object) -> Html:
+    return join(h("style", Html(STYLE)), h("div.cl", body(subject)))
+
+
+def to_page(subject: object) -> Html:
+    """A whole HTML file. A trace has every step in full."""
+    content = body(subject)
+    if isinstance(subject, Trace):
+        steps = (join(h("h2", f"Step {n}"), body(step)) for n, step in enumerate(subject.steps, 1))
+        content = join(h("h1", counted(len(subject.steps), "rewrite step")), content, steps)
+    head = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">')
+    head = join(head, h("title", "convlab"), h("style", Html(STYLE + _PAGE_STYLE)))
+    page = h("html", h("head", head), h("body", h("div.cl", content)), lang="en")
+    return join(Html("<!doctype html>"), page)
+
+
+@body.register
+def _diagram(diagram: Diagram) -> Html:
+    shown, total = len(diagram.shown), len(diagram.boxes)
+    extent = shown < total and note(f"{shown} of {total:,} nodes; explore(graph) reaches them all.")
+    return join(h("div.cl-sheet", diagram.svg), extent)
+
+
+@body.register
+def _graph(graph: Graph) -> Html:
+    return body(Diagram(graph))
+
+
+@body.register
+def _step(step: Step) -> Html:
+    pictures = columns(*zip(("Before", "After"), map(body, step_diagrams(step))))
+    return join(cards.step_card(step), cards.LEGEND, pictures, cards.shape_diff(step))
+
+
+body.register(Refusal, cards.refusal_card)
+body.register(Fault, cards.fault_card)
+
+
+@body.register
+def _trace(trace: Trace) -> Html:
+    if not (trace.steps or trace.faults):
+        return join(body(trace.start), bool(trace.stopped) and note(trace.stopped))
+    steps, rest = cards.capped(trace.steps)
+    rows = (
+        (number, h("b", step.rule), h("code", step.site), step.why, cards.verdict_badge(step.check))
+        for number, step in enumerate(steps, 1)
+    )
+    return join(
+        map(body, trace.faults[:_MOST_CARDS]),
+        bool(steps) and table(("", "rule", "at", "why", "verdict"), rows, "cl-steps"),
+        rest,
+        note(trace.stopped),
+        columns(("Start", body(trace.start)), ("End", body(trace.graph))),
+    )
+
+
+@body.register
+def _explanation(explanation: Explanation) -> Html:
+    steps, more_steps = cards.capped(explanation.steps)
+    refusals, more_refusals = cards.capped(explanation.refusals, _MOST_CARDS)
+    rows = ((h("b", step.rule), h("code", step.site), step.why) for step in steps)
+    return join(
+        map(body, explanation.faults[:_MOST_CARDS]),
+        h("h5", "Rewrites that apply"),
+        table(("rule", "at", "why"), rows, "cl-steps") if steps else note("None."),
+        more_steps,
+        bool(refusals) and h("h5", "Near misses"),
+        map(body, refusals),
+        more_refusals,
+    )
+
+
+@body.register
+def _comparison(comparison: Comparison) -> Html:
+    shown = comparison.divergence.tensor if comparison.divergence else comparison.worst
+    card = h("div.cl-card.cl-step", cards.verdict(comparison))
+    if shown is None:
+        return card
+    return join(card, h("h5", shown.title), ValueDiff(shown, titles=("First", "Second")).html())
