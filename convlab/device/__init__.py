@@ -2,15 +2,19 @@
 
 from convlab.device.cost import Cost, Counts, cost, cost_change
 from convlab.device.placement import ACCELERATOR, CPU, Placement, Target, place
+from convlab.device.quantizing import QUANTIZE_RULES, calibrate, quantize
 
 __all__ = [
     "ACCELERATOR",
     "CPU",
+    "QUANTIZE_RULES",
     "Cost",
     "Counts",
     "Placement",
     "Target",
+    "calibrate",
     "cost",
     "cost_change",
     "place",
+    "quantize",
 ]

@@ -1,0 +1,90 @@
+"""From a float or FakeQuant graph to int8, as a trace of the quantization rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import wraps
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from convlab.device.cost import does_work
+from convlab.errors import ConvlabError, RuleError
+from convlab.execute import checked_feeds
+from convlab.graph import Graph
+from convlab.optimizer import apply, optimize
+from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
+from convlab.rules import DEFAULT_RULES
+from convlab.rules.quantization.calibrate import calibrate_on
+from convlab.tensors import Array
+
+Sample: TypeAlias = Mapping[str, npt.ArrayLike] | Array
+Samples: TypeAlias = Sample | Iterable[Sample]
+
+# Activations stay apart until int8-conv takes them in, since it cannot take every one.
+_IN_FLOATS = (
+    *("fake-quant-to-pair", "move-across-pair", "fold-into-scales"),
+    *(name for name in DEFAULT_RULES if name != "fuse-activation"),
+)
+_TO_INTEGERS = ("sink-dequantize", "int8-conv", "int8-matmul", "int8-op", "requantize")
+QUANTIZE_RULES = (*_IN_FLOATS, "calibrate", *_TO_INTEGERS)
+
+
+def calibrate(graph: Graph, samples: Samples | None = None) -> Step:
+    """The step that gives a range to each tensor that needs one to become int8.
+
+    A sample is {input name: array}, or just the array if there is one input. Without samples,
+    seeded random ones are used, which is good for learning but not for a real model.
+    """
+    return apply(graph, _calibration(graph, samples))
+
+
+def quantize(graph: Graph, samples: Samples | None = None) -> Trace:
+    """Recover and fold in floats, calibrate the ranges that no FakeQuant gives, and go to int8.
+
+    Inputs and outputs stay floats, and so do ops without an int8 form; `trace.stopped` names them.
+    """
+    calibration = _calibration(graph, samples)
+    prepared = optimize(graph, _IN_FLOATS)
+    ranged = attempt(calibration, prepared.graph, prepared.graph.nodes[-1])
+    if ranged is not None and not isinstance(ranged, Step):
+        raise RuleError(repr(ranged))
+    finished = optimize(ranged.after if ranged else prepared.graph, [*_TO_INTEGERS, "tidy"])
+    steps = (*prepared.steps, *filter(None, [ranged]), *finished.steps)
+    return Trace(graph, steps, _left_in_floats(finished.graph), prepared.faults + finished.faults)
+
+
+def _calibration(graph: Graph, samples: Samples | None) -> Rule:
+    seeded = find_rule("calibrate")
+    if samples is None:
+        return seeded
+    listed = [samples] if isinstance(samples, Mapping | np.ndarray) else list(samples)
+    if not listed:
+        raise ConvlabError("expected at least one sample to calibrate on, found none")
+    feeds = [sample_feeds(graph, sample) for sample in listed]
+
+    @wraps(seeded.function)
+    def on_samples(site: Site) -> Replacement | None:
+        return calibrate_on(site, feeds)
+
+    return replace(seeded, function=on_samples)
+
+
+def sample_feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
+    alone = not isinstance(sample, Mapping) and len(graph.inputs) == 1
+    feeds = checked_feeds(graph, {graph.inputs[0]: sample} if alone else sample)  # type: ignore[arg-type, dict-item]
+    if missing := [name for name in graph.inputs if name not in feeds]:
+        raise ConvlabError(f"expected a value for each input, found none for {missing}")
+    return feeds
+
+
+def _left_in_floats(graph: Graph) -> str:
+    left = [
+        f"{node.name} ({node.op})"
+        for node in graph.nodes
+        if does_work(graph, node) and graph.type(node.output).is_float and node.op != "Dequantize"
+    ]
+    if not left:
+        return "Every op computes on integers."
+    more = f" and {len(left) - 5} more" if len(left) > 5 else ""
+    return f"Still in floats: {', '.join(left[:5])}{more}."

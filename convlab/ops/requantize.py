@@ -1,0 +1,42 @@
+"""The two ends of an opened integer convolution: into plain int32, and back to 8 bits."""
+
+from convlab.ops.base import Call, define
+from convlab.ops.elementwise import along_channels
+from convlab.ops.integer.fixed_point import multiply_by_quantized_multiplier, store
+from convlab.ops.integer.operands import result_quant
+from convlab.tensors import Array, TensorType
+
+
+def _widen(call: Call) -> Array:
+    """The stored integers as they are, zero point included."""
+    return call.array().astype("int32")
+
+
+def _requantize_type(call: Call) -> TensorType:
+    if any(tensor.type.dtype != "int32" for tensor in call.inputs):
+        raise call.error(f"expected int32 operands, found {[str(t.type) for t in call.inputs]}")
+    return TensorType(result_quant(call).dtype, call.type().shape)
+
+
+def _requantize(call: Call) -> Array:
+    """clamp(sum · multiplier · 2^(shift − 31) + zero point)"""
+    multiplier, shift = (along_channels(call, index).astype("int64") for index in (1, 2))
+    steps = multiply_by_quantized_multiplier(call.array(), multiplier, shift)
+    return store(steps, result_quant(call), call["activation"])
+
+
+define(
+    "Widen",
+    lambda call: TensorType("int32", call.type().shape),
+    _widen,
+    role="elementwise",
+    quantized=_widen,
+)
+define(
+    "Requantize",
+    _requantize_type,
+    _requantize,
+    arity=(3, 3),
+    attrs={"activation": None, "data_format": "NHWC"},
+    role="channelwise",
+)

@@ -1,0 +1,91 @@
+"""Ranges for a graph that was not trained with any, measured by running it."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from convlab.errors import ConvlabError
+from convlab.execute import stream
+from convlab.graph import Graph
+from convlab.ops.fake_quant import FAKE_QUANT_OPS
+from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.quantization.pairs import add_pair
+from convlab.rules.quantization.ranges import Needs, Range
+from convlab.samples import sample_inputs
+from convlab.tensors import Array, Quantization
+
+Feeds = Mapping[str, Array]
+
+_ENOUGH_CELLS, _FEWEST_SAMPLES, _MOST_SAMPLES = 1 << 14, 4, 32
+
+
+@rule(kind="lossy")
+def calibrate(site: Site) -> Replacement | None:
+    """x ≈ Dequantize(Quantize(x)), with 256 levels from the least to the greatest x that was seen
+
+    The rule runs the graph on seeded random inputs; `convlab.calibrate` takes your own. Weights get
+    levels from −127 to 127 and a scale for each output channel. Ranges that are there already stay.
+    """
+    return calibrate_on(site, _seeded(site.graph))
+
+
+def _seeded(graph: Graph) -> Iterator[Feeds]:
+    cells = 0
+    for seed in range(_MOST_SAMPLES):
+        if seed < _FEWEST_SAMPLES or cells < _ENOUGH_CELLS:
+            yield (feeds := sample_inputs(graph, seed))
+            cells += sum(value.size for value in feeds.values())
+
+
+def calibrate_on(site: Site, samples: Iterable[Feeds]) -> Replacement | None:
+    graph = site.graph
+    needs = Needs(graph)
+    if not needs.tensors and not needs.weights:
+        return None
+    fakes = [node for node in graph.nodes if node.op in FAKE_QUANT_OPS]
+    found = f"{fakes[0].name} is still there" if fakes else ""
+    site.require(not fakes, "each FakeQuant has become a pair", found, *fakes)
+    site.stop_if_refused()
+    try:
+        ranges, count = _measure(graph, [*needs.tensors, *needs.weights], samples)
+    except ConvlabError as error:
+        raise site.refuse("the graph runs on the samples", str(error)) from None
+    if unbounded := [name for name, (low, high) in ranges.items() if not math.isfinite(high - low)]:
+        found = f"{unbounded[0]} holds NaN or infinity"
+        raise site.refuse("all values are finite", found, graph.node(unbounded[0]))
+    chosen = needs.quantizations(ranges)
+    why = f"Pairs are added to {len(needs.tensors)} tensors and to the weights of {len(needs.weights)} layers."
+    for name in list(needs.tensors)[:1]:
+        low, high = ranges[name]
+        why += f" On {count} samples, {name} ran from {low:.4g} to {high:.4g}: {chosen[name]}."
+    return site.replace(_add_pairs(site, chosen), why)
+
+
+def _measure(
+    graph: Graph, names: Sequence[str], samples: Iterable[Feeds]
+) -> tuple[dict[str, Range], int]:
+    ranges, count = dict.fromkeys(names, (math.inf, -math.inf)), 0
+    for feeds in samples:
+        count += 1
+        for name, value in stream(graph, feeds, names):
+            if name in ranges:
+                low, high = ranges[name]
+                ranges[name] = float(np.min(value, initial=low)), float(np.max(value, initial=high))
+    return ranges, count
+
+
+def _add_pairs(site: Site, chosen: Mapping[str, Quantization]) -> dict[str, str]:
+    graph, pairs = site.graph, dict[str, str]()
+    for name in sorted(chosen, key=graph.position):
+        x, quant, node = name, chosen[name], graph.node(name)
+        if name in graph.outputs and node.op != "Placeholder":  # its name passes to the pair
+            site.copy(node, *(pairs.get(operand, operand) for operand in node.inputs))
+            x = site.added[-1].outputs[node.outputs.index(name)]
+        shape = graph.type(name).static_shape
+        if shape and quant.axis is not None and shape[quant.axis] != len(quant.scales):
+            flat = site.op("Reshape", x, [*shape[: quant.axis], -1], name=f"{name}/outputs")
+            pairs[name] = site.op("Reshape", add_pair(site, flat, quant, name), shape)
+        else:
+            pairs[name] = add_pair(site, x, quant, name)
+    return pairs
