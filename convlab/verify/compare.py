@@ -1,6 +1,5 @@
 """Comparing two whole graphs, which may come from different formats."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from convlab.errors import ConvlabError, GraphError
 from convlab.graph import Graph
 from convlab.tensors import Array, format_shape
 from convlab.verify.comparison import Comparison, Progress, count
-from convlab.verify.difference import TensorDiff, Tolerance, distance, finite
+from convlab.verify.difference import TensorDiff, Tolerance, finite
 from convlab.verify.interface import (
     Mismatch,
     given_feeds,

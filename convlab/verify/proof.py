@@ -14,16 +14,19 @@ import numpy as np
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import role
-from convlab.verify.coordinates import (
+from convlab.verify.cells import (
     Cells,
     Read,
     Untraceable,
     all_cells,
     compact,
-    direct_reads,
     fixed_shape,
     gather,
-    mixed_axes,
+)
+from convlab.verify.moves import mixed_axes
+from convlab.verify.reads import (
+    direct_reads,
+    window_lengths,
     window_reads,
 )
 
@@ -80,8 +83,6 @@ class _Unfolding:
         node, inside = self.graph.node(read.tensor), _both(outer, read.inside)
         if node.op in ("Placeholder", "Const"):
             return _Expression("leaf", inside, leaf=read.tensor, cells=read.cells)
-        if role(node) not in ("move", "conv", "elementwise", "channelwise"):
-            raise Untraceable(f"{node.op} is neither data movement, convolution nor elementwise")
         self._check_cost(node, read.cells)
         if role(node) == "conv":
             return self._convolution(node, read.cells, inside, rank)
@@ -115,8 +116,7 @@ class _Unfolding:
     def _convolution(self, node: Node, cells: Cells, inside: Any, rank: int) -> _Expression:
         conv = self.graph.conv(node)
         x, weights = window_reads(self.graph, node, cells, rank)
-        *kernel, reads, _ = fixed_shape(self.graph, conv.filter)
-        terms = (*kernel, 1 if conv.depthwise else reads)
+        terms = window_lengths(self.graph, node)
         operands = tuple(self.of(read, inside, rank + len(terms)) for read in (x, weights))
         result = _Expression("sum", inside, operands, terms=terms, rank=rank)
         added: tuple[_Expression, ...] = (result,)
