@@ -9,8 +9,10 @@ import numpy.typing as npt
 from convlab.errors import ConvlabError, GraphError
 from convlab.graph import Graph
 from convlab.tensors import Array, format_shape
+from convlab.verify.alignment import Aligned, aligned
 from convlab.verify.comparison import Comparison, Progress, count
 from convlab.verify.difference import TensorDiff, Tolerance, finite
+from convlab.verify.divergence import find_divergence
 from convlab.verify.interface import (
     Mismatch,
     given_feeds,
@@ -55,11 +57,10 @@ def compare(
     around = around_opaque(a, b)
     if not (around.a.outputs and around.b.outputs):
         return Comparison("inconclusive", "no output could be compared", notes=(around.note,))
-    given = None if inputs is None else {name: np.asarray(x) for name, x in inputs.items()}
     made_up = frozenset(around.a.inputs) - frozenset(a.inputs)
-    plan = _Plan(around.a, around.b, given, made_up, tolerance, seed, progress or (lambda _: None))
+    plan = _Plan(around.a, around.b, inputs, made_up, tolerance, seed, progress or (lambda _: None))
     try:
-        result = plan.run(1 if given else samples)
+        result = plan.run(1 if inputs else samples)
     except Mismatch as mismatch:
         result = Comparison("different" if around.complete else "inconclusive", str(mismatch))
     except OneSideFails as failure:
@@ -76,18 +77,18 @@ def compare(
 class _Plan:
     a: Graph
     b: Graph
-    given: Mapping[str, Array] | None
+    given: Mapping[str, npt.ArrayLike] | None
     made_up: frozenset[str]  # inputs that stand for the results of opaque ops
     tolerance: Tolerance | None
     seed: int
     progress: Progress
 
     def run(self, samples: int) -> Comparison:
-        inputs, outputs, notes = self._pairs()
+        inputs, outputs, notes = self.pairs()
         judged: list[tuple[Trial, Comparison]] = []
         for number in range(samples):
             self.progress(f"sample {number + 1} of {samples}")
-            trial = self._trial(inputs, number)
+            trial = self.trial(inputs, number)
             tensors = trial.judge(trial.measure(outputs), self.tolerance)
             tensors, ties = excuse_ties(trial, tensors, self.tolerance)
             result = Comparison(
@@ -109,11 +110,11 @@ class _Plan:
         if proved := self._proved([trial for trial, _ in judged], inputs, outputs):
             return replace(result, evidence="proved", finding=proved)
         self.progress("checking that the outputs respond to the inputs")
-        other = self._trial(inputs, samples, like=trial)
+        other = self.trial(inputs, samples, like=trial)
         result, deciding = look_further_in(result, trial, other)
         return self._explained(result, deciding) if result.verdict == "different" else result
 
-    def _pairs(self) -> tuple[Sequence[Pair], Sequence[Pair], tuple[str, ...]]:
+    def pairs(self) -> tuple[Sequence[Pair], Sequence[Pair], tuple[str, ...]]:
         """The inputs and outputs that correspond; by their values where nothing else tells."""
         a, b = self.a, self.b
         if len(set(a.outputs)) != len(set(b.outputs)):
@@ -127,7 +128,7 @@ class _Plan:
         self.progress("pairing inputs and outputs by their values")
         choices = []
         for inputs in pairings:
-            trial = self._trial(inputs, 0)
+            trial = self.trial(inputs, 0)
             every = [*found.pairs, *((x, y) for x in found.left_a for y in found.left_b)]
             gaps = dict(zip(every, map(_gap, trial.measure(every))))
             outputs = list(found.pairs)
@@ -142,7 +143,7 @@ class _Plan:
         listed = ", ".join(f"{ours!r} with {theirs!r}" for ours, theirs in open_)
         return inputs, outputs, (f"Paired by their values: {listed}.",)
 
-    def _trial(self, pairs: Sequence[Pair], number: int, like: Trial | None = None) -> Trial:
+    def trial(self, pairs: Sequence[Pair], number: int, like: Trial | None = None) -> Trial:
         """Sample `number`. With `like` it is random, and of that sample's sizes."""
         a, b = (like.a, like.b) if like else (self.a, self.b)
         feeds: dict[Pair, tuple[Array, Array]] = {}
@@ -175,7 +176,25 @@ class _Plan:
         return f"proved for all inputs of {'; '.join(by_shapes)}, as both have the same taps"
 
     def _explained(self, result: Comparison, trial: Trial) -> Comparison:
-        return result
+        self.progress("looking for the first tensor that diverges")
+        wrong = [tensor for tensor in result.tensors if not tensor.agrees]
+        return replace(result, divergence=find_divergence(trial, wrong, self.tolerance))
+
+
+def align(
+    a: Graph, b: Graph, inputs: Mapping[str, npt.ArrayLike] | None = None, *, seed: int = 0
+) -> list[Aligned]:
+    """Pair the tensors of two graphs whatever their names, in the second's execution order.
+
+    Each tensor of `b` that depends on the inputs is paired with the one of `a` that has its values
+    or, failing that, its place. Some have none, such as those inside a chain that `a` lacks.
+    """
+    plan = _Plan(a, b, inputs, frozenset(), None, seed, lambda _: None)
+    try:
+        paired, outputs, _ = plan.pairs()
+        return aligned(plan.trial(paired, 0), outputs)
+    except (Mismatch, OneSideFails) as problem:
+        raise ConvlabError(f"cannot align the two graphs: {problem}") from None
 
 
 def _gap(diff: TensorDiff) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import numpy.typing as npt
 
 from convlab.errors import ConvlabError, GraphError
 from convlab.graph import Graph
@@ -152,7 +153,7 @@ def stored_as(real: Array, held: TensorType) -> Array:
 
 
 def given_feeds(
-    a: Graph, b: Graph, pairs: Sequence[Pair], inputs: Mapping[str, Array]
+    a: Graph, b: Graph, pairs: Sequence[Pair], inputs: Mapping[str, npt.ArrayLike]
 ) -> Iterator[tuple[Array, Array]]:
     """A user's data, under either model's names. Integers for a quantized input are as stored."""
     by_name = {_bare(name): np.asarray(value) for name, value in inputs.items()}

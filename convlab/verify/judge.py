@@ -11,7 +11,7 @@ from convlab.execute import run
 from convlab.graph import Graph
 from convlab.tensors import Array
 from convlab.verify.difference import TensorDiff, Tolerance, distance, finite, real_values
-from convlab.verify.rounding import ONE_ROUNDING, Simulation, activation, is_coarse
+from convlab.verify.rounding import ONE_ROUNDING, Activations, Simulation, activation, is_coarse
 
 Pair = tuple[str, str]
 
@@ -31,8 +31,8 @@ class Trial:
     b: Graph
     feeds_a: Mapping[str, Array]
     feeds_b: Mapping[str, Array]
-    leaks: bool = False  # see Simulation
-    clips: bool = True
+    clips: bool = True  # see Simulation
+    activations: Activations = "kept"
 
     @property
     def sides(self) -> tuple[tuple[Graph, Mapping[str, Array]], ...]:
@@ -50,8 +50,8 @@ class Trial:
     def values(self, side: int, names: Sequence[str]) -> list[Array]:
         """Real values of one graph's tensors."""
         graph, feeds = self.sides[side]
-        if self.leaks:
-            return Simulation(leaks=True).run(graph, feeds, names)
+        if self.activations != "kept":
+            return Simulation(activations=self.activations).run(graph, feeds, names)
         stored = run(graph, feeds, outputs=names)
         return [real_values(stored[name], graph.type(name).quant) for name in names]
 
@@ -103,7 +103,7 @@ class Trial:
     def moves(self, side: int, diffs: Sequence[TensorDiff], draw: int) -> list[Array]:
         """How far one graph's tensors move when its rounding is drawn anew."""
         graph, feeds = self.sides[side]
-        simulation = Simulation(np.random.default_rng(draw), self.clips, self.leaks)
+        simulation = Simulation(np.random.default_rng(draw), self.clips, self.activations)
         redrawn = simulation.run(graph, feeds, [(d.name_a, d.name_b)[side] for d in diffs])
         actual = [(d.a, d.b)[side] for d in diffs]
         return [finite(distance(x, y.reshape(x.shape))) for x, y in zip(actual, redrawn)]
@@ -121,7 +121,7 @@ def _step(graph: Graph, name: str, rank: int) -> Array | None:
 
 
 def allowance(diff: TensorDiff, moved: Array | float) -> Array:
-    """Each element's own movement, that typical of its row, column and channel, and its last bit."""
+    """An element's own movement, that typical of its row, column and channel, and last bits."""
     moved = np.broadcast_to(moved, diff.a.shape)
     floats = [x.dtype for x in (diff.a, diff.b) if x.dtype.kind == "f"]
     if len(floats) < 2:

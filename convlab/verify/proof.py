@@ -1,139 +1,24 @@
 """Proving that two tensors are the same expression of the same input and weight elements.
 
-Each tensor is unfolded, for all its cells at once, into reads, sums of products and elementwise
-functions. No value of an input is ever looked at, so agreement holds for all of them.
+No value of an input is ever looked at, so what agrees here agrees for all of them.
 """
 
-import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import role
 from convlab.verify.cells import (
-    Cells,
-    Read,
     Untraceable,
-    all_cells,
     compact,
     fixed_shape,
     gather,
 )
-from convlab.verify.moves import mixed_axes
-from convlab.verify.reads import (
-    direct_reads,
-    window_lengths,
-    window_reads,
-)
+from convlab.verify.expressions import Expression, TooLarge, affordable, both, unfold
 
-_MOST_CELLS = 1 << 22  # in one index array
-_MOST_EXPRESSIONS = 200
-_MOST_AXES = 24
 _COMMUTATIVE = ("AddV2", "Mul", "Maximum", "Minimum")
-
-
-class TooLarge(Untraceable):
-    """A proof would take too long."""
-
-
-@dataclass(frozen=True)
-class _Expression:
-    """A function of operands, or a leaf that reads `cells`. It is 0 wherever `inside` is false.
-
-    A "sum" adds its two operands' products over `terms`, which are axes in front of the others.
-    A "join" takes each cell from the one operand that is inside there.
-    """
-
-    function: Any
-    inside: Any
-    operands: tuple["_Expression", ...] = ()
-    leaf: str = ""
-    cells: Cells = ()
-    terms: tuple[int, ...] = ()
-    rank: int = 0  # of the cells that a sum is taken for
-
-
-def _affordable(*arrays: Any) -> tuple[int, ...]:
-    shape = np.broadcast_shapes(*map(np.shape, arrays))
-    if math.prod(shape) > _MOST_CELLS:
-        raise TooLarge
-    return shape
-
-
-def _both(a: Any, b: Any) -> Any:
-    if a is True or b is True:
-        return b if a is True else a
-    _affordable(a, b)
-    return compact(a & b)
-
-
-@dataclass
-class _Unfolding:
-    graph: Graph
-    budget: int = _MOST_EXPRESSIONS
-
-    def of(self, read: Read, outer: Any, rank: int) -> _Expression:
-        self.budget -= 1
-        if self.budget < 0 or rank > _MOST_AXES:
-            raise TooLarge
-        node, inside = self.graph.node(read.tensor), _both(outer, read.inside)
-        if node.op in ("Placeholder", "Const"):
-            return _Expression("leaf", inside, leaf=read.tensor, cells=read.cells)
-        self._check_cost(node, read.cells)
-        if role(node) == "conv":
-            return self._convolution(node, read.cells, inside, rank)
-        reads = direct_reads(self.graph, node, read.tensor, read.cells)
-        operands = tuple(self.of(source, inside, rank) for source in reads)
-        quants = [self.graph.type(name).quant for name in (read.tensor, *(r.tensor for r in reads))]
-        if role(node) == "move":
-            if len({q and replace(q, axis=None) for q in quants}) > 1:
-                raise Untraceable(f"{node.name} requantizes")
-            return operands[0] if len(operands) == 1 else _Expression("join", inside, operands)
-        # Which scale applies to a cell is one more thing that it reads.
-        scales = tuple(
-            _Expression("leaf", inside, cells=(cells[quant.axis],))
-            for quant, cells in zip(quants, [read.cells, *(source.cells for source in reads)])
-            if quant and quant.axis is not None
-        )
-        op = "AddV2" if node.op == "BiasAdd" and not any(quants) else node.op
-        attrs = {key: value for key, value in node.attrs.items() if key != "data_format"}
-        grids = [quant and replace(quant, axis=None) for quant in quants if any(quants)]
-        return _Expression((op, attrs, grids), inside, operands + scales)
-
-    def _check_cost(self, node: Node, cells: Cells) -> None:
-        """Refuse before a move or window would build an index array that is too large."""
-        if role(node) == "conv":
-            longest = max(map(np.size, cells)) * max(self.graph.conv(node).geometry.kernel)
-            if longest > _MOST_CELLS:
-                raise TooLarge
-        elif role(node) == "move":
-            _affordable(*(cells[axis] for axis in mixed_axes(self.graph, node)))
-
-    def _convolution(self, node: Node, cells: Cells, inside: Any, rank: int) -> _Expression:
-        conv = self.graph.conv(node)
-        x, weights = window_reads(self.graph, node, cells, rank)
-        terms = window_lengths(self.graph, node)
-        operands = tuple(self.of(read, inside, rank + len(terms)) for read in (x, weights))
-        result = _Expression("sum", inside, operands, terms=terms, rank=rank)
-        added: tuple[_Expression, ...] = (result,)
-        if conv.bias:
-            bias = self.of(Read(conv.bias, (cells[conv.geometry.channel_axis],)), inside, rank)
-            added = (result, bias)
-        quants = [self.graph.type(name).quant for name in (node.output, conv.x, conv.filter)]
-        if any(quants):  # one rounding follows the bias and the activation, so they do not unfold
-            grids = [quant and replace(quant, axis=None) for quant in quants]
-            if quants[1] is None:
-                raise Untraceable(f"{node.name} quantizes its input by the range of the data")
-            return _Expression(("requantize", conv.activation, grids), inside, added)
-        if conv.bias:
-            result = _Expression(("AddV2", {}, []), inside, added)
-        return (
-            _Expression((conv.activation, {}, []), inside, (result,)) if conv.activation else result
-        )
 
 
 @dataclass
@@ -164,15 +49,9 @@ class Proof:
         shape = fixed_shape(self.a, ours)
         if self.a.type(ours) != self.b.type(theirs):
             return False
-        if max(shape, default=0) > _MOST_CELLS:
-            raise TooLarge
-        left, right = (
-            _Unfolding(graph).of(Read(name, all_cells(shape)), True, len(shape))
-            for graph, name in ((self.a, ours), (self.b, theirs))
-        )
-        return 0 in shape or self._equal(left, right)
+        return 0 in shape or self._equal(unfold(self.a, ours), unfold(self.b, theirs))
 
-    def _equal(self, p: _Expression, q: _Expression) -> bool:
+    def _equal(self, p: Expression, q: Expression) -> bool:
         if p.function != q.function or len(p.operands) != len(q.operands):
             return False
         if p.function == "sum":
@@ -187,10 +66,10 @@ class Proof:
             and self._pairwise(p.operands, q.operands[::-1])
         )
 
-    def _pairwise(self, ours: Sequence[_Expression], theirs: Sequence[_Expression]) -> bool:
+    def _pairwise(self, ours: Sequence[Expression], theirs: Sequence[Expression]) -> bool:
         return all(map(self._equal, ours, theirs))
 
-    def _equal_leaves(self, p: _Expression, q: _Expression) -> bool:
+    def _equal_leaves(self, p: Expression, q: Expression) -> bool:
         if not (p.leaf and q.leaf) or self.same.get(q.leaf) == p.leaf:
             return (
                 bool(p.leaf) == bool(q.leaf)
@@ -205,13 +84,12 @@ class Proof:
         if x.dtype != y.dtype or not (x.size and y.size):
             return False
         self.any_weights = False
-        if x.shape == y.shape and all(_agree(*pair, p.inside) for pair in zip(p.cells, q.cells)):
-            if x is y or np.array_equal(x, y):
-                return True
-        _affordable(*p.cells, *q.cells)
+        if np.array_equal(x, y) and all(_agree(*pair, p.inside) for pair in zip(p.cells, q.cells)):
+            return True
+        affordable(*p.cells, *q.cells)
         return _agree(compact(gather(x, p.cells)), compact(gather(y, q.cells)), p.inside)
 
-    def _equal_sums(self, p: _Expression, q: _Expression) -> bool:
+    def _equal_sums(self, p: Expression, q: Expression) -> bool:
         if p.terms == q.terms and self._pairwise(p.operands, q.operands):
             return True
         ours, theirs = self._listed(p, self.a), self._listed(q, self.b)
@@ -226,13 +104,13 @@ class Proof:
         ).all()
         return bool(surplus) and _agree(ours[-count:], theirs[-count:], True)
 
-    def _listed(self, total: _Expression, graph: Graph) -> Any:
+    def _listed(self, total: Expression, graph: Graph) -> Any:
         """For each cell, the sorted numbers of the (input, weight) pairs that it sums."""
         if any(operand.function != "leaf" for operand in total.operands):
             return None
-        inside = _both(*(operand.inside for operand in total.operands))
+        inside = both(*(operand.inside for operand in total.operands))
         full = np.broadcast_to(0, (*total.terms, *[1] * total.rank))
-        shape = _affordable(inside, full, *(c for leaf in total.operands for c in leaf.cells))
+        shape = affordable(inside, full, *(c for leaf in total.operands for c in leaf.cells))
         numbers = np.zeros((), "int64")
         for leaf in total.operands:
             for cell, size in zip(leaf.cells, fixed_shape(graph, leaf.leaf)):
@@ -242,6 +120,6 @@ class Proof:
 
 
 def _agree(a: Any, b: Any, where: Any) -> bool:
-    _affordable(a, b)
+    affordable(a, b)
     unequal = np.not_equal(a, b)
-    return not unequal.any() or not np.any(_both(compact(unequal), where))
+    return not unequal.any() or not np.any(both(compact(unequal), where))

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -25,6 +26,9 @@ ONE_ROUNDING = 4  # machine epsilons; a true one is half of one
 _ONE_SUM = 32  # machine epsilons of each term, for all the roundings of a long sum
 _ONE_QUANTIZATION = 1.5  # steps; a true one is half of one
 _LEAK = 0.25
+
+# "leaky" ones let a share of their input through, so that nothing saturates.
+Activations: TypeAlias = Literal["kept", "leaky", "dropped"]
 
 _SQUASHING = ("Softmax", "Sigmoid")  # these lose a faint signal beside their constant part
 SATURATING = (*ACTIVATIONS, "Tanh", "HardSwish", *_SQUASHING)
@@ -64,8 +68,7 @@ class Simulation:
 
     rng: np.random.Generator | None = None  # draws the rounding errors; None adds none
     clips: bool = True  # False lifts the ranges, except for a lower end at 0, which is a Relu
-    leaks: bool = False  # activations let a share of their input through, so nothing saturates
-    linear: bool = False  # activations are left out
+    activations: Activations = "kept"
 
     def run(self, graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
         nodes = graph.ancestors(wanted, stop=feeds)
@@ -99,13 +102,13 @@ class Simulation:
             at = 2 if "BackpropInput" in node.op else 0
             operands[at] = self._terms(operands[at], [graph.type(n).quant for n in node.inputs], at)
         function = activation(node)
-        if function is None or not (self.leaks or self.linear):
+        if function is None or self.activations == "kept":
             return _kernel(node, operands)
         x = operands[0]
         if function != node.op:
             unfused = {**node.attrs, "fused_ops": node.attrs["fused_ops"][:-1]}
             (x,) = _kernel(replace(node, attrs=unfused), operands)
-        if self.linear or function in _SQUASHING:
+        if self.activations == "dropped" or function in _SQUASHING:
             return [x]
         return [(_kernel(Node(node.name, function), [x])[0] + _LEAK * x).astype(x.dtype)]
 
@@ -132,18 +135,17 @@ class Simulation:
     def _quantized(self, x: Array, quant: Quantization) -> Array:
         scales, zero_points = quant.parameters(x.ndim)
         low, high = ((end - zero_points) * scales for end in quant.range)
-        if self.leaks or self.linear or not self.clips:
-            low, high = (
-                np.where((low == 0) & (not self.leaks and not self.linear), 0, -np.inf),
-                np.inf,
-            )
+        if self.activations != "kept":
+            low, high = -np.inf, np.inf
+        elif not self.clips:
+            low, high = np.where(low == 0, 0, -np.inf), np.inf
         return np.asarray(self._off_grid(np.clip(x, low, high), quant), "float32")
 
     def _fake_quantized(self, node: Node, operands: list[Array]) -> Array:
         x = operands[0]
         low, high = operands[1:] or (node.attrs["min"], node.attrs["max"])
         step = (high - low) / (2 ** node.attrs["num_bits"] - 1)
-        if self.clips and not (self.leaks or self.linear):
+        if self.clips and self.activations == "kept":
             (x,) = _kernel(node, operands)
         return np.asarray(x + self._noise(x) * _ONE_QUANTIZATION * step, x.dtype)
 

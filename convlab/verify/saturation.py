@@ -70,7 +70,7 @@ def look_further_in(result: Comparison, trial: Trial, other: Trial) -> tuple[Com
         return result, trial
     shares = [float(cells.mean()) for cells in live]
     quiet = result.tensors[int(np.argmin(shares))].title
-    leaky, leaky_other = replace(trial, leaks=True), replace(other, leaks=True)
+    leaky, leaky_other = replace(trial, activations="leaky"), replace(other, activations="leaky")
     if trial.can_leak:
         pairs = [_behind_labels(trial, tensor) for tensor in result.tensors]
         inner = leaky.judge(leaky.measure(pairs), None)

@@ -192,7 +192,7 @@ def _trials(
         how = f" once {', '.join(repr(node.name) for node in blank)} holds other values"
         yield how, trial(old, new, 1)
     if not exact and any(map(activation, old.nodes)) and (leaky := trial(old, new, 1)).can_leak:
-        yield f"{how} behind an activation that saturates", replace(leaky, leaks=True)
+        yield f"{how} behind an activation that saturates", replace(leaky, activations="leaky")
 
 
 def _is_blank(graph: Graph, node: Node) -> bool:

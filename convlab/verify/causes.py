@@ -1,0 +1,186 @@
+"""Saying what differs between two small graphs that start from tensors which agree."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.execute import constant_value
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import role
+from convlab.tensors import Array, format_shape
+from convlab.verify.difference import TensorDiff, finite, real_values
+from convlab.verify.interface import stored_as
+from convlab.verify.judge import Trial
+from convlab.verify.rounding import activation
+from convlab.verify.windows import Window, windows
+
+_AXIS_NAMES = {3: ("time",), 4: ("height", "width"), 5: ("depth", "height", "width")}
+_MOST_OPS_LISTED = 8
+
+
+def computing(graph: Graph) -> list[Node]:
+    """The nodes that work on the data."""
+    return [
+        node
+        for node in graph.ancestors(graph.outputs)
+        if node.op != "Placeholder"
+        and not graph.tensor(node.output).constant
+        and graph.known(node.output) is None
+    ]
+
+
+def causes(trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff]) -> list[str]:
+    """`a` and `b` are the parts of the trial's graphs from the `agreed` tensors to one output."""
+    sides = windows(a), windows(b)
+    found = []
+    if sides[0] is not None and sides[1] is not None:
+        found = list(_geometry(a, sides[0], sides[1]))
+    ours, theirs = (list(filter(None, map(activation, computing(graph)))) for graph in (a, b))
+    if all(_convolutions(graph) for graph in (a, b)):
+        found += _parameters(trial, a, b, agreed, same_geometry=not found)
+    if ours != theirs:
+        named = [" then ".join(names) or "no activation" for names in (ours, theirs)]
+        found.append(f"the first applies {named[0]}, and the second {named[1]}")
+    return (
+        found or list(_attributes(a, b)) or [f"the first runs {_ops(a)}, and the second {_ops(b)}"]
+    )
+
+
+def _ops(graph: Graph) -> str:
+    ops = [node.op for node in computing(graph) if node.op != "Identity"]
+    return ", ".join(ops[:_MOST_OPS_LISTED]) + "…" * (len(ops) > _MOST_OPS_LISTED) or "nothing"
+
+
+def _convolutions(graph: Graph) -> list[Node]:
+    return [node for node in computing(graph) if role(node) == "conv"]
+
+
+def _geometry(a: Graph, ours: Sequence[Window], theirs: Sequence[Window]) -> Iterator[str]:
+    if [window.size for window in ours] != [window.size for window in theirs]:
+        return
+    rank = max(len(a.type(name).shape or ()) for name in a.inputs)
+    first = 1 + any(a.conv(node).geometry.channels_first for node in _convolutions(a))
+    names = dict(enumerate(_AXIS_NAMES.get(rank, ()), first))
+    for pair in zip(ours, theirs):
+        aspects = [
+            [f"has a kernel of {window.kernel}" for window in pair],
+            [f"has dilation {window.dilation}" for window in pair],
+            [f"has {window.stride_text}" for window in pair],
+            [window.padding_text if pair[0].padding != pair[1].padding else "" for window in pair],
+        ]
+        if differing := [aspect for aspect in aspects if aspect[0] != aspect[1]]:
+            one, other = (" and ".join(side) for side in zip(*differing))
+            name = f" ({names[pair[0].axis]})" if pair[0].axis in names else ""
+            yield f"on axis {pair[0].axis}{name} the first {one}, but the second {other}"
+
+
+def _parameters(
+    trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff], same_geometry: bool
+) -> Iterator[str]:
+    """Without activations the response to zeros is the bias, and the rest is the weights' doing.
+
+    That holds however a batch norm or a scale has been folded in.
+    """
+    data = {t.name_a: t.a for t in agreed}, {t.name_b: t.a for t in agreed}
+    needed = [{n.output for n in g.ancestors(g.outputs) if n.op == "Placeholder"} for g in (a, b)]
+    if not all(names <= set(known) for names, known in zip(needed, data)):
+        return
+
+    def response(scale: int) -> TensorDiff:
+        ours, theirs = (
+            {
+                name: stored_as(known[name].reshape(held.static_shape or ()) * scale, held)
+                for name in names
+                if (held := graph.type(name))
+            }
+            for graph, names, known in zip((a, b), needed, data)
+        )
+        linear = replace(trial, a=a, b=b, feeds_a=ours, feeds_b=theirs, activations="dropped")
+        (diff,) = linear.measure([(a.outputs[0], b.outputs[0])])
+        return linear.judge([replace(diff, b=_shaped_like(diff.b, diff.a))], None)[0]
+
+    rest, driven = response(0), response(1)
+    if not rest.same_shape:
+        return
+    allowed = rest.allowed + driven.allowed
+    if (
+        same_geometry
+        and not TensorDiff("", "", driven.a - rest.a, driven.b - rest.b, allowed).agrees
+    ):
+        yield _weights(a, b)
+    if (at := rest.worst) and not rest.agrees:
+        channel = at[1 if a.conv(_convolutions(a)[-1]).geometry.channels_first else -1]
+        yield (
+            f"the bias differs: on channel {channel} the first adds {rest.a[at]:.4g},"
+            f" and the second {rest.b[at]:.4g}"
+        )
+
+
+def _shaped_like(value: Array, other: Array) -> Array:
+    return value.reshape(other.shape) if value.squeeze().shape == other.squeeze().shape else value
+
+
+def _filter(graph: Graph) -> Array | None:
+    name = _convolutions(graph)[-1].inputs[1]
+    value = constant_value(graph, name)
+    return None if value is None else finite(real_values(value, graph.type(name).quant))
+
+
+def _weights(a: Graph, b: Graph) -> str:
+    ours, theirs = _filter(a), _filter(b)
+    if ours is None or theirs is None:
+        return "the weights differ"
+    if ours.size != theirs.size:
+        return f"the filters are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
+    theirs = theirs.reshape(ours.shape)
+
+    def misfit(candidate: Array) -> float:
+        """What no factor for each output channel explains."""
+        if candidate.shape != theirs.shape:
+            return np.inf
+        x, y = (side.reshape(-1, side.shape[-1]) for side in (candidate, theirs))
+        factors = (x * y).sum(0) / np.maximum((x * x).sum(0), 1e-30)
+        return float(np.linalg.norm(x * np.abs(factors) - y) / (np.linalg.norm(y) or 1))
+
+    spatial = [axis for axis, size in enumerate(ours.shape[:-2]) if size > 1]
+    changes = {"with its input and output channels swapped": ours.swapaxes(-1, -2)}
+    for axes in itertools.chain(*(itertools.combinations(spatial, n) for n in (1, 2, 3))):
+        changes[f"flipped along filter axis {' and '.join(map(str, axes))}"] = np.flip(ours, axes)
+        if len(axes) == 2:
+            changes[f"with axes {axes[0]} and {axes[1]} transposed"] = ours.swapaxes(*axes)
+    how = min(changes, key=lambda name: misfit(changes[name]))
+    if misfit(changes[how]) < min(0.02, misfit(ours) / 2):
+        return f"the weights differ: the second's filter is the first's {how}"
+    direct = TensorDiff("", "", ours, theirs)
+    folded = _ops(a).count("Mul") + _ops(a).count("Norm") != _ops(b).count("Mul") + _ops(b).count(
+        "Norm"
+    )
+    if folded or (at := direct.worst) is None:
+        scaled = misfit(ours) < 1e-4
+        return "the weights are scaled differently" if scaled else "the weights differ"
+    return f"the weights differ, most at {list(at)}: {ours[at]:.4g} against {theirs[at]:.4g}"
+
+
+def _attributes(a: Graph, b: Graph) -> Iterator[str]:
+    """For the same ops in the same order: the attributes and constants that are not the same."""
+    ours, theirs = ([node for node in computing(g) if node.op != "Identity"] for g in (a, b))
+    if [node.op for node in ours] != [node.op for node in theirs]:
+        return
+    for x, y in zip(ours, theirs):
+        settings = {key: (x.attrs[key], y.attrs[key]) for key in x.attrs}
+        settings["the quantization"] = a.type(x.output).quant, b.type(y.output).quant
+        for number, names in enumerate(zip(x.inputs, y.inputs), 1):
+            settings[f"operand {number}"] = constant_value(a, names[0]), constant_value(b, names[1])
+        for what, pair in settings.items():
+            if not np.array_equal(*pair):
+                one, other = map(_brief, pair)
+                yield f"{what} of {x.op} is {one} in the first, and {other} in the second"
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return np.array2string(value.ravel(), precision=4, separator=", ", threshold=8)
+    return "not constant" if value is None else str(value)
