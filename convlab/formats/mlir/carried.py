@@ -25,13 +25,13 @@ class Spelling:
     """An op's text without its results. It is the payload of an opaque node.
 
     A number among the pieces stands for that input. The types go between `head` and `tail`: those
-    of the first `typed` inputs and the results, or if that is None, those of the results alone.
+    of the first `typed` inputs and the results, or if that is None, the `fixed_types`.
     """
 
     head: tuple[str | int, ...]
     typed: int | None
     tail: tuple[str | int, ...] = ()
-    fixed_types: str = ""  # a custom form's own list of types, which is kept as it is
+    fixed_types: str = ""  # a custom form's own list of types
     functions: Mapping[str, str] = field(default_factory=dict)  # the text of those it refers to
 
 

@@ -86,7 +86,7 @@ def _nesting(shape: tuple[int, ...], body: str) -> str | None:
 
 def is_splat(array: Array) -> bool:
     bits = array.view(f"u{array.itemsize}")  # 0.0 and -0.0 differ, and a NaN equals itself
-    return bool(array.size and (bits == bits.flat[0]).all())
+    return bool(array.size and (not any(array.strides) or (bits == bits.flat[0]).all()))
 
 
 def write_dense(array: Array) -> str:

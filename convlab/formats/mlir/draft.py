@@ -83,6 +83,9 @@ class Draft(Builder):
     def conv_of(self, node: Node) -> Conv:
         return conv_of(self.call(node))
 
+    def tensor(self, name: str) -> Tensor:
+        return self._tensor(name)
+
     def known(self, tensor: str) -> Array | None:
         """The value of a constant, or of sizes none of which is free."""
         value = self._tensors[tensor].value
@@ -140,7 +143,7 @@ class Draft(Builder):
             return self.op(source.op, self.moved(source.inputs[0], op, sizes), **source.attrs)
         call = Call(Node(x, op, (x, "sizes")), [self._tensors[x], Tensor.of(operand)])
         (result,) = infer(call.node, call.inputs)
-        return self.constant(np.asarray(OPS[op].run(call)), "filter", result.type.quant)
+        return self.constant(np.asarray(OPS[op].run(call)), "weights", result.type.quant)
 
     def depthwise(self, conv: Conv) -> Conv:
         """A convolution with a group for each channel, whose filter has all outputs on one axis."""

@@ -15,6 +15,8 @@ from convlab.ops import OPS
 from convlab.ops.base import REQUIRED
 from convlab.tensors import NUMERIC_DTYPES, Quantization, TensorType
 
+# Attributes that MLIR leaves out, since they repeat the results' element type or their number.
+TOLD_BY_TYPES = {"DstT": str, "out_type": str, "output_type": str, "num": int, "num_split": int}
 _MOST_ENTRIES = 1024  # of an attribute that holds axes, strides or paddings
 
 
@@ -97,11 +99,13 @@ def attributes(op: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def native(draft: Draft, use: Use, op: str, inputs: Sequence[Any], **more: Any) -> list[str]:
-    """Add one of convlab's ops. MLIR leaves out the attributes that the result types tell."""
+    """Add one of convlab's ops. Those attributes of the use that it has go with it."""
     if not use.types:
         raise FormatError("expected a result, found none")
-    told = dict.fromkeys(("DstT", "out_type", "output_type"), use.types[0].dtype)
-    told |= dict.fromkeys(("num", "num_split"), len(use.types))
+    told = {
+        key: use.types[0].dtype if kind is str else len(use.types)
+        for key, kind in TOLD_BY_TYPES.items()
+    }
     attrs = attributes(op, use.attrs | told | more)
     # Only a move that keeps its operand's quantization leaves it unsaid.
     data = inputs[OPS[op].data][:1]

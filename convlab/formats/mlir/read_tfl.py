@@ -130,7 +130,6 @@ READERS: dict[str, Reader] = {
     "tfl.fully_connected": _fully_connected,
     "tfl.concatenation": partial(_with_axis, "ConcatV2"),
     "tfl.gather": partial(_with_axis, "GatherV2"),
-    "tfl.fake_quant": partial(_plain, "FakeQuantWithMinMaxArgs"),
     "tfl.mirror_pad": _mirror_pad,
     "tfl.quantize": quantize,
     "tfl.dequantize": dequantize,

@@ -16,7 +16,7 @@ from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.importer import Reader, Use
 from convlab.formats.mlir.source import Definition
 from convlab.formats.mlir.syntax import Block, Function, Operation, Position
-from convlab.formats.mlir.types import NONE, read_type, with_own_sizes, write_type
+from convlab.formats.mlir.types import NOTHING, read_type, with_own_sizes, write_type
 from convlab.graph import Graph, placeholder
 from convlab.node import Node, Opaque
 from convlab.tensors import TensorType
@@ -172,7 +172,7 @@ class _Reading:
             )
         else:
             spelling = Spelling(head, len(use.inputs), tail, "", functions)
-        types = tuple(map(with_own_sizes, use.types or [NONE], outputs))
+        types = tuple(map(with_own_sizes, use.types or [NOTHING], outputs))
         opaque = Opaque(FORMAT, types, spelling)
         return self.draft.place(
             Node(outputs[0], use.name, tuple(inputs), {}, outputs, None, opaque)

@@ -4,6 +4,7 @@ import re
 
 _RENAMED = {
     "AddV2": "add",
+    "FakeQuantWithMinMaxArgs": "fake_quant",
     "RealDiv": "div",
     "Sigmoid": "logistic",
     "PRelu": "prelu",

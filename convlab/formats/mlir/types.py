@@ -35,7 +35,8 @@ _UNIFORM = re.compile(
 )
 _MOST_AXES = 64  # NumPy's limit
 
-NONE = TensorType("(none)", None)
+NONE = TensorType("(none)", None)  # of an absent operand
+NOTHING = TensorType("()", None)  # of the one output that stands for an op without results
 
 
 @lru_cache(maxsize=1024)

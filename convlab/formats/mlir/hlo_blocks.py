@@ -1,0 +1,60 @@
+"""The block ops as pads, reshapes and transposes, for a dialect that has only those."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from convlab.formats.mlir.draft import Draft
+from convlab.node import Node
+
+
+def _regrouped(b: Draft, x: str, split: list[int], order: list[int], merged: list[int]) -> str:
+    return b.op("Reshape", b.transposed(b.op("Reshape", x, split), order), merged)
+
+
+def _block_and_amounts(b: Draft, node: Node) -> tuple[list[int], list[list[int]]]:
+    """The block, and the paddings or crops with a pair for every axis."""
+    call = b.call(node)
+    block, pairs = call.ints(1), call.array(2).tolist()
+    return block, [[0, 0], *pairs, *[[0, 0]] * (b.rank(node.inputs[0]) - len(block) - 1)]
+
+
+def _space_to_batch(b: Draft, node: Node) -> list[str]:
+    (block, paddings), x = _block_and_amounts(b, node), node.inputs[0]
+    x = b.pad(x, paddings) if np.any(paddings) else x
+    (batch, *sizes), count = b.static_shape(x), len(block)
+    coarse, rest = [size // n for size, n in zip(sizes, block)], sizes[count:]
+    split = [batch, *(n for pair in zip(coarse, block) for n in pair), *rest]
+    phases, cells = range(2, 2 * count + 1, 2), range(1, 2 * count, 2)
+    order = [*phases, 0, *cells, *range(2 * count + 1, len(split))]
+    return [_regrouped(b, x, split, order, [batch * math.prod(block), *coarse, *rest])]
+
+
+def _batch_to_space(b: Draft, node: Node) -> list[str]:
+    (block, crops), x = _block_and_amounts(b, node), node.inputs[0]
+    (stacked, *sizes), count = b.static_shape(x), len(block)
+    split = [*block, stacked // math.prod(block), *sizes]
+    woven = [axis for phase in range(count) for axis in (count + 1 + phase, phase)]
+    order = [count, *woven, *range(2 * count + 1, len(split))]
+    fine = [size * n for size, n in zip(sizes, block)]
+    whole = _regrouped(b, x, split, order, [split[count], *fine, *sizes[count:]])
+    return [b.crop(whole, crops) if np.any(crops) else whole]
+
+
+def _depth(b: Draft, node: Node) -> list[str]:
+    (n, h, w, c), size = b.static_shape(node.inputs[0]), node.attrs["block_size"]
+    if node.op == "SpaceToDepth":
+        split = [n, h // size, size, w // size, size, c]
+    else:
+        split = [n, h, w, size, size, c // size**2]
+    merged = b.results(node)[0].type.static_shape or ()
+    return [_regrouped(b, node.inputs[0], split, [0, 1, 3, 2, 4, 5], [*merged])]
+
+
+BLOCK_OPS: dict[str, Callable[[Draft, Node], list[str]]] = {
+    "SpaceToBatchND": _space_to_batch,
+    "BatchToSpaceND": _batch_to_space,
+    "SpaceToDepth": _depth,
+    "DepthToSpace": _depth,
+}

@@ -1,0 +1,153 @@
+"""From a graph to the text of a module, and the difference between two such texts."""
+
+import difflib
+import hashlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+from convlab.errors import ConvlabWarning, FormatError
+from convlab.formats.mlir.carried import FORMAT, Spelling
+from convlab.formats.mlir.dense import ELIDED, is_splat
+from convlab.formats.mlir.exporter import (
+    Exporter,
+    Function,
+    Module,
+    attribute,
+    holes,
+    identifier,
+    spelled,
+)
+from convlab.formats.mlir.outline import with_composites
+from convlab.formats.mlir.syntax import quote
+from convlab.formats.mlir.types import NOTHING, write_type
+from convlab.formats.mlir.write_hlo import STABLEHLO
+from convlab.formats.mlir.write_tf import TF
+from convlab.formats.mlir.write_tfl import TFL
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.tensors import Array, Tensor
+
+_DIALECTS = {dialect.name: dialect for dialect in (TF, TFL, STABLEHLO)}
+_MOST_SHOWN = 16  # elements of a constant in a view; more than any shape or padding has
+
+
+def write(
+    graph: Graph, dialect: str = "tf", composites: bool = False, *, elide: bool = False
+) -> str:
+    """The graph as a module in the "tf", "tfl" or "stablehlo" dialect, with the function @main.
+
+    `composites` puts each fusable spot into a private function. `elide` leaves out the values of
+    large constants, for a text that is to be looked at.
+    """
+    if dialect not in _DIALECTS:
+        raise FormatError(f"expected one of the dialects {list(_DIALECTS)}, found {dialect!r}")
+    module = Module(_DIALECTS[dialect])
+    carried = _carried_functions(graph)
+    entry = {
+        key: ",".join(name.replace(",", "_") for name in names)
+        for key, names in (("inputs", graph.inputs), ("outputs", graph.outputs))
+    }
+    main = Function(Exporter(module), [f"tf.entry_function = {attribute(entry)}"])
+    main.fill(with_composites(graph, module) if composites else graph)
+    lines = [*_function(f"@{'main_' if 'main' in carried else 'main'}", main, elide)]
+    for name, function in module.functions.items():
+        lines += _function(f"private @{name}", function, elide)
+    lines += carried.values()
+    foreign = sorted({n.op for n in graph.nodes if n.opaque and n.opaque.format != FORMAT})
+    if foreign and not elide:
+        message = f"the MLIR text lacks the attributes of {foreign}, which convlab does not know"
+        warnings.warn(message, ConvlabWarning, stacklevel=2)
+    return "module {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def text_diff(before: Graph, after: Graph, dialect: str = "tf") -> str:
+    """A unified diff of the two graphs' texts. It is empty if the dialect spells them alike."""
+    old, new = (write(graph, dialect, elide=True).splitlines(True) for graph in (before, after))
+    return "".join(difflib.unified_diff(old, new, "before", "after", n=2))
+
+
+def _carried_functions(graph: Graph) -> dict[str, str]:
+    spellings = (node.opaque.payload for node in graph.nodes if node.opaque)
+    return {
+        name: text
+        for spelling in spellings
+        if isinstance(spelling, Spelling)
+        for name, text in spelling.functions.items()
+    }
+
+
+def _value_names(body: Exporter, nodes: Sequence[Node]) -> dict[str, str]:
+    """Values are named after tensors, not numbered, so a step changes only its own lines."""
+    names, taken = {}, dict[str, int]()
+    for tensor in (name for node in nodes for name in node.outputs):
+        wanted = identifier(body.labels.get(tensor, tensor))
+        taken[wanted] = taken.get(wanted, 0) + 1
+        names[tensor] = f"%{wanted}-{taken[wanted]}" if taken[wanted] > 1 else f"%{wanted}"
+    return names
+
+
+def _function(head: str, function: Function, elide: bool) -> Iterator[str]:
+    body = function.body
+    nodes = body.needed([*function.inputs, *function.outputs, *function.kept])
+    names = _value_names(body, nodes)
+    arguments = ", ".join(f"{names[x]}: {write_type(body.type(x))}" for x in function.inputs)
+    attrs = f" attributes {{{', '.join(function.attrs)}}}" * bool(function.attrs)
+    yield f"func.func {head}({arguments}) -> {_returned(body, function.outputs)}{attrs} {{"
+    for node in nodes:
+        if node.op == "Const" and not node.opaque:
+            yield from (f"  {line}" for line in _constant(body, node, names[node.output], elide))
+        elif node.opaque:
+            yield f"  {_operation(body, node, names)}"
+    returned = ", ".join(names[y] for y in function.outputs)
+    yield f"  return {returned} : {_types(body, function.outputs)}" if returned else "  return"
+    yield "}"
+
+
+def _types(body: Exporter, tensors: Sequence[str]) -> str:
+    return ", ".join(write_type(body.type(name)) for name in tensors)
+
+
+def _returned(body: Exporter, tensors: Sequence[str]) -> str:
+    return _types(body, tensors) if len(tensors) == 1 else f"({_types(body, tensors)})"
+
+
+def _constant(body: Exporter, node: Node, name: str, elide: bool) -> list[str]:
+    value = node.attrs["value"]
+    if not elide or value.size <= _MOST_SHOWN or is_splat(value):
+        return body.module.dialect.constant(name, attribute, body.tensor(node.output))
+
+    def left_out(array: Array) -> str:
+        return f"{ELIDED} : {write_type(Tensor.of(array).type)}"
+
+    *first, last = body.module.dialect.constant(name, left_out, body.tensor(node.output))
+    # With this a diff shows a step that changes nothing but the values.
+    return [
+        *first,
+        f"{last}  // values {hashlib.blake2b(value.tobytes(), digest_size=4).hexdigest()}",
+    ]
+
+
+def _spelling(node: Node) -> Spelling:
+    """An op from another format is written without its attributes."""
+    assert node.opaque
+    if node.opaque.format != FORMAT:
+        op = node.op.removeprefix("tf.").removeprefix("tfl.")
+        name = f"tfl.{op.lower()}" if node.opaque.format == "tflite" else f"tf.{op}"
+        node = spelled(f"{quote(name)}({holes(len(node.inputs))})", node.inputs, node.outputs, ())
+    assert node.opaque and isinstance(node.opaque.payload, Spelling)
+    return node.opaque.payload
+
+
+def _operation(body: Exporter, node: Node, names: Mapping[str, str]) -> str:
+    spelling = _spelling(node)
+    head, tail = (
+        "".join(piece if isinstance(piece, str) else names[node.inputs[piece]] for piece in pieces)
+        for pieces in (spelling.head, spelling.tail)
+    )
+    results = [name for name in node.outputs if body.type(name) != NOTHING]
+    if spelling.typed is None:
+        types = spelling.fixed_types
+    else:
+        types = f"({_types(body, node.inputs[: spelling.typed])}) -> {_returned(body, results)}"
+    defined = f"{', '.join(names[y] for y in results)} = " * bool(results)
+    return f"{defined}{head}{f' : {types}' * bool(types)} {tail}".rstrip()
