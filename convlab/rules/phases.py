@@ -107,7 +107,9 @@ class Inner:
             return set() if self.margins[0] == NONE else {0}
         if node.op == "ConcatV2":
             axis = self.site.value(node.inputs[-1])
-            return {0 if axis is None else axis.item() % rank}
+            # An operand that is not among the sources would stay behind as phases.
+            left_behind = {0} if set(node.inputs[:-1]) - set(self.sources) else set()
+            return {0 if axis is None else axis.item() % rank} | left_behind
         axes = {node.quant.axis} if node.quant and node.quant.axis is not None else set()
         for name in set(node.inputs) - set(self.sources):
             shape = self.site.type(name).shape

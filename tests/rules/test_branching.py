@@ -131,3 +131,11 @@ def test_random_regions_keep_their_values_and_lose_their_pairs(seed):
         if PAIR & set(ops(after)):
             assert any("stride" in str(refused) for refused in cl.explain(after).refusals), after
     assert recovered > 45
+
+
+def test_two_convolutions_joined_inside_a_pair_are_no_single_chain():
+    b = builder()
+    x = b.space_to_batch(b.input((1, 8, 8, 1)), 2)
+    graph = b.build(b.batch_to_space(b.op("ConcatV2", b.conv(x), b.conv(x), -1), 2))
+    assert "treats all phases alike" in refusal(graph, "recover-dilation")
+    assert not PAIR & set(ops(optimized(graph)))
