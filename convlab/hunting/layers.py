@@ -60,15 +60,15 @@ def window(draw: Draw, shape: Sequence[int], first: bool, plain: bool = False) -
 def conv(b: Builder, draw: Draw, x: str, op: str = "", first: bool | None = None) -> str:
     """A convolution of any kind and layout, unless `op` and `first` say which."""
     shape, dtype = sizes(b, x), b.type(x).dtype
-    first = draw.flag(3) if first is None else first
+    first = draw.flag(4) if first is None else first
     geometry, channels = window(draw, shape, first), shape[1 if first else -1]
     depthwise = "Depthwise" in op if op else len(shape) == 4 and draw.flag(3)
     groups = channels if not depthwise and draw.flag(8) else 1
     filters = draw.choice([1, 2, 3, shape[-2]]) * groups
     weights = b.weights((*geometry.kernel, channels // groups, filters), dtype, "filter")
     parts = Conv(x, weights, geometry, depthwise)
-    if op.startswith("_Fused") if op else draw.flag(3):
-        activation = draw.choice([None, None, *ACTIVATIONS])
+    if op.startswith("_Fused") if op else draw.flag():
+        activation = draw.choice(list(ACTIVATIONS)) if draw.flag(3) else None
         biased = not activation or not draw.flag(3)
         length = filters * channels if depthwise else filters
         bias = b.weights((length,), dtype, "bias") if biased else None
@@ -99,7 +99,7 @@ def bias_add(b: Builder, draw: Draw, x: str, op: str = "BiasAdd") -> str:
 
 
 def batch_norm(b: Builder, draw: Draw, x: str, op: str = "FusedBatchNormV3") -> str:
-    shape, first = sizes(b, x), draw.flag(3)
+    shape, first = sizes(b, x), draw.flag(4)
     channels, letters = shape[1 if first else -1], "DHW"[5 - len(shape) :]
     variance = np.array(draw.integers(1, 3, 3), "float32").repeat(channels)[::3]
     return b.op(

@@ -5,7 +5,7 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from convlab.errors import ConvlabError, RuleError
 from convlab.graph import Graph
@@ -30,10 +30,8 @@ def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: b
     import hypothesis
     from hypothesis import configuration, errors, strategies
 
-    @strategies.composite
-    def verdicts(draw: Any) -> bool:
-        return condition(Draw(lambda low, high: draw(strategies.integers(low, high))))
-
+    # Flat choices: given nested ones, Hypothesis would spend most examples on near copies.
+    sources = strategies.randoms(use_true_random=False)
     settings = hypothesis.settings(
         max_examples=examples,
         phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
@@ -46,7 +44,12 @@ def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: b
         configuration.set_hypothesis_home_dir(home)
         try:
             with contextlib.suppress(errors.NoSuchExample, _SmallEnough):
-                hypothesis.find(verdicts(), bool, settings=settings, random=random.Random(seed))
+                hypothesis.find(
+                    sources,
+                    lambda source: condition(Draw(source.randint)),
+                    settings=settings,
+                    random=random.Random(seed),
+                )
         finally:
             configuration.set_hypothesis_home_dir(None)
 
@@ -58,14 +61,14 @@ class _Search:
         self.rule, self.seed, self.shrink = rule, seed, shrink
         self.judged: dict[tuple[Family, tuple[int, ...]], Finding | None] = {}
         self.fired = self.refused = 0
-        self.relevant: Counter[Family] = Counter()
+        self.interest: Counter[Family] = Counter()
         self.refusals: Counter[str] = Counter()
         self.ill_typed: ConvlabError | None = None
 
     def _judge(self, family: Family, graph: Graph, data_seed: int) -> Finding | None:
         outcomes = survey(graph, [self.rule])
         findings = [judge(graph, one, data_seed) for one in (*outcomes.steps, *outcomes.faults)]
-        self.relevant[family] += bool(findings or outcomes.refusals)
+        self.interest[family] += 3 if findings else bool(outcomes.refusals)
         if outcomes.steps:
             self.fired += 1
         elif outcomes.refusals:
@@ -101,19 +104,18 @@ class _Search:
         return shrinks > 0
 
     def through(self, families: list[Family], examples: int) -> None:
-        """Look at each family briefly, then at length wherever the rule is relevant."""
-        first_look = families if len(families) > 1 and examples > _FIRST_LOOK else []
-        if any(self.run(family, _FIRST_LOOK, silent=True) for family in first_look):
+        """Look at each family briefly, then share the examples out by where the rule applied."""
+        first_look = families if len(families) > 1 else []
+        brief = min(_FIRST_LOOK, -(-examples // len(families)))
+        if any(self.run(family, brief, silent=True) for family in first_look):
             return
-        for family in sorted(families, key=lambda family: -self.relevant[family]):
-            worthwhile = self.relevant[family] or self.fired < _FIRST_LOOK or not first_look
-            if worthwhile and self.run(family, examples, silent=True):
+        interest = self.interest + Counter(families if self.fired < _FIRST_LOOK else ())
+        for family, weight in interest.most_common():
+            if self.run(family, -(-examples * weight // interest.total()), silent=True):
                 return
-            if any(self.judged.values()):
-                break
-        troubled = [family for (family, _), finding in self.judged.items() if finding]
+        troubled = [(finding.size, f) for (f, _), finding in self.judged.items() if finding]
         if troubled and self.shrink:
-            self.run(troubled[-1], examples, silent=False)
+            self.run(min(troubled, key=lambda entry: entry[0])[1], examples, silent=False)
 
 
 def _preference(finding: Finding) -> tuple[bool, int]:
@@ -142,14 +144,14 @@ def hunt(
     rule: str | Rule,
     family: FamilyChoice | Iterable[FamilyChoice] | None = None,
     *,
-    examples: int = 300,
+    examples: int = 600,
     seed: int = 0,
     shrink: bool = True,
 ) -> Hunt:
     """Search for a graph on which a rule changes the result or fails, and shrink it.
 
     `family` is a name, a function of a `Builder` and a `Draw` that returns the outputs, or a list
-    of those; by default, every ready-made family with the rule's ops. `examples` counts for each.
+    of those; by default, every ready-made family with the rule's ops. They share the `examples`.
     """
     if examples < 1:
         raise RuleError(f"expected 1 or more examples, found {examples}")
