@@ -58,8 +58,8 @@ def stage(graph: Graph, name: str) -> str:
     return "AddV2" if last in ("BiasAdd", "FusedBatchNormV3") else last
 
 
-def _profiles(trial: Trial, side: int) -> list[_Profile]:
-    graph = trial.sides[side][0]
+def depths(graph: Graph) -> dict[str, int]:
+    """For each tensor that depends on the data, how many layers with weights lead to it."""
     layers: dict[str, int] = {}  # a bit for each layer upstream
     for number, node in enumerate(graph.ancestors(graph.outputs)):
         if not graph.tensor(node.output).constant and graph.known(node.output) is None:
@@ -67,8 +67,14 @@ def _profiles(trial: Trial, side: int) -> list[_Profile]:
             for name in node.inputs:
                 bits |= layers.get(name, 0)
             layers |= dict.fromkeys(node.outputs, bits)
+    return {name: bits.bit_count() for name, bits in layers.items()}
+
+
+def _profiles(trial: Trial, side: int) -> list[_Profile]:
+    graph = trial.sides[side][0]
+    layers = depths(graph)
     return [
-        _Profile(name, value, layers[name].bit_count(), stage(graph, name), _probe(value))
+        _Profile(name, value, layers[name], stage(graph, name), _probe(value))
         for name, value in zip(layers, trial.values(side, list(layers)))
     ]
 
