@@ -100,7 +100,7 @@ def _multiply_adds(call: Call, _: TensorType) -> Size:
     conv = forward(call)
     count = OPS[conv.node.op].multiply_adds
     assert count
-    return count(conv, _forward_type(conv))
+    return count(conv, call.type(2))  # the gradient's shape is known even if the sizes are not
 
 
 for _name, (_op, _sized) in _FORWARD.items():
