@@ -13,10 +13,10 @@ from convlab.rules.quantization.weights import require_bias, require_weights, su
 
 @rule(at=CONV_OPS)
 def open_int8_conv(site: Site) -> Replacement | None:
-    """int8 conv(x, w, b) = Requantize(conv(x, w) − zx·Σw + b), with sums in int32
+    """int8 conv(x, w, b) = Rescale(conv(x, w) − zx·Σw + b), with sums in int32
 
     Σ (x − zx)·w = Σ x·w − zx·Σw takes the zero point zx out of the loop, provided that the padding
-    is zx too. Requantize multiplies by sx·sw/sy in fixed point, adds the zero point and clamps.
+    is zx too. Rescale multiplies by sx·sw/sy in fixed point, adds the zero point and clamps.
     """
     node, held = site.node, site.type(site.node.inputs[0])
     conv, name = site.conv_parts(node), node.name
@@ -39,7 +39,7 @@ def open_int8_conv(site: Site) -> Replacement | None:
     real = (scales * scale(held.quant)).astype("float64") / scale(conv.quant)
     multipliers, shifts = (part.astype("int32") for part in quantize_multiplier(real))
     y = site.op(
-        "Requantize",
+        "Rescale",
         *(y, multipliers, shifts),
         name=name,
         quant=conv.quant,

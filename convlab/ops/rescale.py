@@ -12,13 +12,13 @@ def _widen(call: Call) -> Array:
     return call.array().astype("int32")
 
 
-def _requantize_type(call: Call) -> TensorType:
+def _rescale_type(call: Call) -> TensorType:
     if any(tensor.type.dtype != "int32" for tensor in call.inputs):
         raise call.error(f"expected int32 operands, found {[str(t.type) for t in call.inputs]}")
     return TensorType(result_quant(call).dtype, call.type().shape)
 
 
-def _requantize(call: Call) -> Array:
+def _rescale(call: Call) -> Array:
     """clamp(sum · multiplier · 2^(shift − 31) + zero point)"""
     multiplier, shift = (along_channels(call, index).astype("int64") for index in (1, 2))
     steps = multiply_by_quantized_multiplier(call.array(), multiplier, shift)
@@ -33,9 +33,9 @@ define(
     quantized=_widen,
 )
 define(
-    "Requantize",
-    _requantize_type,
-    _requantize,
+    "Rescale",
+    _rescale_type,
+    _rescale,
     arity=(3, 3),
     attrs={"activation": None, "data_format": "NHWC"},
     role="channelwise",
