@@ -78,6 +78,7 @@ BUILTINS = {
     "SUB": Builtin("Sub", "Sub", most_axes=6),
     "MUL": Builtin("Mul", "Mul", most_axes=6),
     "DIV": Builtin("RealDiv", "Div", most_axes=5),
+    "RELU_0_TO_1": Builtin("Relu"),  # followed by ReluN1To1
     "LOGISTIC": Builtin("Sigmoid"),
     "PRELU": Builtin("PRelu", most_axes=4),
     "LEAKY_RELU": Builtin("LeakyRelu", "LeakyRelu", _same("alpha")),
@@ -124,4 +125,4 @@ BUILTINS = {
     "AVERAGE_POOL_2D": Builtin("AvgPool", "Pool2D"),
     "MAX_POOL_2D": Builtin("MaxPool", "Pool2D"),
 }
-BUILTIN_NAMES = {builtin.op: name for name, builtin in BUILTINS.items()}
+BUILTIN_NAMES = {builtin.op: name for name, builtin in reversed(BUILTINS.items())}

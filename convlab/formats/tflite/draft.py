@@ -131,14 +131,17 @@ class Draft(Builder):
         for tensor in [name for node in kept for name in node.outputs if name not in names]:
             names[tensor] = self._unique(tensor.rstrip("/")) if tensor[-1] == "/" else tensor
             self._reserved.add(names[tensor])
-        ordered = sorted(reversed(kept), key=lambda node: places[node.output])
-        return [node.renamed(names) for node in ordered]
+        kept.reverse()
+        kept.sort(key=lambda node: places[node.output])
+        return [node.renamed(names) for node in kept]
 
 
 def _following(quant: Quantization, indices: Array) -> Quantization:
     """Per-channel parameters after a move, given which of them each element now has."""
-    corner = (0,) * indices.ndim
-    edges = {axis: indices[*corner[:axis], :, *corner[axis + 1 :]] for axis in range(indices.ndim)}
+    edges = {
+        axis: np.moveaxis(indices, axis, -1)[(0,) * (indices.ndim - 1)]
+        for axis in range(indices.ndim)
+    }
     axes = [axis for axis, edge in edges.items() if edge.any()]
     if axes[1:]:
         raise ValueError(f"the scales of axis {quant.axis} would vary along axes {axes}")

@@ -1,4 +1,4 @@
-"""Convolutions, pools and matrix products as LiteRT's operators: its layouts, paddings and biases."""
+"""Convolutions, pools and matrix products in the layouts and with the biases that LiteRT wants."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

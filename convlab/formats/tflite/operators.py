@@ -79,6 +79,8 @@ def _fused(graph: Graph, first: Step, second: Step) -> Step | None:
         )
     if (between.dtype, between.quant) != (result.dtype, result.quant):
         return None
+    if (name, then) == ("RELU", "RELU_N1_TO_1"):
+        return Step(Operator("RELU_0_TO_1"), first.inputs, second.outputs)
     code = ACTIVATION_CODES.get(BUILTINS[then].op)
     if code and name in _TAKE_ACTIVATION + _POOLS:
         fields = first.fields | {"fusedActivationFunction": code}

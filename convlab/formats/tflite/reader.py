@@ -1,5 +1,6 @@
 """Reading a .tflite file's first subgraph."""
 
+import pickle
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -43,12 +44,26 @@ def read(data: bytes) -> Graph:
     for operator in operators:
         reader.add_operator(operator)
     roots = [*reader.kept, *(reader.operand(name, "the model's outputs") for name in outputs)]
-    graph = Graph(reader.draft.finish(roots), outputs, inputs, {FORMAT: origin})
+    metadata = {FORMAT: origin, "signature": _signature_names(model, names)}
+    graph = Graph(reader.draft.finish(roots), outputs, inputs, metadata)
     if reader.untranslated:
         more = f" and {len(reader.untranslated) - 1} more" * (len(reader.untranslated) > 1)
         message = f"carried along but not understood: {reader.untranslated[0]}{more}"
         warnings.warn(message, ConvlabWarning, stacklevel=2)
+    if reader.misstated:
+        warnings.warn(reader.misstated[0], ConvlabWarning, stacklevel=2)
     return graph
+
+
+def _signature_names(model: Any, names: list[str]) -> dict[str, str]:
+    """What the first subgraph's signature calls its inputs and outputs."""
+    return {
+        names[entry.tensorIndex]: text(entry.name)
+        for signature in listed(model.signatureDefs)
+        if signature.subgraphIndex == 0
+        for entry in (*listed(signature.inputs), *listed(signature.outputs))
+        if entry.tensorIndex < len(names)
+    }
 
 
 def _tensor_names(subgraph: Any) -> list[str]:
@@ -71,6 +86,7 @@ class _Reader:
         self.draft = Draft(names)
         self.kept: list[str] = []  # inputs and unknown operators stay even if nothing reads them
         self.untranslated: list[str] = []
+        self.misstated: list[str] = []
         self._origin, self._names = origin, names
         self._tensors: dict[str, str] = {}  # from the file's names to the draft's
 
@@ -112,11 +128,11 @@ class _Reader:
         inputs = [name and self.operand(name, operator.label) for name in reads]
         declared = [declared_type(self._origin.tensor(n), n, computed=True) for n in outputs]
         results: Sequence[str] = ()
-        if operator.name in BUILTINS and BUILTINS[operator.name].op in OPS:
+        if operator.name in BUILTINS:
             try:
                 self._require_plain([*filter(None, reads), *outputs])
                 translated = translate(self.draft, operator, inputs, outputs, declared)
-                self._require_types(translated, declared)
+                self._require_types(outputs, translated, declared)
                 results = translated
             except (GraphError, ValueError, KeyError) as error:
                 reason = error.problem if isinstance(error, GraphError) else error
@@ -130,8 +146,10 @@ class _Reader:
             if not is_plain(self._origin.tensor(name)):
                 raise ValueError(f"{name!r} is a variable, or no dense array of ordinary numbers")
 
-    def _require_types(self, results: Sequence[str], declared: Sequence[TensorType]) -> None:
-        for tensor, stated in zip(results, declared, strict=True):
+    def _require_types(
+        self, names: Sequence[str], results: Sequence[str], declared: Sequence[TensorType]
+    ) -> None:
+        for name, tensor, stated in zip(names, results, declared, strict=True):
             found = self.draft.type(tensor)
             # Files without shape signatures state 1 for the sizes that only a run can tell.
             pairs = zip(
@@ -140,14 +158,22 @@ class _Reader:
                 strict=None not in (found.shape, stated.shape),
             )
             clash = any(differ(size, told) and told != 1 for size, told in pairs)
-            if clash or (found.dtype, found.quant) != (stated.dtype, stated.quant):
+            if (found.dtype, found.quant) != (stated.dtype, stated.quant):
                 raise ValueError(f"its operands give {found}, but the file states {stated}")
+            if clash:  # LiteRT goes by the operands too; such a file is usually miscompiled
+                self.misstated.append(
+                    f"{name!r} comes out as {found}, but the file states {stated}"
+                )
 
     def _carry(
         self, operator: Operator, inputs: list[str], outputs: list[str], declared: list[TensorType]
     ) -> Sequence[str]:
         label = f"tfl.{operator.label}" if operator.label in OPS else operator.label or "CUSTOM"
-        opaque = Opaque(FORMAT, tuple(declared) or (_NOTHING,), operator)
+        source = operator.source
+        settings = pickle.dumps(
+            (operator.options, source.builtinOptions2, listed(source.customOptions))
+        )
+        opaque = Opaque(FORMAT, tuple(declared) or (_NOTHING,), operator, settings)
         operands = tuple(filter(None, inputs))
         results = self.draft.append(Node(label, label, operands, {}, tuple(outputs), opaque=opaque))
         self.kept.append(results[0])

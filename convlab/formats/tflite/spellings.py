@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from convlab.execute import run_node
 from convlab.formats.tflite.draft import Draft
 from convlab.node import Node
 from convlab.ops import channel_axis
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge
-from convlab.tensors import Array
+from convlab.tensors import Array, Tensor
 
 
 def _constants(draft: Draft, names: tuple[str, ...]) -> list[Array]:
@@ -92,6 +93,32 @@ def _softplus(draft: Draft, node: Node) -> str:
     return draft.add(draft.relu(x), draft.op("Log", draft.add(small, 1)), node.name)
 
 
+def _softsign(draft: Draft, node: Node) -> str:
+    x = node.inputs[0]
+    return draft.op("RealDiv", x, draft.add(draft.op("Abs", x), 1), name=node.name)
+
+
+def _selu(draft: Draft, node: Node) -> str:
+    """Elu, times the slope that Selu has on each side of 0."""
+    x, ends = node.inputs[0], Tensor.of(np.array([1, -np.inf], "float32"))
+    rising, lowest = run_node(node, [ends])[0]
+    slopes = draft.op("SelectV2", draft.op("Greater", x, 0.0), rising, -lowest)
+    return draft.mul(draft.op("Elu", x), slopes, node.name)
+
+
+def _log1p(draft: Draft, node: Node) -> str:
+    return draft.op("Log", draft.add(node.inputs[0], 1), name=node.name)
+
+
+def _ones_like(draft: Draft, node: Node) -> str:
+    return draft.add(draft.op("ZerosLike", *node.inputs), 1, node.name)
+
+
+def _divide_unless_zero(draft: Draft, node: Node) -> str:
+    zero = draft.op("Equal", node.inputs[1], 0.0)
+    return draft.op("SelectV2", zero, 0.0, draft.op("RealDiv", *node.inputs), name=node.name)
+
+
 def _clip(draft: Draft, node: Node) -> str:
     x, low, high = node.inputs
     return draft.op("Maximum", draft.op("Minimum", x, high), low, name=node.name)
@@ -123,6 +150,11 @@ SPELLINGS: dict[str, Callable[[Draft, Node], str | None]] = {
     "BiasAdd": _bias_add,
     "ClipByValue": _clip,
     "FusedBatchNormV3": _batch_norm,
+    "DivNoNan": _divide_unless_zero,
+    "Log1p": _log1p,
+    "OnesLike": _ones_like,
+    "Selu": _selu,
+    "Softsign": _softsign,
     "Reciprocal": _reciprocal,
     "ResizeBilinear": _resize_bilinear,
     "Size": _size,

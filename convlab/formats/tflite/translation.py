@@ -53,8 +53,8 @@ class _Source:
 
     def add(self, op: str, inputs: Sequence[str], **attrs: Any) -> tuple[str, ...]:
         """Add the op that gives the results their quantization, unless it only passes one on."""
-        quant, known = self.declared[0].quant, OPS.get(op)
-        moved = inputs[known.data] if known and known.role == "move" else ()
+        quant, known = self.declared[0].quant, OPS[op]
+        moved = inputs[known.data] if known.role == "move" else ()
         if moved and all(self.draft.type(name).quant == quant for name in moved):
             quant = None
         node = Node(self.name, op, tuple(inputs), attrs, tuple(self.outputs), quant)
@@ -123,6 +123,10 @@ def _dequantize(source: _Source) -> Sequence[str]:
     return (_cast if source.draft.type(source.inputs[0]).is_float else _plain)(source)
 
 
+def _relu_0_to_1(source: _Source) -> Sequence[str]:
+    return source.draft.append(Node(source.name, "ReluN1To1", tuple(_plain(source))))
+
+
 def _convolution(source: _Source) -> Sequence[str]:
     draft, (x, weights, bias) = source.draft, source.operands(2, 1)
     depthwise = source.builtin == "DEPTHWISE_CONV_2D"
@@ -188,6 +192,7 @@ _SPECIAL: dict[str, Callable[[_Source], Sequence[str]]] = {
     "FULLY_CONNECTED": _fully_connected,
     "GATHER": _with_axis,
     "MAX_POOL_2D": _pool,
+    "RELU_0_TO_1": _relu_0_to_1,
     "RESHAPE": _reshape,
     "TRANSPOSE_CONV": _transposed_convolution,
 }

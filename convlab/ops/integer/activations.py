@@ -38,7 +38,7 @@ _CURVES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _scales(call: Call) -> tuple[np.float32, np.float32]:
+def _scales(call: Call) -> tuple[float, float]:
     return scale(operand_quant(call)), scale(result_quant(call))
 
 
@@ -62,7 +62,7 @@ def _absolute(call: Call) -> Array:
 @quantized_kernel("LeakyRelu")
 def _leaky_relu(call: Call) -> Array:
     given, wanted = _scales(call)
-    slopes = given / wanted, given * np.float32(call["alpha"]) / wanted
+    slopes = given / wanted, given * float(np.float32(call["alpha"])) / wanted
     return _looked_up(call, lambda x: rescale(x, np.where(x >= 0, *slopes)))
 
 
@@ -70,7 +70,8 @@ def _leaky_relu(call: Call) -> Array:
 def _curve(call: Call) -> Array:
     require_8_bits(call)
     (given, wanted), curve = _scales(call), _CURVES[call.node.op]
-    return _looked_up(call, lambda x: round_away(curve(given * x.astype("float32")) * (1 / wanted)))
+    inverse = 1 / np.float32(wanted)
+    return _looked_up(call, lambda x: round_away(curve(given * x.astype("float32")) * inverse))
 
 
 def _saturated(x: Array) -> Array:
@@ -82,7 +83,7 @@ def _hard_swish(call: Call) -> Array:
     """x · gate in 16-bit fixed point, where the gate rises from 0 at x = −3 to 1 at x = 3."""
     require_8_bits(call)
     given, wanted = _scales(call)
-    fine = given / 128
+    fine = np.float32(given / 128)
     multiplier, shift = quantize_multiplier(fine / wanted)
     gate_multiplier, gate_shift = quantize_multiplier(fine / np.float32(3 / 2**15))
 

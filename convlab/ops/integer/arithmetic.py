@@ -22,7 +22,7 @@ from convlab.tensors import Array
 
 def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:
     """Both operands in steps of one finer scale, and that scale."""
-    scales = [float(scale(operand_quant(call, index))) for index in (0, 1)]
+    scales = [scale(operand_quant(call, index)) for index in (0, 1)]
     common = 2 * max(scales)
 
     def aligned(real: float, x: Array) -> Array:
@@ -36,14 +36,14 @@ def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:
 def _add(call: Call) -> Array:
     a, b, fine = _on_common_scale(call, 20 if call.array().itemsize == 1 else 15)
     total, quant = a - b if call.node.op == "Sub" else a + b, result_quant(call)
-    return store(rescale(total, fine / float(scale(quant))), quant)
+    return store(rescale(total, fine / scale(quant)), quant)
 
 
 @quantized_kernel("SquaredDifference")
 def _squared_difference(call: Call) -> Array:
     require_8_bits(call)
     (a, b, fine), quant = _on_common_scale(call, 7), result_quant(call)
-    return store(rescale(np.square(a - b), fine**2 / float(scale(quant))), quant)
+    return store(rescale(np.square(a - b), fine**2 / scale(quant)), quant)
 
 
 def _product_steps(call: Call) -> Array:
@@ -72,7 +72,7 @@ def _extreme(call: Call) -> Array:
 @quantized_kernel("Quantize")
 def _requantize(call: Call) -> Array:
     quant = result_quant(call)
-    real = float(scale(operand_quant(call))) / float(scale(quant))
+    real = scale(operand_quant(call)) / scale(quant)
     return tabulated(call, lambda x: store(rescale(x, real), quant))
 
 
@@ -84,7 +84,7 @@ def _concatenate(call: Call) -> Array:
         part = call.array(index)
         if call.type(index).quant != wanted:
             given, quant = operand_quant(call, index), result_quant(call)
-            ratio = scale(given) * (1 / scale(quant))
+            ratio = scale(given) * (1 / np.float32(scale(quant)))
             part = store(round_away(part * ratio + -given.zero_points[0] * ratio), quant)
         parts.append(part)
     return np.concatenate(parts, call.ints(len(parts))[0])

@@ -40,7 +40,7 @@ def _reduce(call: Call) -> Array:
     )
     count = math.prod(x.shape[axis] for axis in axes)
     sums = x.sum(axes, "int64", keepdims=call["keep_dims"]) - given.zero_points[0] * count
-    multiplier, shift = quantize_multiplier(float(scale(given)) / float(scale(quant)))
+    multiplier, shift = quantize_multiplier(scale(given) / scale(quant))
     if call.node.op == "Mean" and count:
         places = min(count.bit_length() - 1, 32, 31 + int(shift))
         multiplier, shift = (multiplier << places) // count, shift - places

@@ -22,9 +22,9 @@ def result_quant(call: Call) -> Quantization:
     return _whole(call, call.node.quant or call.type().quant, "the result")
 
 
-def scale(quant: Quantization) -> np.float32:
-    """As a float32, so that arithmetic on it rounds where LiteRT's does."""
-    return np.float32(quant.scales[0])
+def scale(quant: Quantization) -> float:
+    """As a file holds it: rounded to float32."""
+    return float(np.float32(quant.scales[0]))
 
 
 def steps(call: Call, index: int = 0, dtype: str = "int32") -> Array:

@@ -7,14 +7,14 @@ A float input with quantized weights (dynamic-range quantization) meets the dequ
 LiteRT rounds such an input to 8 bits on the way, by the range of each batch entry.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 import convlab.ops.backprop
 import convlab.ops.matmul  # noqa: F401
-from convlab.ops.base import OPS, Call, Kernel, quantized_kernel
+from convlab.ops.base import OPS, Call, quantized_kernel
 from convlab.ops.conv import CONV_OPS, conv_of
 from convlab.ops.elementwise import along_channels
 from convlab.ops.integer.fixed_point import rescale, rescale_wide, round_away, store
@@ -22,6 +22,7 @@ from convlab.ops.integer.operands import operand_quant, scale, steps
 from convlab.tensors import Array, Quantization, Tensor, TensorType
 
 _EXACT_IN_FLOAT32 = 2**24
+_TAKE_BIAS = ("Conv2DBackpropInput", "MatMul", "BatchMatMulV2")  # in a _Fused form defined here
 _WEIGHTS = 1  # the position of the weights among the operands, in all of these ops
 
 
@@ -94,35 +95,28 @@ def _result_quant(call: Call) -> Quantization:
     return call.node.quant
 
 
-def real_multipliers(call: Call, first_in: str = "float64") -> Array:
-    """What turns the accumulator into steps of the result. `first_in` holds the scales' product."""
-    product = weight_scales(call).astype(first_in) * scale(operand_quant(call, _data(call)))
-    return _per_channel(call, product.astype("float64") / scale(_result_quant(call)))
+def real_multipliers(call: Call) -> Array:
+    """What turns the accumulator into steps of the result, for each channel."""
+    product = weight_scales(call).astype("float64") * scale(operand_quant(call, _data(call)))
+    return _per_channel(call, product / scale(_result_quant(call)))
 
 
-def _convolution_steps(call: Call) -> Array:
-    x, last = call.type(_data(call)).dtype, call.type(len(call.inputs) - 1).dtype
-    real = real_multipliers(call, "float32" if x == "uint8" else "float64")
-    narrow_bias = last == "int32" and "Depthwise" not in call.node.op
-    return (rescale_wide if x == "int16" and not narrow_bias else rescale)(accumulate(call), real)
+def _result_steps(call: Call) -> Array:
+    sums, real, op = accumulate(call), real_multipliers(call), call.node.op
+    if op in ("MatMul", "_FusedMatMul", "_FusedBatchMatMulV2"):
+        return round_away(sums * real)  # FULLY_CONNECTED alone multiplies in floating point
+    narrow_bias = call.inputs[-1].type.dtype == "int32" and "Depthwise" not in op
+    wide = call.type(_data(call)).dtype == "int16" and not narrow_bias
+    return (rescale_wide if wide else rescale)(sums, real)
 
 
-def _matrix_steps(call: Call) -> Array:
-    if call.node.op == "BatchMatMulV2":
-        real = real_multipliers(call, "float32")
-        return (rescale_wide if call.type().dtype == "int16" else rescale)(accumulate(call), real)
-    return round_away(accumulate(call) * real_multipliers(call))  # FULLY_CONNECTED rounds once
-
-
-def _kernel(result_steps: Callable[[Call], Array]) -> Kernel:
-    def kernel(call: Call) -> Array:
-        if not call.type(_data(call)).quant:
-            quantized = [(i, t.type.quant) for i, t in enumerate(call.inputs) if t.type.quant]
-            return _in_floats(call, {i: quant.dequantize(call.array(i)) for i, quant in quantized})
-        activation = conv_of(call).activation if call.node.op in CONV_OPS else None
-        return store(result_steps(call), _result_quant(call), activation)
-
-    return kernel
+@quantized_kernel(*CONV_OPS, *_TAKE_BIAS)
+def _product(call: Call) -> Array:
+    if not call.type(_data(call)).quant:
+        quantized = [(i, t.type.quant) for i, t in enumerate(call.inputs) if t.type.quant]
+        return _in_floats(call, {i: quant.dequantize(call.array(i)) for i, quant in quantized})
+    activation = conv_of(call).activation if call.node.op in CONV_OPS else None
+    return store(_result_steps(call), _result_quant(call), activation)
 
 
 def _define_with_bias(name: str) -> None:
@@ -148,7 +142,5 @@ def _define_with_bias(name: str) -> None:
     )
 
 
-quantized_kernel(*CONV_OPS, "Conv2DBackpropInput")(_kernel(_convolution_steps))
-quantized_kernel("MatMul", "BatchMatMulV2")(_kernel(_matrix_steps))
-for _name in ("Conv2DBackpropInput", "MatMul", "BatchMatMulV2"):
+for _name in _TAKE_BIAS:
     _define_with_bias(_name)

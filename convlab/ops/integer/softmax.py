@@ -16,7 +16,7 @@ _DIFFERENCE_BITS, _SUM_BITS = 5, 12
 
 
 def _fixed(real: float, bits: int = 0) -> int:
-    return round(real * 2 ** (31 - bits))
+    return round(real * (1 << (31 - bits)))
 
 
 def _exponential(x: Array) -> Array:
@@ -50,7 +50,7 @@ def _softmax(call: Call) -> Array:
     require_8_bits(call)
     x, dtype = call.array(), np.dtype(result_quant(call).dtype)
     one = _fixed(1, _DIFFERENCE_BITS)
-    multiplier, shift = quantize_multiplier(min(float(scale(operand_quant(call))) * one, _LARGEST))
+    multiplier, shift = quantize_multiplier(min(scale(operand_quant(call)) * one, _LARGEST))
     gaps = np.arange(256)
     counted = gaps <= ((2**_DIFFERENCE_BITS - 1) * one) >> shift
     table = np.where(counted, _exponential(times(-gaps * counted << shift, multiplier)), 0)
