@@ -36,7 +36,9 @@ def details(graph: Graph, node: Node) -> list[str]:
     for index, name in enumerate(node.inputs):
         if is_folded(graph, name):
             role = operand_name(node, index) if node.op in _OPERANDS else "constant"
-            value = describe_constant(graph.tensor(name)).strip("<>").replace(" ", "")
+            value = describe_constant(graph.tensor(name)).replace(" ", "")
+            if value.startswith("<"):  # a lone size would read as a value
+                value = value[1:-1] if "×" in value else f"of size {value[1:-1]}"
             phrases.append(f"{role} {value}")
     if node.op in CONV_OPS and not node.opaque:
         return phrases + _window(graph, node)

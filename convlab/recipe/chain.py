@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from convlab.errors import ConvlabError
 from convlab.recipe.cooking import Cooked, cook
-from convlab.recipe.layers import KINDS, Layer
+from convlab.recipe.layers import KINDS, Layer, input_layer
 from convlab.samples import DataKind
+from convlab.tensors import format_shape
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,15 @@ class Recipe:
 
     layers: tuple[Layer, ...] = (Layer("input"),)
     weights: DataKind = "integers"
+
+    @staticmethod
+    def classic(shape: Sequence[int]) -> Recipe:
+        """The plain chain with its bias, on an input of this shape."""
+        if not 3 <= len(shape) <= 5:
+            found = format_shape(shape)
+            raise ConvlabError(f"expected batch, 1 to 3 spatial axes and channels, found {found}")
+        kinds = ("space_to_batch", "conv", "batch_to_space", "bias_add")
+        return Recipe((input_layer(tuple(shape)), *map(Layer, kinds)))
 
     @cached_property
     def cooked(self) -> Cooked:

@@ -85,4 +85,6 @@ def cook(layers: Sequence[Layer], weights: DataKind = "integers") -> Cooked:
     stages, broken, problem = cook_stages(layers, builder)
     reached = [stage.tensor for stage in stages if stage.tensor]
     graph = builder.build(reached[-1]).cut() if reached else None
+    if graph and broken is None and len(reached) > 1:  # as in the gallery, the output is y
+        graph = Graph([node.renamed({reached[-1]: "y"}) for node in graph.nodes], ["y"])
     return Cooked(tuple(stages), graph, broken, problem)

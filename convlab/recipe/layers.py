@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from convlab.builder import Builder
+from convlab.tensors import Shape
 
 MODES = ("SAME", "VALID", "causal")
 
@@ -67,6 +68,12 @@ class Layer:
     @property
     def pairs(self) -> list[tuple[int, int]]:
         return list(zip(self["front"], self["back"]))
+
+
+def input_layer(shape: Shape) -> Layer:
+    batch = str(shape[0]) if isinstance(shape[0], int) else "free"
+    settings = {"rank": f"{len(shape) - 2}-D", "size": shape[1:-1], "channels": shape[-1]}
+    return Layer("input", {**settings, "batch": batch})
 
 
 def _input(b: Builder, _: str, layer: Layer) -> str:

@@ -7,7 +7,7 @@ from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import CONV_OPS
 from convlab.recipe.chain import Recipe
-from convlab.recipe.layers import KINDS, MODES, Layer
+from convlab.recipe.layers import KINDS, MODES, Layer, input_layer
 from convlab.tensors import format_shape
 
 _PLAIN = {"BiasAdd": "bias_add", "Mul": "mul", "AddV2": "add"}
@@ -33,9 +33,7 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
     if node.opaque or len(constants) < len(values) or not 3 <= len(shape) <= 5:
         return None
     if node.op == "Placeholder" and all(isinstance(size, int) for size in shape[1:]):
-        batch = str(shape[0]) if isinstance(shape[0], int) else "free"
-        layer = Layer("input", {"rank": f"{len(shape) - 2}-D", "batch": batch})
-        return layer.but(size=shape[1:-1], channels=shape[-1])
+        return input_layer(shape)
     if node.op in _BLOCKS:
         front, back = map(tuple, constants[1].T.tolist())
         settings = {"block": tuple(constants[0].tolist()), "front": front, "back": back}

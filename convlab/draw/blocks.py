@@ -1,0 +1,136 @@
+"""One stage of the follow-a-cell picture: its planes side by side, cell by cell."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from convlab.draw.grids import brief, text
+from convlab.draw.markup import Html, h, join
+from convlab.draw.planes import Index
+from convlab.draw.trail import Sheet, Tile
+
+# Okabe and Ito's palette, and Tol's indigo and olive.
+PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
+_PLAIN, _WEIGHT = "#2a9be0", "#8b93a1"
+GAP = 7
+_CAPTION = 12
+_LEAST_NUMBERED = 15
+_LEAST_LIT = 5
+
+
+def extent(sheet: Sheet) -> tuple[int, int, int, int]:
+    """The first row and column, and how many there are, padding included."""
+    rows, columns = sheet.plane.size
+    ys, xs = zip((0, 0), (rows - 1, columns - 1), *map(sheet.plane.place, sheet.tiles))
+    return min(ys), min(xs), max(ys) - min(ys) + 1, max(xs) - min(xs) + 1
+
+
+def across(sheet: Sheet, flat: bool) -> int:
+    """How many planes stand in a row."""
+    return len(sheet.corners) if flat else math.ceil(math.sqrt(len(sheet.corners)))
+
+
+@dataclass
+class Block:
+    """A sheet at a size of cell. The layout sets `x` and `y`."""
+
+    sheet: Sheet
+    wide: float
+    tall: float
+    flat: bool
+    x: float = 0
+    y: float = 0
+
+    @cached_property
+    def _extent(self) -> tuple[int, int, int, int]:
+        return extent(self.sheet)
+
+    @cached_property
+    def _captions(self) -> list[str]:
+        sheet, varying = self.sheet, [len({*axis}) > 1 for axis in zip(*self.sheet.corners)]
+        named = [
+            (name, axis)
+            for name, axis in sheet.plane.selectors.items()
+            if axis and (varying[axis] or (sheet.plane.shape[axis] > 1 and sheet.phases == 1))
+        ]
+        return [
+            " ".join(
+                [f"phase {sheet.phase_of(corner)}"] * (sheet.phases > 1)
+                + [f"{'ch' if name == 'channel' else name} {corner[axis]}" for name, axis in named]
+            )
+            for corner in sheet.corners
+        ]
+
+    @cached_property
+    def _pitch(self) -> tuple[float, float]:
+        _, _, rows, columns = self._extent
+        caption = max(map(len, self._captions))
+        width = max(columns * self.wide, 4.9 * caption)
+        return width + GAP, rows * self.tall + (_CAPTION + 3 if caption else GAP)
+
+    @property
+    def width(self) -> float:
+        return across(self.sheet, self.flat) * self._pitch[0] - GAP
+
+    @property
+    def height(self) -> float:
+        rows = math.ceil(len(self.sheet.corners) / across(self.sheet, self.flat))
+        return rows * self._pitch[1] + _CAPTION * bool(self.sheet.hidden)
+
+    def at(self, cell: Index) -> tuple[float, float]:
+        """A cell's top left corner."""
+        down, right = divmod(
+            self.sheet.corners.index(self.sheet.corner_of(cell)), across(self.sheet, self.flat)
+        )
+        (row, column), (top, left, _, _) = self.sheet.plane.place(cell), self._extent
+        return (
+            self.x + right * self._pitch[0] + (column - left) * self.wide,
+            self.y + down * self._pitch[1] + (row - top) * self.tall,
+        )
+
+    def backdrop(self, is_output: bool) -> Html:
+        """Each plane's outline and caption. A click on an output's outline picks the cell there."""
+        sheet, (rows, columns), parts = self.sheet, self.sheet.plane.size, []
+        top, left, all_rows, _ = self._extent
+        for corner, caption in zip(sheet.corners, self._captions):
+            x, y = self.at(corner)
+            area = json.dumps([corner, sheet.plane.drawn, sheet.plane.size]) if is_output else None
+            size = {"width": f"{columns * self.wide:g}", "height": f"{rows * self.tall:g}"}
+            parts.append(h("rect.cl-plane", x=f"{x:g}", y=f"{y:g}", data_area=area, **size))
+            below = y + (top + all_rows) * self.tall + 10
+            parts += [text(x + left * self.wide, below, caption, "cl-tiny", "start")] * bool(
+                caption
+            )
+        if sheet.hidden:
+            more = f"+ {sheet.hidden:,} more"
+            parts.append(text(self.x, self.y + self.height - 4, more, "cl-tiny", "start"))
+        return join(parts)
+
+    def tile(self, cell: Index, tile: Tile, kinds: str, attrs: Mapping[str, str], link: str) -> str:
+        """Written by hand, since there are thousands. Nothing in it comes from a model's text."""
+        x, y = self.at(cell)
+        wide, tall = (max(side, _LEAST_LIT * tile.lit) for side in (self.wide, self.tall))
+        colour = _WEIGHT if self.sheet.stage.constant else _PLAIN
+        colour = colour if tile.phase < 0 else PHASES[tile.phase % len(PHASES)]
+        flags = {"lit": tile.lit, "pad": tile.padding, "plain": tile.phase < 0}
+        classes = " ".join(["cl-cell", *(flag for flag, on in flags.items() if on), kinds]).strip()
+        inset = min(0.75, wide / 8)
+        parts = [
+            f'<rect x="{x + inset:.1f}" y="{y + inset:.1f}" width="{wide - 2 * inset:.1f}"'
+            f' height="{tall - 2 * inset:.1f}" rx="{min(2, wide / 8):g}" fill="{colour}"/>'
+        ]
+        if tile.cropped and not self.sheet.stage.constant:
+            parts.append(
+                f'<path class="cut" d="M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"/>'
+            )
+        if min(self.wide, self.tall) >= _LEAST_NUMBERED:
+            words = brief(tile.value)
+            size = min(tall * 0.55, 1.7 * (wide - 2) / len(words))
+            place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + size * 0.36:.1f}"'
+            parts.append(f'<text {place} font-size="{size:.1f}">{words}</text>')
+        if link:
+            parts.append(f'<path class="link" d="{link}"/>')
+        spelled = "".join(f' data-{key}="{value}"' for key, value in attrs.items() if value)
+        return f'<g class="{classes}"{spelled}>{"".join(parts)}</g>'

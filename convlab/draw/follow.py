@@ -1,0 +1,185 @@
+"""The follow-a-cell picture: every stage of one or two graphs, with the cells that make one.
+
+Images flow from left to right, one graph above the other. Signals flow downwards, side by side,
+with a line from each cell to those that it reads.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from convlab.draw.blocks import GAP, Block, across, extent
+from convlab.draw.grids import text
+from convlab.draw.markup import Html, counted, h, join, shorten, svg
+from convlab.draw.trail import Sheet, Trail
+from convlab.tensors import format_shape
+from convlab.verify import Cell, Taps
+
+_PAGE = 900
+_CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
+_HEAD, _TITLE, _ARROW, _DROP = 20, 32, 24, 16
+
+KEY = h(
+    "span.cl-key",
+    h("span", h("i.lit"), "takes part"),
+    h("span", h("i.phases"), "batch phases"),
+    h("span", h("i.pad"), "padding"),
+    h("span", h("i.cut"), "cropped or unused"),
+)
+
+
+@dataclass
+class _Stage:
+    main: Block
+    constants: list[Block]
+
+    @property
+    def title(self) -> str:
+        op = self.main.sheet.stage.op
+        return "Input" if op == "Placeholder" else shorten(op.removesuffix("Native"), 22)
+
+    def label(self, x: float, y: float, anchor: str) -> Html:
+        stage = self.main.sheet.stage
+        return h(
+            "g",
+            h("title", stage.tensor),
+            text(x, y, self.title, "cl-strong", anchor),
+            text(x, y + 13, format_shape(stage.shape), "cl-tiny", anchor),
+        )
+
+
+def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
+    def constant(sheet: Sheet) -> Block:
+        side = min(_CELL - 2, 100 / max(sheet.plane.size))
+        return Block(sheet, side, side, flat and len(sheet.corners) < 3)
+
+    stages, drawn = [], set()
+    for name, sheet in trail.sheets.items():
+        if not sheet.stage.constant or name == trail.taps.cell.tensor:
+            inputs = [n for n in dict.fromkeys(trail.graph.node(name).inputs) if n in trail.sheets]
+            own = [n for n in inputs if trail.sheets[n].stage.constant and n not in drawn]
+            drawn.update(own)
+            constants = [constant(trail.sheets[n]) for n in own]
+            stages.append(_Stage(Block(sheet, wide, tall, flat), constants))
+    return stages
+
+
+def _constant_caption(block: Block) -> Html:
+    words = "filter" if block.sheet.plane.drawn else block.sheet.stage.tensor.rpartition("/")[2]
+    return text(block.x, block.y - 3, shorten(words, 8), "cl-tiny", "start")
+
+
+def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float, float]:
+    """Place the stages in rows; return their labels, and the right and lower edge."""
+    parts, x, right, bottom = [], 0.0, 0.0, top
+    for index, stage in enumerate(stages):
+        below = sum(block.width + 2 * GAP for block in stage.constants) - 2 * GAP
+        width = max(stage.main.width, below, 6.8 * len(stage.title), 50)
+        if x + width > _PAGE:
+            x, top = _ARROW, bottom + 8
+        if index:
+            arrow = f"M{x - _ARROW + 6:g} {top + _TITLE + 10:g}h12m-4 -4l4 4l-4 4"
+            parts.append(h("path.cl-frame", d=arrow, fill="none"))
+        stage.main.x, stage.main.y = x, top + _TITLE
+        left, under = x, top + _TITLE + stage.main.height
+        for block in stage.constants:
+            block.x, block.y = left, under + 14
+            left += block.width + 2 * GAP
+        parts.append(stage.label(x, top + 12, "start"))
+        bottom = max(bottom, *(block.y + block.height for block in (stage.main, *stage.constants)))
+        right, x = max(right, x + width), x + width + _ARROW
+    return parts, right, bottom
+
+
+def _downwards(stages: Sequence[_Stage], left: float) -> tuple[list[Html], float, float]:
+    labels = max(6.8 * len(stage.title) for stage in stages) + 10
+    widest = max(stage.main.width for stage in stages)
+    parts, y, right = [], _HEAD + 10.0, left
+    for stage in stages:
+        stage.main.x, stage.main.y = left + labels + (widest - stage.main.width) / 2, y
+        parts.append(stage.label(left, y + 9, "start"))
+        x = stage.main.x + stage.main.width
+        for block in stage.constants:
+            block.x, block.y = x + 2 * GAP, y
+            x = block.x + max(block.width, 30)
+        right = max(right, x)
+        y += max(_CELL + 15, *(b.height for b in (stage.main, *stage.constants))) + _DROP
+    return parts, right, y - _DROP
+
+
+def _tiles(
+    trail: Trail, stages: Sequence[_Stage], side: int, other: Trail | None
+) -> Iterator[Html]:
+    blocks = {b.sheet.stage.tensor: b for s in stages for b in (s.main, *s.constants)}
+    cells = [Cell(name, at) for name, block in blocks.items() for at in block.sheet.tiles]
+    ids = {cell: f"{side}.{index}" for index, cell in enumerate(cells)}
+    output = trail.taps.cell
+    yield from (block.backdrop(name == output.tensor) for name, block in blocks.items())
+    for cell in cells:
+        block, tile = blocks[cell.tensor], trail.sheets[cell.tensor].tiles[cell.at]
+        attrs = {"id": ids[cell], "from": " ".join(ids[s] for s in tile.sources if s in ids)}
+        attrs["cell"] = str(list(cell.at)) * (cell.tensor == output.tensor)
+        link = ""
+        if block.flat:
+            x, y = block.at(cell.at)
+            for source in tile.sources:
+                if not (above := blocks[source.tensor]).sheet.stage.constant:
+                    u, v = above.at(source.at)
+                    link += f"M{x + block.wide / 2:.1f} {y:.1f}L{u + above.wide / 2:.1f} {v + above.tall:.1f}"
+        kinds = (
+            "pinned" if cell == output else "odd" * (tile.lit and _only_here(cell, trail, other))
+        )
+        yield Html(block.tile(cell.at, tile, kinds, attrs, link))
+
+
+def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
+    """Whether this is a cell of an input that the other graph does not read."""
+    if other is None or cell.tensor not in trail.graph.inputs or cell.tensor not in other.sheets:
+        return False
+    twin = other.sheets[cell.tensor].tiles.get(cell.at)
+    return not (trail.sheets[cell.tensor].tiles[cell.at].padding or (twin and twin.lit))
+
+
+def picture(*titled: tuple[str, Trail]) -> Html:
+    """The stages of each graph. Every cell carries the ids of those that it reads."""
+    trails = [trail for _, trail in titled]
+    sheets = [s for trail in trails for s in trail.sheets.values() if not s.stage.constant]
+    flat = all(extent(sheet)[2] == 1 for sheet in sheets)
+    span = max((across(s, flat) * max(extent(s)[2:]) for s in sheets), default=1)
+    wide = min(_CELL, (_SIGNAL if flat else _IMAGE) / span)
+    parts: list[Html] = []
+    width = height = 0.0
+    for side, (title, trail) in enumerate(titled):
+        stages = _stages(trail, wide, _CELL if flat else wide, flat)
+        x, y = (width + 24 * bool(side), 0.0) if flat else (0.0, height + 10 * bool(side))
+        labels, right, bottom = _downwards(stages, x) if flat else _rightwards(stages, y + _HEAD)
+        other = trails[1 - side] if len(trails) == 2 else None
+        parts += [text(x, y + 14, title, "cl-heading", "start"), *labels]
+        parts += [_constant_caption(block) for stage in stages for block in stage.constants]
+        parts.append(h("g", _tiles(trail, stages, side, other), text_anchor="middle"))
+        width, height = max(width, right, x + 7 * len(title)), max(height, bottom)
+    shifted = h("g", parts, transform="translate(2 0)")
+    return svg("cl-trails", width + 6, height + 2, "the cells that make the output cell", shifted)
+
+
+def lesson(trail: Trail) -> str:
+    """Why the chain is a dilated convolution, in the numbers of the first SpaceToBatchND."""
+    for name, sheet in trail.sheets.items():
+        if sheet.stage.op == "SpaceToBatchND":
+            block = trail.graph.known(trail.graph.node(name).inputs[1])
+            if block is not None:
+                apart = " and ".join(dict.fromkeys(map(str, block.tolist())))
+                return (
+                    f"SpaceToBatchND deals the padded input into {counted(block.prod(), 'phase')}."
+                    f" Neighbours in a phase lie {apart} cells apart in the input, so a solid window"
+                    " on one phase is a dilated window on the input."
+                )
+    return ""
+
+
+def sums(found: Taps) -> Html:
+    """The cell's arithmetic, written out."""
+    written = (
+        h("div.cl-sum", h("b", str(equation.cell)), h("div", (h("p", s) for s in equation.lines)))
+        for equation in found.equations
+    )
+    return join(written, (h("p.cl-note", stop) for stop in found.stops.values()))

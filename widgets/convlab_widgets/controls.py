@@ -1,0 +1,89 @@
+"""Controls as HTML. Each names an action and its arguments; a field's value is appended to them."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from convlab.draw.markup import Html, h
+from convlab.errors import ConvlabError
+from convlab_widgets.registry import action
+from convlab_widgets.session import Session
+
+
+def call(function: Callable[..., None], *arguments: Any) -> str:
+    return json.dumps([function.__name__, *arguments])
+
+
+@action
+def remember(session: Session, key: str, value: Any) -> None:
+    """Set a view's setting; None clears it."""
+    if value is None:
+        session.ui.pop(key, None)
+    else:
+        session.ui[key] = value
+
+
+def whole_number(typed: Any) -> int:
+    try:
+        return int(typed)
+    except ValueError:
+        raise ConvlabError(f"expected a whole number, found {typed!r}") from None
+
+
+@action
+def remember_count(session: Session, key: str, typed: str) -> None:
+    session.ui[key] = max(whole_number(typed), 0)
+
+
+def button(label: Any, act: str, kind: str = "", **attrs: Any) -> Html:
+    return h(f"button.{kind}", label, type="button", data_act=act, **attrs)
+
+
+def select(label: str, options: Iterable[str] | Mapping[str, str], chosen: Any, act: str) -> Html:
+    """`options` are values, or values with their texts. `label` is for screen readers."""
+    texts = options if isinstance(options, Mapping) else {value: value for value in options}
+    entries = (h("option", text, value=v, selected=v == chosen) for v, text in texts.items())
+    return h("select", entries, aria_label=label, data_change=act)
+
+
+def spinner(label: str, value: int, act: str, **attrs: Any) -> Html:
+    return h("input", type="number", value=value, aria_label=label, data_change=act, **attrs)
+
+
+def labelled(label: str, *controls: Any) -> Html:
+    return h("label.cl-labelled", h("span", label), *controls)
+
+
+def text_form(label: str, submit: str, act: str, value: str = "", hint: str = "") -> Html:
+    field = h("input", type="text", value=value, placeholder=hint, aria_label=label)
+    return h("form.cl-row", field, h("button", submit, type="submit"), data_submit=act)
+
+
+def row(*children: Any) -> Html:
+    return h("div.cl-row", *children)
+
+
+def section(session: Session, title: str, render: Callable[[], Any], opened: bool = False) -> Html:
+    """A part that folds away, and is computed only while it is open."""
+    key = f"section {title}"
+    opened = session.ui.get(key, opened)
+    head = button(
+        title, call(remember, key, not opened), "cl-fold", aria_expanded=str(opened).lower()
+    )
+    return h("section", head, opened and h("div.cl-folded", render()))
+
+
+def axis_selectors(
+    session: Session, sizes: Mapping[str, int], usual: Mapping[str, int]
+) -> tuple[dict[str, int], Html]:
+    """The chosen batch, depth and channel, and a field for each axis that leaves a choice."""
+    chosen = {
+        name: min(session.ui.get(name, usual.get(name, 0)), size - 1)
+        for name, size in sizes.items()
+    }
+    fields = (
+        labelled(name, spinner(name, chosen[name], call(remember_count, name), min=0, max=size - 1))
+        for name, size in sizes.items()
+        if size > 1
+    )
+    return chosen, h("span.cl-row", fields)

@@ -1,0 +1,61 @@
+"""The data that the graphs run on."""
+
+from collections.abc import Hashable
+
+from convlab.draw.markup import Html, h, join
+from convlab.execute import run
+from convlab.graph import Graph
+from convlab.tensors import Array
+from convlab_widgets.controls import (
+    call,
+    labelled,
+    remember,
+    remember_count,
+    select,
+    spinner,
+    text_form,
+)
+from convlab_widgets.registry import action
+from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.shell import typed_path
+
+_KINDS = {
+    "integers": "small integers",
+    "random": "seeded random",
+    "ramp": "a ramp",
+    "impulse": "an impulse",
+    OWN_DATA: OWN_DATA,
+}
+
+
+def _computed(session: Session, graph: Graph, tensor: str, _data: Hashable) -> Array:
+    stored, quant = (
+        run(graph, session.feeds(graph), outputs=[tensor])[tensor],
+        graph.type(tensor).quant,
+    )
+    return quant.dequantize(stored) if quant else stored
+
+
+def real_values(session: Session, graph: Graph, tensor: str) -> Array:
+    """A tensor's value on the chosen data, dequantized."""
+    return session.cached(_computed, session, graph, tensor, session.data_key)
+
+
+@action
+def open_inputs(session: Session, typed: str) -> None:
+    from convlab.formats.arrays import load_inputs
+
+    session.use_inputs(load_inputs(typed_path(typed), session.work.start))
+
+
+def data_chooser(session: Session) -> Html:
+    seed = spinner("seed", session.data_key[1], call(remember_count, "seed"), min=0)
+    hint = "Path of a .npy or .npz file"
+    return join(
+        labelled("data", select("data", _KINDS, session.data, call(remember, "data"))),
+        session.data in ("integers", "random") and labelled("seed", seed),
+        session.data == OWN_DATA and text_form("Array file", "Use", call(open_inputs), hint=hint),
+        session.data == OWN_DATA
+        and session.inputs is None
+        and h("span.cl-note", "Random data stands in until you give one."),
+    )

@@ -1,0 +1,27 @@
+// Hovering in the follow-a-cell picture. Each drawn cell lists the cells that it reads.
+
+const CELL_KEYS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+
+/** Light up what an output cell reads, in both graphs; with no cell, return to the pinned one. */
+function showCell(root, cell) {
+  const picture = root.querySelector(".cl-trails");
+  if (!picture) return;
+  picture.cells ??= new Map([...picture.querySelectorAll("[data-id]")].map((c) => [c.dataset.id, c]));
+  const hot = new Set(cell ? picture.querySelectorAll(`[data-cell="${cell}"]`) : []);
+  for (const reader of hot) {
+    reader.dataset.from?.split(" ").forEach((id) => hot.add(picture.cells.get(id)));
+  }
+  picture.querySelectorAll(".hot").forEach((other) => other.classList.remove("hot"));
+  hot.forEach((other) => other.classList.add("hot"));
+  picture.classList.toggle("hovering", hot.size > 0);
+}
+
+/** The cell under the pointer, in a plane that is too large to draw cell by cell. */
+function cellAt(area, event) {
+  const [cell, axes, [rows, columns]] = JSON.parse(area.dataset.area);
+  const box = area.getBoundingClientRect();
+  const row = Math.floor(((event.clientY - box.top) / box.height) * rows);
+  const column = Math.floor(((event.clientX - box.left) / box.width) * columns);
+  [row, column].slice(2 - axes.length).forEach((at, index) => (cell[axes[index]] = at));
+  return cell;
+}

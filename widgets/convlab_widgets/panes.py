@@ -1,0 +1,77 @@
+"""Diagrams and figures with their tools: zoom, search and download."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, h, join
+from convlab.errors import ConvlabError
+from convlab_widgets.controls import call, row
+from convlab_widgets.registry import action
+from convlab_widgets.session import Session
+
+
+def downloads() -> Html:
+    """Buttons that save the picture of the figure in which they stand."""
+    return join(
+        h(
+            "button",
+            form.upper(),
+            type="button",
+            data_download=form,
+            title=f"Save as {form.upper()}",
+        )
+        for form in ("svg", "png")
+    )
+
+
+def _pane(title: str, diagram: Diagram, side: str) -> Html:
+    keys = (("-", "−", "Zoom out"), ("+", "+", "Zoom in"), ("0", "Fit", "Show all"))
+    zooms = (h("button", sign, type="button", data_zoom=key, title=tip) for key, sign, tip in keys)
+    shown, total = len(diagram.shown), len(diagram.boxes)
+    extent = shown < total and h("span.cl-note", f" {shown} of {total:,} nodes")
+    return h(
+        "figure.cl-figure",
+        h("figcaption", h("span", title, extent), h("span.cl-tools", zooms, downloads())),
+        h(
+            "div.cl-pane",
+            diagram.svg,
+            data_key=f"{side}{zlib.crc32(diagram.svg.encode())}",
+            data_side=side,
+            tabindex=0,
+            aria_label=f"{title}: drag or use the arrow keys to pan, + and − to zoom",
+        ),
+    )
+
+
+def diagrams(*titled: tuple[str, Diagram], legend: Any = None, sides: Sequence[str] = ()) -> Html:
+    """`sides` says which graph of the work each one draws: by default before, and after."""
+    sides = sides or ("before", "after")[-len(titled) :]
+    field = h("input.cl-search", type="search", placeholder="Find a node", aria_label="Find a node")
+    return h(
+        "div.cl-diagrams",
+        h("div.cl-columns", (_pane(*pair, side) for pair, side in zip(titled, sides))),
+        row(h("form", field, data_submit=call(find)), legend),
+    )
+
+
+def found(session: Session) -> Sequence[str]:
+    """The node that the user searched for, as a diagram's focus."""
+    return [session.ui["find"]] if "find" in session.ui else []
+
+
+@action
+def find(session: Session, words: str) -> None:
+    """Go to the next node with these words in its op or name, even outside the diagram."""
+    wanted = words.strip().lower()
+    if not wanted:
+        session.ui.pop("find", None)
+        return
+    boxes = Diagram(session.work.graph).boxes
+    names = [node.name for node in boxes if wanted in f"{node.op} {node.name}".lower()]
+    if not names:
+        raise ConvlabError(f"no node of the current graph has {words!r} in its op or name")
+    last = session.ui.get("find")
+    name = names[(names.index(last) + 1) % len(names) if last in names else 0]
+    session.ui |= {"find": name, "node": ["after", name]}

@@ -1,0 +1,91 @@
+"""The panels around a view: where models come from, the tabs, and the notice."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from convlab.draw.markup import Html, h, join, shorten
+from convlab.errors import ConvlabError
+from convlab.gallery import EXAMPLES
+from convlab.models import sample_model, sample_models
+from convlab.recipe import Recipe
+from convlab_widgets.controls import button, call, remember, select, text_form
+from convlab_widgets.registry import View, action
+from convlab_widgets.session import Session
+from convlab_widgets.work import Work
+
+EMPTY = "empty chain"
+
+
+def typed_path(typed: str) -> Path:
+    """A path as people paste it, with quotes or a tilde."""
+    if not (bare := typed.strip().strip("\"'")):
+        raise ConvlabError("expected the path of a file, found nothing")
+    return Path(bare).expanduser()
+
+
+@action
+def start_from(session: Session, name: str) -> None:
+    if name == EMPTY:
+        session.begin(Work.of_recipe(Recipe()))
+        session.ui["view"] = "build"
+    elif name in sample_models():
+        session.begin(Work.of_file(sample_model(name)))
+    elif name:
+        session.begin(Work.of_example(name))
+    if session.work.recipe is None and session.ui.get("view") == "build":
+        session.ui["view"] = "rewrite"
+
+
+@action
+def open_file(session: Session, typed: str) -> None:
+    session.begin(Work.of_file(typed_path(typed)))
+    session.ui["view"] = "rewrite"
+
+
+@action
+def undo(session: Session) -> None:
+    if session.earlier:
+        session.move(session.earlier.pop())
+
+
+def bar(session: Session) -> Html:
+    work = session.work
+    starts = {"": "Start from…", EMPTY: "An empty chain"}
+    starts |= {name: f"{name}: {entry.description}" for name, entry in EXAMPLES.items()}
+    starts |= {name: f"{name}: a sample model" for name in sample_models()}
+    about = EXAMPLES[work.title].description if work.title in EXAMPLES else None
+    opening = session.ui.get("opening", False)
+    tip = "Undo the last edit, or return to the last model"
+    hint = "Path of a .tflite, .pb, .pbtxt or .mlir file"
+    return join(
+        h(
+            "div.cl-row",
+            h(
+                "span.cl-title",
+                h("b", shorten(work.title, 60)),
+                about and h("span", about),
+                title=about,
+            ),
+            button("Undo edit", call(undo), disabled=not session.earlier, title=tip),
+            select("Start from", starts, "", call(start_from)),
+            button("Open…", call(remember, "opening", not opening)),
+        ),
+        opening and text_form("Model file", "Open", call(open_file), hint=hint),
+    )
+
+
+def tabs(views: Mapping[str, View], current: str) -> Html:
+    entries = (
+        button(
+            entry.title,
+            call(remember, "view", name),
+            role="tab",
+            aria_selected=str(name == current).lower(),
+        )
+        for name, entry in views.items()
+    )
+    return h("div", entries, role="tablist") if len(views) > 1 else Html()
+
+
+def message(kind: str, text: str) -> Html:
+    return h(f"div.cl-message.cl-{kind}", text, role="alert" if kind == "error" else "status")

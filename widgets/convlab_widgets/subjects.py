@@ -1,0 +1,40 @@
+"""Pairs of graphs whose values can be set side by side."""
+
+from typing import NamedTuple
+
+from convlab.errors import ConvlabError
+from convlab.graph import Graph
+from convlab.rewrite import Step
+from convlab.verify.region import Region, Side
+
+
+class Subject(NamedTuple):
+    """Two graphs over the same inputs, and the tensors of each that should be equal."""
+
+    before: Graph
+    after: Graph
+    pairs: tuple[tuple[str, str], ...]
+
+    @staticmethod
+    def whole(before: Graph, after: Graph) -> "Subject":
+        return Subject(before, after, tuple(zip(before.outputs, after.outputs)))
+
+
+def changed_pairs(step: Step) -> tuple[tuple[str, str], ...]:
+    """The tensors that a step replaced, constants last."""
+    pairs = [(old, new) for old, new in step.replaced.items() if new in step.after]
+    return tuple(sorted(pairs, key=lambda pair: step.before.tensor(pair[0]).constant))
+
+
+def region(step: Step) -> Subject:
+    """Just what a step changed, so that neither opaque ops nor the model's size are in the way."""
+    if pairs := changed_pairs(step)[:1]:
+        (old, new), *_ = pairs
+        sides = (
+            Side(step.before, set(step.removed), [old]),
+            Side(step.after, set(step.added), [new]),
+        )
+        for before, after in Region(*sides).instances():
+            if isinstance(after, Graph):
+                return Subject(before, after, pairs)
+    raise ConvlabError(f"{step.title} leaves no tensor whose cells can be set side by side")

@@ -1,0 +1,170 @@
+"""The builder: a card for each layer, and the diagram beside them."""
+
+from dataclasses import replace
+from typing import Any
+
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, h, join, note, sentence
+from convlab.recipe import KINDS, Field, Recipe, Stage, remedies
+from convlab.tensors import format_shape
+from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
+from convlab_widgets.data import data_chooser
+from convlab_widgets.panes import diagrams, found
+from convlab_widgets.registry import action, one_model, view
+from convlab_widgets.session import Session
+from convlab_widgets.shell import EMPTY, start_from
+from convlab_widgets.work import Work
+
+_WEIGHTS = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
+_AXES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
+
+
+def _recipe(session: Session) -> Recipe:
+    return session.work.recipe or Recipe()
+
+
+def _take(session: Session, recipe: Recipe) -> None:
+    session.begin(Work.of_recipe(recipe))
+
+
+@action
+def add_layer(session: Session, kind: str) -> None:
+    _take(session, _recipe(session).added(kind))
+
+
+@action
+def remove_layer(session: Session, index: int) -> None:
+    _take(session, _recipe(session).removed(index))
+
+
+@action
+def move_layer(session: Session, index: int, to: int) -> None:
+    _take(session, _recipe(session).moved(index, to))
+
+
+@action
+def toggle_lock(session: Session, index: int) -> None:
+    _take(session, _recipe(session).toggled(index))
+
+
+@action
+def set_weights(session: Session, kind: Any) -> None:
+    _take(session, replace(_recipe(session), weights=kind))
+
+
+@action
+def set_field(session: Session, index: int, name: str, value: Any) -> None:
+    value = tuple(value) if isinstance(value, list) else value
+    _take(session, _recipe(session).changed(index, name, value))
+
+
+@action
+def set_number(session: Session, index: int, name: str, axis: int | None, typed: str) -> None:
+    _take(session, _recipe(session).changed(index, name, whole_number(typed), axis))
+    session.ui["edited"] = index, name
+
+
+def _field(index: int, stage: Stage, field: Field) -> Html:
+    value, title = stage.layer[field.name], f"{KINDS[stage.layer.kind].label} {field.label}"
+    if field.choices:
+        return labelled(
+            field.label, select(title, field.choices, value, call(set_field, index, field.name))
+        )
+
+    def box(name: str, number: int, axis: int | None) -> Html:
+        act = call(set_number, index, field.name, axis)
+        return spinner(name, number, act, min=field.least, max=field.most, title=name)
+
+    if not field.per_axis:
+        return labelled(field.label, box(title, value, None))
+    axes = _AXES.get(stage.rank) or [f"axis {axis + 1}" for axis in range(stage.rank)]
+    boxes = (box(f"{title}, {name}", n, axis) for axis, (name, n) in enumerate(zip(axes, value)))
+    return labelled(field.label, boxes)
+
+
+def _fields(index: int, stage: Stage) -> Html:
+    layer, fields = stage.layer, KINDS[stage.layer.kind].fields
+    following = [field for field in fields if field.follows]
+    hidden = {"mode"} if layer.unlocked else {field.name for field in following}
+    controls = [_field(index, stage, field) for field in fields if field.name not in hidden]
+    if following:
+        words = "paddings" if layer.kind == "space_to_batch" else "crops"
+        amounts = " ".join(f"[{front}, {back}]" for front, back in layer.pairs)
+        tip = f"Let the {words} follow the chain" if layer.unlocked else f"Set the {words} by hand"
+        lock = button("Lock" if layer.unlocked else "Unlock", call(toggle_lock, index), title=tip)
+        controls.append(join(not layer.unlocked and h("span.cl-note", f"{words} {amounts}"), lock))
+    return row(controls)
+
+
+def _problem(session: Session, recipe: Recipe) -> Html:
+    buttons = []
+    for place, name, value in session.cached(_remedies, session.work, session.ui.get("edited")):
+        kind = KINDS[recipe.layers[place].kind]
+        owner = "" if place == recipe.cooked.broken else f"{kind.label} "
+        spelled = ", ".join(map(str, value)) if isinstance(value, tuple) else value
+        words = f"Set {owner}{kind.field(name).label} to {spelled}"
+        buttons.append(button(words, call(set_field, place, name, value)))
+    return h("div.cl-message.cl-error", sentence(recipe.cooked.problem), row(buttons), role="alert")
+
+
+def _remedies(work: Work, edited: tuple[int, str] | None) -> list[Any]:
+    return remedies(work.recipe, edited) if work.recipe else []
+
+
+def _card(session: Session, recipe: Recipe, index: int, stage: Stage) -> Html:
+    label, invalid = KINDS[stage.layer.kind].label, index == recipe.cooked.broken
+    if stage.layer.kind in ("conv", "depthwise"):
+        label = f"{label} ({stage.rank}-D)"
+    tools = (
+        ("↑", f"Move {label} up", call(move_layer, index, index - 1), index == 1),
+        (
+            "↓",
+            f"Move {label} down",
+            call(move_layer, index, index + 1),
+            not recipe.layers[index + 1 :],
+        ),
+        ("✕", f"Remove {label}", call(remove_layer, index), False),
+    )
+    buttons = (
+        button(s, act, title=tip, aria_label=tip, disabled=off) for s, tip, act, off in tools
+    )
+    shape = h("span.cl-note", stage.shape and format_shape(stage.shape))
+    return h(
+        "div.cl-layer" + ".cl-invalid" * invalid,
+        h("header", h("b", label), shape, index > 0 and h("span.cl-tools", buttons)),
+        _fields(index, stage),
+        invalid and _problem(session, recipe),
+    )
+
+
+def _editor(session: Session, recipe: Recipe) -> Html:
+    cards = (_card(session, recipe, *numbered) for numbered in enumerate(recipe.cooked.stages))
+    kinds = [(name, kind.label) for name, kind in KINDS.items() if name != "input"]
+    adders = (button(f"+ {label}", call(add_layer, name)) for name, label in kinds)
+    return h("div", cards, h("div.cl-row.cl-add", adders))
+
+
+@view("Build", 10, one_model)
+def build(session: Session) -> Html:
+    recipe, graph = session.work.recipe, session.work.start
+    if recipe is None:
+        why = (
+            "The builder edits a single chain, and this graph is more. Every other tab works on it."
+        )
+        left = h("div", note(why), h("p", button("Start an empty chain", call(start_from, EMPTY))))
+        return h(
+            "div.cl-split.cl-wide",
+            left,
+            diagrams(("Graph", Diagram(session.work.graph, focus=found(session)))),
+        )
+    broken = recipe.cooked.broken
+    unbuilt = [KINDS[layer.kind].label for layer in recipe.layers[broken:]] if broken else []
+    diagram = Diagram(graph, focus=found(session), unbuilt=unbuilt)
+    picture = note("The diagram needs a valid input.")
+    if broken != 0:
+        picture = diagrams(("Your chain", diagram), sides=("start",))
+    weights = labelled("weights", select("weights", _WEIGHTS, recipe.weights, call(set_weights)))
+    return join(
+        h("div.cl-split.cl-wide", _editor(session, recipe), picture),
+        row(data_chooser(session), weights),
+    )

@@ -1,0 +1,224 @@
+"""Following one output cell back through a chain, and through what it was rewritten to."""
+
+import zlib
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from convlab.draw import cards, follow
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, columns, counted, h, join, note, number, shorten
+from convlab.draw.planes import Index, Plane, is_channels_first
+from convlab.draw.trail import Trail
+from convlab.errors import ConvlabError
+from convlab.execute import run
+from convlab.graph import Graph
+from convlab.optimizer import optimize
+from convlab.rewrite import Rule, find_rule, survey
+from convlab.samples import sample_inputs
+from convlab.tensors import Array
+from convlab.verify import Cell, Taps, taps
+from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
+from convlab_widgets.data import data_chooser
+from convlab_widgets.panes import downloads
+from convlab_widgets.registry import action, one_model, view
+from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.subjects import Subject, region
+
+_WHOLE, _LAST = "the whole graph", "the last step"
+_SMALL, _DRAWABLE = 12, 40  # nodes
+
+
+def _rewritten(graph: Graph, rules: tuple[Rule, ...]) -> Graph:
+    return optimize(graph, rules, check=False).graph
+
+
+def _whole(session: Session) -> Subject:
+    work = session.work
+    after = (
+        work.graph if work.step else session.cached(_rewritten, work.start, session.built_in_rules)
+    )
+    return Subject.whole(work.start, after)
+
+
+def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
+    """What can be followed, the most telling first."""
+    work, size = session.work, len(Diagram(session.work.start).boxes)
+    found: dict[str, Callable[[], Subject]] = {}
+    if size <= _SMALL or (size <= _DRAWABLE and work.source is None):
+        found[_WHOLE] = partial(_whole, session)
+    recovery = find_rule("recover-dilation")
+    ahead = session.cached(survey, work.graph, (recovery,)).steps
+    taken = [step for step in reversed(work.trace.steps) if step.definition is recovery]
+    if work.step and work.step.rule != "tidy" and work.step not in taken:
+        found[_LAST] = partial(session.cached, region, work.step)
+    for step in (*taken, *ahead):
+        found[f"the chain at {shorten(step.site, 60)}"] = partial(session.cached, region, step)
+    if size <= _DRAWABLE:
+        found.setdefault(_WHOLE, partial(_whole, session))
+    if not found:
+        raise ConvlabError("This graph has no chain. Take a step to follow a cell through it.")
+    return found
+
+
+def _values(session: Session, subject: Subject, _data: Hashable) -> list[dict[str, Array]]:
+    graph = subject.before
+    if graph is session.work.start:
+        feeds = session.feeds(graph)
+    else:  # a region has inputs of its own
+        kind, seed = session.data_key
+        feeds = sample_inputs(graph, seed, "random" if kind == OWN_DATA else kind)
+        feeds = sample_inputs(subject.after, seed) | feeds
+    sides = zip((subject.before, subject.after), _pair(session, subject))
+    return [
+        run(side, {name: feeds[name] for name in side.inputs}, outputs=[tensor], keep_all=True)
+        for side, tensor in sides
+    ]
+
+
+def _pair(session: Session, subject: Subject) -> tuple[str, str]:
+    return next((p for p in subject.pairs if p[0] == session.ui.get("output")), subject.pairs[0])
+
+
+class _Following:
+    """The subject, data and cell that the session has chosen."""
+
+    def __init__(self, session: Session) -> None:
+        self.subjects = _subjects(session)
+        wanted = session.ui.get("subject")
+        self.name = wanted if wanted in self.subjects else next(iter(self.subjects))
+        self.subject = subject = self.subjects[self.name]()
+        self.pair = _pair(session, subject)
+        self.values = session.cached(_values, session, subject, (session.data_key, self.pair))
+        shape = self.values[0][self.pair[0]].shape
+        if 0 in shape:
+            raise ConvlabError(f"{self.pair[0]!r} has no cells")
+        self.plane = Plane.of(shape, is_channels_first(subject.before, self.pair[0]))
+        self.cell = self.within(session.ui.get("cell"))
+
+    def within(self, wanted: list[int] | None) -> Index:
+        """The nearest cell that there is; by default, the middle of the first plane."""
+        shape, (rows, across) = self.plane.shape, self.plane.size
+        if wanted is None or len(wanted) != len(shape):
+            return self.plane.cell(self.plane.corner({}), rows // 2, across // 2)
+        return tuple(min(max(at, 0), size - 1) for at, size in zip(wanted, shape))
+
+    def sides(self, cell: Index) -> list[tuple[str, Graph, Cell, dict[str, Array]]]:
+        """Each graph that has this cell, with its title."""
+        before, after, _ = self.subject
+        chained = [any(node.op == "SpaceToBatchND" for node in g.nodes) for g in (before, after)]
+        titles = ("The chain", "Rewritten") if chained == [True, False] else ("Before", "After")
+        if after is before:
+            return [
+                (
+                    "The graph, which no rule rewrites",
+                    before,
+                    Cell(self.pair[0], cell),
+                    self.values[0],
+                )
+            ]
+        return [
+            (title, graph, Cell(tensor, cell), values)
+            for title, graph, tensor, values in zip(titles, (before, after), self.pair, self.values)
+            if values[tensor].ndim == len(cell) and all(map(int.__lt__, cell, values[tensor].shape))
+        ]
+
+
+@action
+def pin(session: Session, cell: list[int]) -> None:
+    session.ui["cell"] = cell
+    session.ui.pop("hover", None)
+
+
+@action
+def pin_axis(session: Session, axis: int, typed: str) -> None:
+    cell = list(_Following(session).cell)
+    cell[axis] = whole_number(typed)
+    pin(session, cell)
+
+
+@action
+def nudge(session: Session, down: int, right: int) -> None:
+    following = _Following(session)
+    at_row, at_column = following.plane.place(following.cell)
+    pin(session, list(following.plane.cell(following.cell, at_row + down, at_column + right)))
+
+
+def _controls(session: Session, following: _Following) -> Html:
+    plane, outputs = following.plane, [old for old, _ in following.subject.pairs]
+    names = {axis: name for name, axis in plane.selectors.items()}
+    names |= dict(zip(reversed(plane.drawn), ("column", "row")))
+    fields = (
+        labelled(names[axis], spinner(names[axis], at, call(pin_axis, axis), min=0, max=size - 1))
+        for axis, (at, size) in enumerate(zip(following.cell, plane.shape))
+        if size > 1
+    )
+    subjects = select(
+        "subject", list(following.subjects), following.name, call(remember, "subject")
+    )
+    output = select("output", outputs, following.pair[0], call(remember, "output"))
+    return row(
+        len(following.subjects) > 1 and labelled("through", subjects),
+        len(outputs) > 1 and labelled("output", output),
+        fields,
+        data_chooser(session),
+    )
+
+
+def _judgement(found: list[Taps], inputs: tuple[str, ...]) -> Html:
+    if len(found) < 2:
+        return join(h("b", str(found[0].cell)), f" = {number(found[0].value, 6)}")
+    read = [
+        {(n, at) for n in inputs if n in t.stages for at in t.stages[n].flat.tolist()}
+        for t in found
+    ]
+    old, new = (number(side.value, 6) for side in found)
+    result = f"{old} on both sides" if old == new else f"{old} against {new}"
+    if read[0] == read[1]:
+        tag = cards.badge("good", f"the same {counted(len(read[0]), 'input cell')}")
+    else:
+        tag = cards.badge(
+            "bad", f"{counted(len(read[0] ^ read[1]), 'input cell')} read by one side only"
+        )
+    return join(h("b", str(found[0].cell)), f" = {result}, from ", tag)
+
+
+def _sums(session: Session) -> Html:
+    """The arithmetic of the cell under the pointer, or else of the pinned one."""
+    following = _Following(session)
+    sides = following.sides(following.within(session.ui.get("hover") or list(following.cell)))
+    found = [taps(graph, *cell, values=values) for _, graph, cell, values in sides]
+    lacking = len(sides) < 2 and following.subject.after is not following.subject.before
+    return join(
+        h("p", _judgement(found, following.subject.before.inputs)),
+        lacking
+        and note("The rewritten graph has no such cell, since its output has another shape."),
+        columns(*((side[0], follow.sums(written)) for side, written in zip(sides, found))),
+    )
+
+
+def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
+    following = _Following(session)
+    trails = [(title, Trail(*rest)) for title, *rest in following.sides(following.cell)]
+    picture, dense = follow.picture(*trails), all(trail.dense for _, trail in trails)
+    how = "Hover over an output cell, or click to pin it." if dense else "Click in the output."
+    return h(
+        "figure.cl-figure",
+        h("p", follow.lesson(trails[0][1]), " ", h("span.cl-note", how)),
+        h(
+            "div.cl-follow",
+            picture,
+            data_key=zlib.crc32(picture.encode()),
+            tabindex=0,
+            aria_label="The arrow keys move the pinned cell",
+        ),
+        h("figcaption", follow.KEY, h("span.cl-tools", downloads())),
+    )
+
+
+@view("Follow a cell", 30, one_model, footer=_sums)
+def cells(session: Session) -> Html:
+    following = _Following(session)
+    choice = session.data_key, following.pair, following.cell
+    return join(
+        _controls(session, following), session.cached(_picture, session, following.subject, choice)
+    )

@@ -1,0 +1,84 @@
+"""Keeping the work: as Python, as a model file, as a page or as a picture."""
+
+from pathlib import Path
+
+from convlab.draw.files import encode_picture
+from convlab.draw.markup import Html, h, join, note
+from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
+from convlab.script import to_python
+from convlab.verify import compare
+from convlab_widgets.controls import button, call, remember, row, text_form
+from convlab_widgets.registry import action, one_model, view
+from convlab_widgets.session import Session
+from convlab_widgets.shell import typed_path
+from convlab_widgets.work import Work
+
+
+def python_code(work: Work) -> str:
+    return to_python(work.start, work.trace.steps, work.source)
+
+
+def _contents(work: Work, path: Path) -> tuple[bytes, str, bool]:
+    """The file's bytes, what is known about them, and whether they compute something else."""
+    if path.suffix.lower() not in SUFFIXES:
+        subject = work.trace if path.suffix.lower() == ".html" else work.step or work.graph
+        return encode_picture(subject, path.suffix), "", False
+    data = encode(work.graph, path)
+    check = compare(work.start, decode(data, path))
+    return (
+        data,
+        f"Read back and compared with the start: {check.summary}",
+        check.verdict == "different",
+    )
+
+
+@action
+def save(session: Session, typed: str, accepted: list[str] | None = None) -> None:
+    """Write a file, unless there are objections that the user has not `accepted`."""
+    path = typed_path(typed)
+    session.ui.pop("objections", None)
+    data, checked, different = _contents(session.work, path)
+    objections = [f"{path} exists and would be replaced."] * path.exists() + [checked] * different
+    if set(objections) - set(accepted or ()):
+        session.ui["objections"] = typed, objections
+    else:
+        write_atomically(path, data)
+        session.notice = "info", f"Saved {path.resolve()}. {checked}".strip()
+
+
+def _objections(session: Session) -> Html | None:
+    if "objections" not in session.ui:
+        return None
+    typed, objections = session.ui["objections"]
+    choices = (
+        button("Save anyway", call(save, typed, objections)),
+        button("Cancel", call(remember, "objections", None)),
+    )
+    return h("div.cl-message.cl-warning", h("p", " ".join(objections)), row(choices), role="alert")
+
+
+@view("Keep", 90, one_model)
+def keep(session: Session) -> Html:
+    work = session.work
+    stem, suffix = (work.source.stem, work.source.suffix) if work.source else ("chain", ".tflite")
+    forms = (
+        ("The model", f"{stem}_rewritten{suffix}", f"As {', '.join(SUFFIXES)}; checked first."),
+        ("The steps as a page", f"{stem}_steps.html", "One file that needs no kernel or network."),
+        ("The diagram", f"{stem}.svg", "As .svg, .png or .dot, with the last step marked."),
+    )
+    copy = h("button.cl-primary", "Copy as Python", type="button", data_copy=True)
+    return join(
+        h(
+            "div.cl-saves",
+            (
+                h("div", h("h4", title), text_form(title, "Save", call(save), name), note(about))
+                for title, name, about in forms
+            ),
+        ),
+        _objections(session),
+        h(
+            "section",
+            h("h4", h("span", "Code that rebuilds the graph and replays the steps"), copy),
+            h("pre", session.cached(python_code, work)),
+        ),
+    )

@@ -1,0 +1,122 @@
+"""The stepper: the rewrites that apply, and the last step with its diagrams."""
+
+from collections.abc import Iterable
+
+from convlab.draw import cards
+from convlab.draw.diagram import Diagram, step_diagrams
+from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.optimizer import list_rules
+from convlab.rewrite import Fault, Step, survey
+from convlab_widgets.controls import button, call, remember, section
+from convlab_widgets.panes import diagrams, found
+from convlab_widgets.registry import one_model, view
+from convlab_widgets.session import Session
+from convlab_widgets.timeline import FIRST_OFFERS, apply_rule, is_menu_cut, offers
+
+_MOST_LIT = 60
+
+
+def _other_steps(session: Session) -> tuple[Step, ...]:
+    offered = set(session.offered_rules)
+    others = tuple(rule for rule in list_rules() if rule not in offered)
+    return session.cached(survey, session.work.graph, others).steps
+
+
+def _previewed(session: Session) -> Step | None:
+    if "preview" not in session.ui:
+        return None
+    rule, site = session.ui["preview"]
+    usual = any(offered.name == rule for offered in session.offered_rules)
+    steps = offers(session).steps if usual else _other_steps(session)
+    return next((step for step in steps if (step.rule, step.site) == (rule, site)), None)
+
+
+def _entries(steps: Iterable[Step], previewed: Step | None) -> list[Html]:
+    return [
+        button(
+            (
+                h("b", step.rule),
+                cards.rule_tags(step.definition),
+                bool(step.definition.at) and h("span.cl-site", f"at {shorten(step.site, 50)}"),
+            ),
+            call(remember, "preview", None if step is previewed else [step.rule, step.site]),
+            "cl-offer",
+            aria_pressed=str(step is previewed).lower(),
+            data_nodes=cards.pointing_at(step.removed[:_MOST_LIT]),
+        )
+        for step in steps
+    ]
+
+
+def _menu(session: Session, previewed: Step | None) -> Html:
+    found = offers(session)
+    more = is_menu_cut(session) and len(found.steps) + len(found.faults) == FIRST_OFFERS
+    why_not = button("Why not?", call(remember, "view", "why_not"))
+
+    def others() -> Html:
+        entries = _entries(_other_steps(session), previewed)
+        return join(note("Run all leaves these out." if entries else "None applies."), entries)
+
+    return h(
+        "div.cl-menu.cl-scroll",
+        h("h5", "Rewrites that apply"),
+        _entries(found.steps, previewed) or join(note("None."), h("p", why_not)),
+        more and button("Find all…", call(remember, "all-offers", True), "cl-offer"),
+        section(session, "Opt-in rules", others),
+    )
+
+
+def _faults(session: Session) -> Html:
+    met = session.work.trace.faults
+    faults: dict[str, Fault] = {fault.rule: fault for fault in (*met, *offers(session).faults)}
+
+    def show(fault: Fault) -> Html | None:
+        possible = fault.step and fault.site in session.work.graph
+        return (
+            button("Apply anyway", call(apply_rule, fault.rule, fault.site)) if possible else None
+        )
+
+    return join(cards.fault_card(fault, show(fault)) for fault in faults.values())
+
+
+def _text_diff(step: Step) -> Html:
+    from convlab.formats.mlir import text_diff
+
+    return cards.code_diff(text_diff(step.before, step.after))
+
+
+def _details(session: Session, step: Step) -> Html:
+    rule = step.definition
+    return join(
+        section(session, "Shapes", lambda: cards.shape_diff(step), opened=True),
+        section(session, "Conditions", lambda: cards.checklist(step.conditions)),
+        section(session, "The rule's source", lambda: h("pre", rule.source or rule.identity)),
+        section(session, "As a text diff", lambda: _text_diff(step)),
+    )
+
+
+@view("Rewrite", 20, one_model)
+def rewrite(session: Session) -> Html:
+    work, focus, previewed = session.work, found(session), _previewed(session)
+    step = previewed or work.step
+    if previewed:
+        act = call(apply_rule, previewed.rule, previewed.site)
+        card = cards.step_card(previewed, button("Apply", act, "cl-primary"))
+        site = Diagram(work.graph, dict.fromkeys(previewed.removed, "site"), focus)
+        picture = diagrams(("▸ marks what it would replace", site))
+    elif step:
+        card, (before, after) = cards.step_card(step), step_diagrams(step, focus)
+        picture = diagrams(("Before", before), ("After", after), legend=cards.LEGEND)
+    else:
+        hint = (
+            "Choose a rewrite to see where it applies, or press Step. Click a node for its values."
+        )
+        card = h("div.cl-card.cl-step", note(hint))
+        sites = [offer.site for offer in offers(session).steps if offer.definition.at]
+        picture = diagrams(("Graph", Diagram(work.graph, focus=focus, around=sites[:1])))
+    return join(
+        _faults(session),
+        card,
+        h("div.cl-split", _menu(session, previewed), picture),
+        step and _details(session, step),
+    )

@@ -1,0 +1,79 @@
+"""Near misses as checklists, and what the TFLite converter would do with each chain."""
+
+from convlab.converter import ChainReport, converter_report
+from convlab.draw import cards
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, h, join, note
+from convlab.graph import Graph
+from convlab.rewrite import Refusal, Rule, Step, attempt, survey
+from convlab_widgets.controls import button, call, remember, section
+from convlab_widgets.panes import diagrams, found
+from convlab_widgets.registry import one_model, view
+from convlab_widgets.session import Session
+from convlab_widgets.timeline import apply_rule
+
+_MOST_CARDS = 25
+_PREDICTIONS = {
+    "recovers": ("good", "recovers it"),
+    "keeps": ("unsure", "keeps the chain"),
+    "fails": ("bad", "fails"),
+    "miscompiles": ("bad", "gets it wrong"),
+}
+
+
+def _can_be_forced(graph: Graph, rule: Rule, site: str) -> bool:
+    return isinstance(attempt(rule, graph, graph.node(site), force=True), Step)
+
+
+def _miss(session: Session, refusal: Refusal, index: int) -> Html:
+    forcible = session.cached(_can_be_forced, session.work.graph, refusal.definition, refusal.site)
+    tip = "See what the conditions protect" if forcible else "There is nothing that it could build"
+    act = call(apply_rule, refusal.rule, refusal.site, True)
+    return cards.refusal_card(
+        refusal,
+        button("Show", call(remember, "miss", index), title="Mark its nodes in the diagram"),
+        button("Apply anyway", act, disabled=not forcible, title=tip),
+    )
+
+
+def _prediction(report: ChainReport) -> Html:
+    step = report.converter_step
+    differs = step and report.converter == "miscompiles"
+    return h(
+        "div.cl-card",
+        h(
+            "h4",
+            h("code", report.site),
+            cards.badge(*_PREDICTIONS[report.converter]),
+            step and differs and button("Do as it does", call(apply_rule, step.rule, step.site)),
+        ),
+        h("p", report.converter_sentence),
+        h("details", h("summary", "Its conditions"), cards.checklist(report.converter_conditions)),
+        note(report.sentence),
+        data_nodes=cards.pointing_at([report.site]),
+    )
+
+
+def _converter(session: Session) -> Html:
+    reports, rest = cards.capped(session.cached(converter_report, session.work.graph), _MOST_CARDS)
+    return join(map(_prediction, reports), rest) or note("The graph has no chain.")
+
+
+@view("Why not?", 50, one_model)
+def why_not(session: Session) -> Html:
+    graph = session.work.graph
+    misses = session.cached(survey, graph, session.offered_rules).refusals
+    shown, rest = cards.capped(misses, _MOST_CARDS)
+    chosen = misses[session.ui.get("miss", 0) :][:1]
+    culprits = [name for miss in chosen for failed in miss.failed for name in failed.nodes]
+    title = f"× marks what stops {chosen[0].rule}" if chosen else "Graph"
+    left = h(
+        "div.cl-scroll",
+        h("h5", "Near misses, nearest first"),
+        [_miss(session, refusal, index) for index, refusal in enumerate(shown)]
+        or h("p.cl-note.cl-card", "No rule is refused anywhere in this graph."),
+        rest,
+        section(session, "What the TFLite converter would do", lambda: _converter(session), True),
+    )
+    diagram = Diagram(graph, dict.fromkeys(culprits, "wrong"), found(session))
+    return h("div.cl-split.cl-wide", left, diagrams((title, diagram)))

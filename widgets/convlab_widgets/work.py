@@ -1,0 +1,75 @@
+"""What the user has made so far: an input and steps. Everything else is derived from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from convlab.formats import load
+from convlab.gallery import EXAMPLES, example
+from convlab.graph import Graph
+from convlab.recipe import Recipe, read_recipe
+from convlab.rewrite import Fault, Step, Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """The steps from `cursor` on are undone, and can be done again."""
+
+    title: str
+    start: Graph
+    steps: tuple[Step, ...] = ()
+    cursor: int = 0
+    recipe: Recipe | None = None
+    source: Path | None = None  # the file that `start` was read from
+    other: Graph | None = None  # a second model, to compare with `start`
+    featured: tuple[str, ...] = ()  # opt-in rules that an example is there to show
+    stopped: str = ""  # why "Run all" ended, and the faults that it met
+    faults: tuple[Fault, ...] = ()
+
+    @staticmethod
+    def of_example(name: str) -> Work:
+        graph = example(name)
+        return Work(name, graph, recipe=read_recipe(graph), featured=EXAMPLES[name].rules)
+
+    @staticmethod
+    def of_file(path: Path) -> Work:
+        return Work(path.name, load(path), source=path.resolve())
+
+    @staticmethod
+    def of_recipe(recipe: Recipe) -> Work:
+        """An invalid chain stands for its valid beginning."""
+        graph = recipe.cooked.graph or Recipe().cooked.graph
+        assert graph is not None
+        return Work("your chain", graph, recipe=recipe)
+
+    @property
+    def broken(self) -> bool:
+        return self.recipe is not None and self.recipe.cooked.broken is not None
+
+    @property
+    def step(self) -> Step | None:
+        """The step that led to the current graph."""
+        return self.steps[self.cursor - 1] if self.cursor else None
+
+    @property
+    def graph(self) -> Graph:
+        return self.other or (self.step.after if self.step else self.start)
+
+    @property
+    def at_end(self) -> bool:
+        return self.cursor == len(self.steps)
+
+    @property
+    def trace(self) -> Trace:
+        ending = (self.stopped, self.faults) if self.at_end else ("", ())
+        return Trace(self.start, self.steps[: self.cursor], *ending)
+
+    def at(self, cursor: int) -> Work:
+        return replace(self, cursor=min(max(cursor, 0), len(self.steps)))
+
+    def then(self, steps: Sequence[Step], stopped: str = "", faults: Sequence[Fault] = ()) -> Work:
+        """With these steps in place of the undone ones."""
+        done = (*self.steps[: self.cursor], *steps)
+        return replace(self, steps=done, cursor=len(done), stopped=stopped, faults=tuple(faults))

@@ -1,0 +1,168 @@
+"""The one widget. It turns the browser's actions into state, and state into panels of HTML."""
+
+import traceback
+import warnings
+from collections.abc import Callable, Collection
+from importlib.resources import files
+from typing import Any
+
+import anywidget
+import traitlets
+from IPython.display import display
+
+from convlab.draw.markup import Html, h, join, note
+from convlab.draw.static import STYLE, to_html
+from convlab.errors import ConvlabError, ConvlabWarning
+from convlab.graph import Graph
+from convlab.rewrite import Trace
+from convlab_widgets import shell
+from convlab_widgets.inspector import inspector
+from convlab_widgets.registry import ACTIONS, VIEWS, View
+from convlab_widgets.session import Inputs, Session
+from convlab_widgets.timeline import timeline
+from convlab_widgets.views.difference import comparison
+from convlab_widgets.views.keep import python_code
+
+_FRONT = files("convlab_widgets") / "front"
+_SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "bench.js")
+
+
+def _problem(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. Your work is as it was."
+    if isinstance(error, ConvlabError | OSError):
+        return str(error)
+    return "convlab has a bug. Your work is kept.\n" + "".join(traceback.format_exception(error))
+
+
+class Workbench(anywidget.AnyWidget):
+    """What `explore` returns. `graph` and `trace` follow the user's clicks."""
+
+    _esm = "\n".join((_FRONT / name).read_text("utf-8") for name in _SCRIPTS)
+    _css = STYLE + (_FRONT / "bench.css").read_text("utf-8")
+
+    # One trait for each panel, so that only those which changed are sent.
+    _bar = traitlets.Unicode().tag(sync=True)
+    _tabs = traitlets.Unicode().tag(sync=True)
+    _timeline = traitlets.Unicode().tag(sync=True)
+    _notice = traitlets.Unicode().tag(sync=True)
+    _body = traitlets.Unicode().tag(sync=True)
+    _footer = traitlets.Unicode().tag(sync=True)
+    _inspector = traitlets.Unicode().tag(sync=True)
+    _answered = traitlets.Unicode().tag(sync=True)  # the id of the browser's last message
+    _still_id = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, session: Session, only: Collection[str] | None = None) -> None:
+        """`only` names the views of a widget that is one part of the whole."""
+        super().__init__()
+        self._session, self._only = session, only
+        self._still: Any = None
+        self._still_id = self.model_id
+        self._seen: tuple[Any, ...] = ()
+        self.on_msg(self._receive)
+        self._do(lambda: None)
+
+    @property
+    def graph(self) -> Graph:
+        """The graph at the current point of the timeline."""
+        return self._session.work.graph
+
+    @property
+    def trace(self) -> Trace:
+        """The steps up to the current point of the timeline."""
+        return self._session.work.trace
+
+    @property
+    def code(self) -> str:
+        """Python that rebuilds the graph and replays the steps."""
+        return python_code(self._session.work)
+
+    @property
+    def inputs(self) -> Inputs | None:
+        """Your own data: an array, or arrays by input name."""
+        return self._session.inputs
+
+    @inputs.setter
+    def inputs(self, inputs: Inputs) -> None:
+        self._do(lambda: self._session.use_inputs(inputs))
+
+    def __repr__(self) -> str:
+        return f"<convlab workbench on {self._session.work.title}>"
+
+    def _ipython_display_(self) -> None:
+        """The widget, then a still of its work, which shows wherever the widget cannot."""
+        data, metadata = self._repr_mimebundle_() or ({}, {})
+        display(data, metadata=metadata, raw=True)
+        self._still = display(self._still_bundle(), raw=True, display_id=True)
+
+    def _still_bundle(self) -> dict[str, str]:
+        work = self._session.work
+        shown = comparison(self._session) if work.other else work.trace
+        return {"text/html": h(f"div.cl-still-{self._still_id}", to_html(shown)), "text/plain": ""}
+
+    def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
+        if "action" not in message:
+            return self._catch_up()
+        name, *arguments = message["action"]
+        return self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id", ""))
+
+    def _catch_up(self) -> None:
+        """When the pointer comes or goes: show rules defined since, and bring the still up to date."""
+        seen, self._seen = self._seen, (self._session.work, self._session.offered_rules)
+        if seen[1:] != self._seen[1:]:
+            self._do(lambda: None, self._answered)
+        if self._still and seen[:1] != self._seen[:1]:
+            self._still.update(self._still_bundle(), raw=True)
+
+    def _do(self, change: Callable[[], None], message_id: str = "") -> None:
+        """Make a change and repaint. Errors and warnings go to the widget and nowhere else."""
+        session = self._session
+        session.notice = None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                change()
+            except (Exception, KeyboardInterrupt) as error:
+                session.notice = "error", _problem(error)
+            panels = self._panels()
+        caveats = {str(w.message): None for w in caught if issubclass(w.category, ConvlabWarning)}
+        notices = [session.notice, *(("warning", caveat) for caveat in caveats)]
+        panels["notice"] = join(shell.message(*notice) for notice in notices if notice)
+        with self.hold_sync():
+            for name, html in (panels | {"answered": message_id}).items():
+                setattr(self, f"_{name}", str(html))
+
+    def _views(self) -> dict[str, View]:
+        ordered = sorted(VIEWS.items(), key=lambda entry: entry[1].order)
+        wanted = VIEWS if self._only is None else self._only
+        return {name: v for name, v in ordered if name in wanted and v.when(self._session.work)}
+
+    def _panels(self) -> dict[str, str]:
+        session, available = self._session, self._views()
+        if session.ui.get("view") not in available:
+            session.ui["view"] = next(iter(available))
+        current = session.ui["view"]
+        renderers: dict[str, Callable[[Session], str]] = {
+            "bar": shell.bar if "build" in (self._only or VIEWS) else _nothing,
+            "tabs": lambda _: shell.tabs(available, current),
+            "timeline": timeline if "rewrite" in available else _nothing,
+            "body": available[current].render,
+            "footer": available[current].footer or _nothing,
+            "inspector": inspector,
+        }
+        if session.work.broken and current != "build":
+            renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")
+            renderers["footer"] = _nothing
+        panels = {name: _guarded(render, session) for name, render in renderers.items()}
+        return panels | ({"footer": ""} if panels["footer"] == panels["body"] else {})  # one error
+
+
+def _nothing(_: Session) -> Html:
+    return Html()
+
+
+def _guarded(render: Callable[[Session], str], session: Session) -> str:
+    try:
+        return render(session)
+    except (Exception, KeyboardInterrupt) as error:
+        return shell.message("error", _problem(error))
