@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import ACTIVATION_CODES, BUILTIN_NAMES, PADDING_CODES
 from convlab.formats.tflite.carried import FORMAT, Operator, Origin
-from convlab.formats.tflite.draft import Draft
 from convlab.node import Node, Opaque
 from convlab.ops import CONV_OPS, Call, Conv, Geometry, infer
 from convlab.ops.pooling import pool_geometry

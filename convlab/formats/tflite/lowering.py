@@ -7,10 +7,10 @@ import numpy as np
 from convlab.bounds import limits
 from convlab.errors import FormatError, GraphError
 from convlab.execute import run_node
+from convlab.formats.draft import Draft
 from convlab.formats.legalize import legalize, separate_padding
 from convlab.formats.tflite.builtins import BUILTIN_NAMES, BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Origin
-from convlab.formats.tflite.draft import Draft
 from convlab.formats.tflite.layers import LAYERS
 from convlab.formats.tflite.spellings import SPELLINGS
 from convlab.graph import Graph

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from convlab.errors import ConvlabWarning, FormatError, GraphError
+from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Operator, Origin
 from convlab.formats.tflite.container import appended_files, listed, text, unpack
-from convlab.formats.tflite.draft import Draft
 from convlab.formats.tflite.tensors import declared_type, is_plain, stored_value
 from convlab.formats.tflite.translation import translate
 from convlab.graph import Graph, placeholder

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.execute import run_node
-from convlab.formats.tflite.draft import Draft
+from convlab.formats.draft import Draft
 from convlab.node import Node
 from convlab.ops import channel_axis
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge

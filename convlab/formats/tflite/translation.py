@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import ACTIVATIONS, BUILTINS, PADDINGS
 from convlab.formats.tflite.carried import Operator
 from convlab.formats.tflite.container import listed
-from convlab.formats.tflite.draft import Draft
 from convlab.node import Node
 from convlab.ops import OPS, Conv, Geometry
 from convlab.tensors import TensorType
