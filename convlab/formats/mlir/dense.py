@@ -7,7 +7,7 @@ import numpy as np
 from convlab.bounds import limits
 from convlab.errors import FormatError
 from convlab.formats.mlir.syntax import Dense
-from convlab.formats.mlir.types import read_type, write_float
+from convlab.formats.mlir.type_text import read_type, write_float
 from convlab.tensors import NUMERIC_DTYPES, Array, format_shape
 
 ELIDED = "dense_resource<__elided__>"
@@ -45,7 +45,8 @@ def _from_hex(body: str, dtype: np.dtype[np.generic], shape: tuple[int, ...]) ->
     if dtype.kind != "b":
         return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False)
     raw = np.frombuffer(data, "uint8")
-    return (raw if len(raw) == count else np.unpackbits(raw, bitorder="little")[:count]) != 0
+    packed = len(raw) != count
+    return (np.unpackbits(raw, bitorder="little")[:count] if packed else raw).astype(bool)
 
 
 def _listed(body: str, dtype: np.dtype[np.generic]) -> Array:

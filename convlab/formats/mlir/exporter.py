@@ -12,9 +12,9 @@ import numpy as np
 
 from convlab.formats.mlir.carried import FORMAT, Spelling
 from convlab.formats.mlir.dense import write_dense
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.syntax import Verbatim, quote
-from convlab.formats.mlir.types import write_type
+from convlab.formats.mlir.translation import Translation, Unsupported
+from convlab.formats.mlir.type_text import write_type
 from convlab.graph import Graph
 from convlab.node import Node, Opaque
 from convlab.tensors import Tensor, TensorType
@@ -117,7 +117,7 @@ def spelled(
     )
 
 
-class Exporter(Draft):
+class Exporter(Translation):
     """Holds inputs, constants, and ops as text. `producers` still tells what those ops mean."""
 
     def __init__(self, module: Module) -> None:
@@ -133,7 +133,7 @@ class Exporter(Draft):
             results = self.place(replace(node, inputs=tuple(written[x] for x in node.inputs)))
             for name, result in zip(node.outputs, results):
                 written[name] = result
-                self.christen(result, name)
+                self.claim(result, name)
         return written
 
     def place(self, node: Node) -> list[str]:
@@ -154,8 +154,12 @@ class Exporter(Draft):
         raise AssertionError("the last writer of each dialect takes any node")
 
     def declare(self, name: str, held: TensorType) -> None:
-        if self.producers[name].op not in ("Const", "Placeholder"):
+        """State a type that says more than the inferred one."""
+        source = self.producers[name]
+        if source.op not in ("Const", "Placeholder"):
             self._tensors[name] = Tensor(held)
+        if source.op == "Quantize":  # both sides must state the same shape
+            self.declare(source.inputs[0], replace(self.type(source.inputs[0]), shape=held.shape))
 
     def types_of(self, node: Node) -> list[TensorType]:
         return [tensor.type for tensor in self.results(node)]

@@ -22,22 +22,23 @@ def _by_name(text: str) -> dict[str, Definition]:
     return named
 
 
-def read_all(text: str) -> dict[str, Graph | ConvlabError]:
+def read_all(text: str, *, strict: bool = True) -> dict[str, Graph | ConvlabError]:
     """Every function of every section: its graph, or the error that keeps it from being read."""
     found: dict[str, Graph | ConvlabError] = {}
     for name, definition in _by_name(text).items():
         try:
             if definition.function or definition.name:
-                found[name] = read_function(definition)
+                found[name] = read_function(definition, strict)
         except ConvlabError as error:
             found[name] = error
     return found
 
 
-def read(text: str, function: str | None = None) -> Graph:
+def read(text: str, function: str | None = None, *, strict: bool = True) -> Graph:
     """The graph of one function, with its calls inlined.
 
-    Without a name, that is `main`, or else the only function that no other one needs.
+    Without a name, that is `main`, or else the only function that no other one needs. Unless
+    `strict`, a declared type that contradicts the inferred one gives a warning, not an error.
     """
     stretches = _by_name(text)
     functions = {name: each for name, each in stretches.items() if each.name}
@@ -45,11 +46,11 @@ def read(text: str, function: str | None = None) -> Graph:
         for each in stretches.values():
             if not each.name:
                 _ = each.function  # a fault outside the functions may be what hides the right one
-        return read_function(_entry(functions))
+        return read_function(_entry(functions), strict)
     if (name := function.removeprefix("@")) not in functions:
         near = difflib.get_close_matches(name, functions, _MOST_LISTED) or list(functions)
         raise FormatError(f"there is no function {name!r}; there is {_listed(near)}")
-    return read_function(functions[name])
+    return read_function(functions[name], strict)
 
 
 def _entry(functions: dict[str, Definition]) -> Definition:

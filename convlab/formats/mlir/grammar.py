@@ -40,7 +40,7 @@ executor: EXECUTOR operands? (region dictionary? | _WRAPS generic)
 tail: (REGION_WORD group* BRACE operation* CLOSING_BRACE)+
 
 pieces: _piece*
-_piece: value | keyed | group | dictionary | "," | _plain
+_piece: value | keyed | group | dictionary | properties | "," | _plain
 value: VALUE
 keyed: KEY (_plain | dictionary | crossed)
 crossed: items _CROSS items

@@ -5,22 +5,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convlab.formats.mlir.draft import Draft
+from convlab.formats.mlir.translation import Translation
 from convlab.node import Node
 
 
-def _regrouped(b: Draft, x: str, split: list[int], order: list[int], merged: list[int]) -> str:
+def _regrouped(
+    b: Translation, x: str, split: list[int], order: list[int], merged: list[int]
+) -> str:
     return b.op("Reshape", b.transposed(b.op("Reshape", x, split), order), merged)
 
 
-def _block_and_amounts(b: Draft, node: Node) -> tuple[list[int], list[list[int]]]:
+def _block_and_amounts(b: Translation, node: Node) -> tuple[list[int], list[list[int]]]:
     """The block, and the paddings or crops with a pair for every axis."""
     call = b.call(node)
     block, pairs = call.ints(1), call.array(2).tolist()
     return block, [[0, 0], *pairs, *[[0, 0]] * (b.rank(node.inputs[0]) - len(block) - 1)]
 
 
-def _space_to_batch(b: Draft, node: Node) -> list[str]:
+def _space_to_batch(b: Translation, node: Node) -> list[str]:
     (block, paddings), x = _block_and_amounts(b, node), node.inputs[0]
     x = b.pad(x, paddings) if np.any(paddings) else x
     (batch, *sizes), count = b.static_shape(x), len(block)
@@ -31,7 +33,7 @@ def _space_to_batch(b: Draft, node: Node) -> list[str]:
     return [_regrouped(b, x, split, order, [batch * math.prod(block), *coarse, *rest])]
 
 
-def _batch_to_space(b: Draft, node: Node) -> list[str]:
+def _batch_to_space(b: Translation, node: Node) -> list[str]:
     (block, crops), x = _block_and_amounts(b, node), node.inputs[0]
     (stacked, *sizes), count = b.static_shape(x), len(block)
     split = [*block, stacked // math.prod(block), *sizes]
@@ -42,7 +44,7 @@ def _batch_to_space(b: Draft, node: Node) -> list[str]:
     return [b.crop(whole, crops) if np.any(crops) else whole]
 
 
-def _depth(b: Draft, node: Node) -> list[str]:
+def _depth(b: Translation, node: Node) -> list[str]:
     (n, h, w, c), size = b.static_shape(node.inputs[0]), node.attrs["block_size"]
     if node.op == "SpaceToDepth":
         split = [n, h // size, size, w // size, size, c]
@@ -52,7 +54,7 @@ def _depth(b: Draft, node: Node) -> list[str]:
     return [_regrouped(b, node.inputs[0], split, [0, 1, 3, 2, 4, 5], [*merged])]
 
 
-BLOCK_OPS: dict[str, Callable[[Draft, Node], list[str]]] = {
+BLOCK_OPS: dict[str, Callable[[Translation, Node], list[str]]] = {
     "SpaceToBatchND": _space_to_batch,
     "BatchToSpaceND": _batch_to_space,
     "SpaceToDepth": _depth,

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from convlab.errors import FormatError
 from convlab.formats.mlir.dense import is_elided, read_dense
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.syntax import Dense
-from convlab.formats.mlir.types import read_type, write_type
+from convlab.formats.mlir.translation import Translation, Unsupported
+from convlab.formats.mlir.type_text import read_type, write_type
 from convlab.graph import placeholder
 from convlab.ops import OPS
 from convlab.ops.base import REQUIRED
@@ -62,7 +62,7 @@ class Use:
         return values[0]
 
 
-Reader: TypeAlias = Callable[[Draft, Use], str | Sequence[str]]
+Reader: TypeAlias = Callable[[Translation, Use], str | Sequence[str]]
 
 
 def integers(value: Any, what: str) -> list[int]:
@@ -91,6 +91,8 @@ def attributes(op: str, given: dict[str, Any]) -> dict[str, Any]:
             value = integers(value, key)
         elif isinstance(default, float) and isinstance(value, Dense):
             value = float(read_dense(value).item())
+        elif isinstance(default, float) and isinstance(value, int):
+            value = float(value)
         kind = list if isinstance(default, tuple) else type(default)
         if not isinstance(value, (list, str, int) if default is REQUIRED else kind):
             raise FormatError(f"expected a value such as {default!r} for {key!r}")
@@ -98,7 +100,7 @@ def attributes(op: str, given: dict[str, Any]) -> dict[str, Any]:
     return attrs
 
 
-def native(draft: Draft, use: Use, op: str, inputs: Sequence[Any], **more: Any) -> list[str]:
+def native(draft: Translation, use: Use, op: str, inputs: Sequence[Any], **more: Any) -> list[str]:
     """Add one of convlab's ops. Those attributes of the use that it has go with it."""
     if not use.types:
         raise FormatError("expected a result, found none")
@@ -116,7 +118,7 @@ def native(draft: Draft, use: Use, op: str, inputs: Sequence[Any], **more: Any) 
     return draft.ops(op, inputs, attrs, len(use.types), None if kept else use.quant)
 
 
-def constant(draft: Draft, use: Use) -> str:
+def constant(draft: Translation, use: Use) -> str:
     """The constants of all dialects. One whose values were left out becomes an input."""
     value, held = use.get("value", default=next(iter(use.literals), None)), use.type
     if not isinstance(value, Dense) or held.dtype not in NUMERIC_DTYPES:

@@ -8,19 +8,19 @@ import numpy as np
 
 from convlab.composites import Composite, find_composites
 from convlab.formats.mlir.calls import OWN_PREFIX
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.exporter import Exporter, Module, attribute, holes, spelled
 from convlab.formats.mlir.syntax import Verbatim
+from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.graph import Graph, placeholder
 from convlab.node import Node
 from convlab.ops import CONV_OPS, OPS
 
 
 def standing_for(
-    out: Exporter, node: Node, spell_out: Callable[[Draft, Node], Sequence[str]]
+    out: Exporter, node: Node, spell_out: Callable[[Translation, Node], Sequence[str]]
 ) -> list[str]:
     """A call that is marked as this node. Its function has what `spell_out` adds."""
-    body, attrs, passed, inputs = Draft(), dict[str, Any](node.attrs), [], []
+    body, attrs, passed, inputs = Translation(), dict[str, Any](node.attrs), [], []
     body.stem = "t"
     data = range(len(node.inputs))[OPS[node.op].data]
     for index, name in enumerate(node.inputs):
@@ -53,7 +53,7 @@ def through_floats(out: Exporter, node: Node) -> list[str]:
         return [*node.inputs]
     types = out.types_of(node)
 
-    def spell_out(body: Draft, node: Node) -> list[str]:
+    def spell_out(body: Translation, node: Node) -> list[str]:
         inputs = [body.op("Dequantize", x) if body.type(x).quant else x for x in node.inputs]
         if node.op.startswith("_Fused") and not body.type(inputs[-1]).is_float:
             inputs[-1] = _real_bias(body, node)
@@ -73,7 +73,7 @@ def through_floats(out: Exporter, node: Node) -> list[str]:
     return standing_for(out, node, spell_out)
 
 
-def _real_bias(body: Draft, node: Node) -> str:
+def _real_bias(body: Translation, node: Node) -> str:
     """An integer bias counts in steps of the input's scale times the weights'."""
     scales = np.ones(1, "float32")
     for quant in (body.type(name).quant for name in node.inputs[:-1]):

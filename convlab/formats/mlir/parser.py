@@ -190,6 +190,7 @@ def _parser() -> Lark:
     return Lark(GRAMMAR, parser="lalr", lexer="basic", transformer=_Assemble())
 
 
+_MOST_EXPECTED = 5
 _EXPECTED = {
     "TYPE": "a type",
     "VALUE": "a value such as %0",
@@ -212,7 +213,9 @@ def _complaint(error: UnexpectedInput, text: str) -> str:
         t.name: repr(t.pattern.value) for t in _parser().terminals if t.pattern.type == "str"
     }
     names = literals | _EXPECTED
-    expected = sorted(names[name] for name in error.accepts or error.expected if name in names)
+    expected = sorted(names[name] for name in error.expected if name in names)
+    if not 0 < len(expected) <= _MOST_EXPECTED:
+        return f"did not expect {found}"
     return f"expected {' or '.join(expected)}, found {found}"
 
 

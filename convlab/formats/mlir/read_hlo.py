@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from convlab.builder import Operand
 from convlab.errors import FormatError
 from convlab.formats.mlir.dense import is_splat
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.hlo_ops import BINARY, CLAMPS, UNARY
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.read_hlo_products import convolution, dot_general
 from convlab.formats.mlir.read_tf import dequantize, quantize
+from convlab.formats.mlir.translation import Translation, Unsupported
 
 
-def _aligned(draft: Draft, x: str, axes: Sequence[int], rank: int) -> str:
+def _aligned(draft: Translation, x: str, axes: Sequence[int], rank: int) -> str:
     """`x` with axes of size 1 added so that NumPy's broadcasting puts its own at `axes`."""
     if len(axes) != draft.rank(x) or len(set(axes) & set(range(rank))) != len(axes):
         raise FormatError(f"expected {draft.rank(x)} different axes below {rank}, found {axes}")
@@ -32,34 +33,36 @@ def _aligned(draft: Draft, x: str, axes: Sequence[int], rank: int) -> str:
     return x
 
 
-def _broadcast_in_dim(draft: Draft, use: Use) -> str:
-    x, *sizes = use.operands(2 if "dynamic" in use.name else 1)
-    if use.type.shape is None or (use.type.static_shape is None and not sizes):
-        raise Unsupported("the shape of its result is not fixed")
-    rank = len(use.type.shape)
-    x = _aligned(draft, x, use.ints("broadcast_dimensions", "dims"), rank)
-    return draft.op("BroadcastTo", x, *sizes or [np.array(use.type.static_shape, "int64")])
+def _broadcast_in_dim(draft: Translation, use: Use) -> str:
+    x, *given = use.operands(2 if "dynamic" in use.name else 1)
+    sizes: Operand
+    if use.type.static_shape is not None:
+        sizes = np.array(use.type.static_shape, "int64")
+    elif given and (source := draft.producers[given[0]]).op == "shape.shape_of":
+        sizes = draft.op("Shape", *source.inputs)
+    elif given and draft.type(given[0]).dtype != "index":
+        sizes = given[0]
+    else:
+        raise Unsupported("convlab does not follow the arithmetic that gives its shape")
+    axes = use.ints("broadcast_dimensions", "dims")
+    return draft.op("BroadcastTo", _aligned(draft, x, axes, len(use.type.shape or ())), sizes)
 
 
-def _shape_of(draft: Draft, use: Use) -> str:
-    """Sizes are of type index, which counts as int64."""
-    return draft.op("Shape", *use.operands(1), out_type="int64")
-
-
-def _source(draft: Draft, x: str) -> str:
+def _source(draft: Translation, x: str) -> str:
     """What a tensor is a broadcast of."""
-    node = draft.producers[x]
-    return node.inputs[0] if node.op == "BroadcastTo" else x
+    while (node := draft.producers[x]).op == "BroadcastTo":
+        x = node.inputs[0]
+    return x
 
 
-def _scalar(draft: Draft, x: str) -> float | None:
+def _scalar(draft: Translation, x: str) -> float | None:
     """The one value that all elements of a constant have."""
     value = draft.known(_source(draft, x))
     plain = value is not None and is_splat(value) and not draft.type(x).quant
     return value.flat[0].item() if plain and value is not None else None
 
 
-def _binary(op: str, draft: Draft, use: Use) -> Sequence[str]:
+def _binary(op: str, draft: Translation, use: Use) -> Sequence[str]:
     """TensorFlow's ops broadcast by themselves, and have names for a bias and for Relu."""
     a, b = use.operands(2)
     if op == "RealDiv" and not use.type.is_float:
@@ -79,7 +82,7 @@ def _binary(op: str, draft: Draft, use: Use) -> Sequence[str]:
     return native(draft, use, op, [a, b])
 
 
-def _bias_add(draft: Draft, x: str, addend: str) -> str | None:
+def _bias_add(draft: Translation, x: str, addend: str) -> str | None:
     """A BiasAdd, if the addend is a vector that is broadcast along the channels of `x`."""
     bias, shape = _source(draft, addend), draft.type(x).shape or ()
     sizes = draft.type(bias).static_shape
@@ -92,7 +95,7 @@ def _bias_add(draft: Draft, x: str, addend: str) -> str | None:
     return None
 
 
-def _clamp(draft: Draft, use: Use) -> str:
+def _clamp(draft: Translation, use: Use) -> str:
     low, x, high = use.operands(3)
     for op, bounds in CLAMPS.items():
         if (_scalar(draft, low), _scalar(draft, high)) == bounds and use.type.is_float:
@@ -100,21 +103,21 @@ def _clamp(draft: Draft, use: Use) -> str:
     return draft.op("Minimum", draft.op("Maximum", x, _source(draft, low)), _source(draft, high))
 
 
-def _reshape(draft: Draft, use: Use) -> str:
+def _reshape(draft: Translation, use: Use) -> str:
     """A reshape that adds or drops one axis of size 1 is read as that."""
     (x,), new = use.operands(1), use.type.static_shape
     if new is None:
         raise Unsupported("the shape of its result is not fixed")
     old = draft.type(x).shape or ()
     short, long = sorted((old, new), key=len)
-    if not draft.is_stored(x):
+    if not draft.tensor(x).constant:
         for axis in (*range(1, len(long)), 0):
             if (*short[:axis], 1, *short[axis:]) == long:
                 return draft.expand_dims(x, axis) if long is new else draft.squeeze(x, axis)
     return draft.op("Reshape", x, np.array(new, "int64" if max(new, default=0) >> 31 else "int32"))
 
 
-def _pad(draft: Draft, use: Use) -> str:
+def _pad(draft: Translation, use: Use) -> str:
     x, fill = use.operands(2)
     if any(use.ints("interior_padding", "interior")):
         raise Unsupported("it pads between the elements")
@@ -130,7 +133,7 @@ def _pad(draft: Draft, use: Use) -> str:
     return draft.crop(x, (added - pairs).tolist()) if (pairs < 0).any() else x
 
 
-def _slice(draft: Draft, use: Use) -> str:
+def _slice(draft: Translation, use: Use) -> str:
     if use.literals and isinstance(ranges := use.literals[0], str):
         rows = [[*map(int, re.findall(r"\d{1,18}", row)), 1][:3] for row in ranges.split(",")]
         bounds = np.array(rows, "int32").T
@@ -140,11 +143,11 @@ def _slice(draft: Draft, use: Use) -> str:
     return draft.op("StridedSlice", *use.operands(1), *bounds)
 
 
-def _with_axes(op: str, keys: Sequence[str], draft: Draft, use: Use) -> Sequence[str]:
+def _with_axes(op: str, keys: Sequence[str], draft: Translation, use: Use) -> Sequence[str]:
     return native(draft, use, op, [*use.operands(1), np.array(use.ints(*keys), "int32")])
 
 
-def _batch_norm(draft: Draft, use: Use) -> Sequence[str]:
+def _batch_norm(draft: Translation, use: Use) -> Sequence[str]:
     rank, axis = draft.rank(use.operands(5)[0]), use.number("feature_index")
     if rank not in (4, 5) or axis not in (1, rank - 1):
         raise Unsupported("its features are not the channels of an image")
@@ -153,7 +156,7 @@ def _batch_norm(draft: Draft, use: Use) -> Sequence[str]:
     return native(draft, use, "FusedBatchNormV3", use.inputs, data_format=layout)
 
 
-def _plain(op: str, draft: Draft, use: Use) -> Sequence[str]:
+def _plain(op: str, draft: Translation, use: Use) -> Sequence[str]:
     return native(draft, use, op, use.inputs)
 
 
@@ -174,7 +177,6 @@ _READERS: dict[str, Reader] = {
     "pad": _pad,
     "reshape": _reshape,
     "reverse": partial(_with_axes, "ReverseV2", ("dimensions", "dims")),
-    "shape_of": _shape_of,
     "slice": _slice,
     "transpose": partial(_with_axes, "Transpose", ("permutation", "dims")),
     "uniform_dequantize": dequantize,
@@ -184,4 +186,4 @@ _READERS: dict[str, Reader] = {
 
 def reader(name: str) -> Reader | None:
     dialect, _, op = name.partition(".")
-    return _READERS.get(op) if dialect in ("stablehlo", "mhlo", "chlo", "shape") else None
+    return _READERS.get(op) if dialect in ("stablehlo", "mhlo", "chlo") else None

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.errors import FormatError
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.importer import Use, integers
+from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.ops import Conv, Geometry
 from convlab.ops.backprop import BACKPROP_OPS
 from convlab.ops.geometry import span
@@ -73,7 +73,7 @@ def _window(use: Use, count: int) -> dict[str, list[int]]:
     return window
 
 
-def _promoted(draft: Draft, use: Use) -> list[str]:
+def _promoted(draft: Translation, use: Use) -> list[str]:
     """The operands in the result's element type, in which the products are summed."""
     return [
         x
@@ -83,7 +83,7 @@ def _promoted(draft: Draft, use: Use) -> list[str]:
     ]
 
 
-def convolution(draft: Draft, use: Use) -> str:
+def convolution(draft: Translation, use: Use) -> str:
     x_order, w_order, y_order = _axis_orders(use)
     count, (x, weights) = len(x_order) - 2, _promoted(draft, use)
     if not 1 <= count <= 3 or use.number("batch_group_count", default=1) != 1:
@@ -97,7 +97,7 @@ def convolution(draft: Draft, use: Use) -> str:
     weights = draft.transposed(weights, w_order)
     *kernel, reads, writes = draft.static_shape(weights)
     if any(window["reverse"]):
-        weights = draft.moved(weights, "ReverseV2", np.flatnonzero(window["reverse"]).tolist())
+        weights = draft.flipped(weights, np.flatnonzero(window["reverse"]).tolist())
     pads, unit = [*zip(window["pad"][::2], window["pad"][1::2])], (1,) * (count == 1)
     geometry = Geometry(
         (*unit, *kernel),
@@ -128,7 +128,7 @@ def _named(geometry: Geometry, shape: Shape) -> Geometry:
     return replace(geometry, padding=geometry.name_padding(geometry.pads(shape), shape))
 
 
-def _transposed_conv(draft: Draft, conv: Conv, spread: tuple[int, ...], groups: int) -> str:
+def _transposed_conv(draft: Translation, conv: Conv, spread: tuple[int, ...], groups: int) -> str:
     """Spreading the input out is the gradient of a strided convolution with the flipped filter."""
     given = conv.geometry
     if groups != 1 or max(given.strides) > 1:
@@ -143,7 +143,7 @@ def _transposed_conv(draft: Draft, conv: Conv, spread: tuple[int, ...], groups: 
         raise Unsupported("it has an lhs_dilation and an input with free sizes")
     undone = tuple((reach - 1 - low, reach - 1 - high) for reach, (low, high) in zip(reaches, pads))
     forward = _named(replace(given, strides=spread, padding=undone), tuple(shape))
-    flipped = draft.moved(conv.filter, "ReverseV2", range(count))
+    flipped = draft.flipped(conv.filter, range(count))
     weights = draft.transposed(flipped, [*range(count), count + 1, count])
     op, _ = BACKPROP_OPS[conv.op]
     sizes = np.array(shape, "int32")
@@ -157,7 +157,7 @@ def _dot_axes(use: Use, kind: str) -> list[list[int]]:
     return [integers(axes, kind) for axes in use.get(f"{kind}_dims", default=[[], []])]
 
 
-def dot_general(draft: Draft, use: Use) -> str:
+def dot_general(draft: Translation, use: Use) -> str:
     a, b = _promoted(draft, use)
     batch, summed = _dot_axes(use, "batching"), _dot_axes(use, "contracting")
     if use.name.endswith(".dot"):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from convlab.errors import FormatError
 from convlab.formats.mlir.calls import own_op
 from convlab.formats.mlir.dense import read_dense
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.syntax import Dense
+from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.graph import placeholder
 from convlab.ops import CONV_OPS, OPS
 from convlab.ops.elementwise import ACTIVATIONS
@@ -26,7 +26,7 @@ _NAMESAKES = ("Quantize", "Dequantize", "Requantize")
 _REQUIRED = {"Conv": ("strides", "padding"), "Pool": ("ksize", "strides", "padding")}
 
 
-def _op(draft: Draft, use: Use) -> Sequence[str]:
+def _op(draft: Translation, use: Use) -> Sequence[str]:
     name = use.name.removeprefix("tf.")
     op = _ALIASES.get(name, name)
     for key in (key for family, keys in _REQUIRED.items() if family in op for key in keys):
@@ -44,7 +44,7 @@ def _op(draft: Draft, use: Use) -> Sequence[str]:
     return native(draft, use, op, use.inputs)
 
 
-def _require_plain_conv(draft: Draft, use: Use) -> None:
+def _require_plain_conv(draft: Translation, use: Use) -> None:
     fused = use.get("fused_ops", default=[])
     if isinstance(fused, list) and any(op not in ("BiasAdd", *ACTIVATIONS) for op in fused):
         raise Unsupported("convlab fuses only a bias and Relu, Relu6 or Elu")
@@ -55,13 +55,13 @@ def _require_plain_conv(draft: Draft, use: Use) -> None:
         raise Unsupported("the size of its kernel is not fixed")
 
 
-def _div(draft: Draft, use: Use) -> Sequence[str]:
+def _div(draft: Translation, use: Use) -> Sequence[str]:
     if not use.type.is_float:
         raise Unsupported("it divides integers")
     return native(draft, use, "RealDiv", use.inputs)
 
 
-def _fused_matmul(draft: Draft, use: Use) -> str:
+def _fused_matmul(draft: Translation, use: Use) -> str:
     fused = use.get("fused_ops")
     if fused not in (["BiasAdd"], *(["BiasAdd", activation] for activation in ACTIVATIONS)):
         raise Unsupported("convlab fuses only a bias and Relu, Relu6 or Elu")
@@ -70,20 +70,20 @@ def _fused_matmul(draft: Draft, use: Use) -> str:
     return draft.op(fused[1], result) if fused[1:] else result
 
 
-def quantize(draft: Draft, use: Use) -> Sequence[str]:
+def quantize(draft: Translation, use: Use) -> Sequence[str]:
     if not use.quant:
         raise Unsupported("its type is not a uniform quantization of f32")
     return native(draft, use, "Quantize", use.inputs)
 
 
-def dequantize(draft: Draft, use: Use) -> Sequence[str]:
+def dequantize(draft: Translation, use: Use) -> Sequence[str]:
     held = draft.type(use.operands(1)[0])
     if not held.quant and not held.is_float:
         raise Unsupported("its type is not a uniform quantization of f32")
     return native(draft, use, "Dequantize" if held.quant else "Cast", use.inputs)
 
 
-def _storage_cast(draft: Draft, use: Use) -> str:
+def _storage_cast(draft: Translation, use: Use) -> str:
     (x,) = use.operands(1)
     if draft.producers[x].name.endswith("/elided"):
         return draft.place(placeholder(draft.fresh("elided")[0], use.type))[0]
@@ -94,7 +94,7 @@ def _storage_cast(draft: Draft, use: Use) -> str:
     return draft.constant(value.view(use.type.dtype), quant=use.quant)
 
 
-def _marked_call(draft: Draft, use: Use) -> Sequence[str]:
+def _marked_call(draft: Translation, use: Use) -> Sequence[str]:
     """A call that the writer put for an op which the dialect lacks."""
     op, attrs = own_op(use.attrs, use.literals), use.get("composite_attributes", default={})
     if op is None or op not in OPS or not isinstance(attrs, dict):

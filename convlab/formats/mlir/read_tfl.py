@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from convlab.errors import FormatError, GraphError
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.read_tf import dequantize, quantize
 from convlab.formats.mlir.tfl_ops import FUSED_ACTIVATIONS, POOLS, TFL_NAMES, TO_IHWO, TO_OHWI
-from convlab.formats.mlir.types import NONE
+from convlab.formats.mlir.translation import Translation, Unsupported
+from convlab.formats.mlir.type_text import NONE
 from convlab.ops import Conv, Geometry
 from convlab.tensors import differ
 
@@ -25,12 +26,12 @@ def _activation(use: Use) -> str | None:
     return _ACTIVATIONS[name]
 
 
-def _activated(draft: Draft, use: Use, results: Sequence[str]) -> Sequence[str]:
+def _activated(draft: Translation, use: Use, results: Sequence[str]) -> Sequence[str]:
     activation = _activation(use)
     return [draft.op(activation, results[0])] if activation else results
 
 
-def _plain(op: str, draft: Draft, use: Use) -> Sequence[str]:
+def _plain(op: str, draft: Translation, use: Use) -> Sequence[str]:
     if use.get("beta", default=1.0) != 1.0 or use.attrs.get("offset"):
         raise Unsupported("it has a beta other than 1, or offsets for ends")
     return _activated(draft, use, native(draft, use, op, use.inputs))
@@ -45,14 +46,14 @@ def _geometry(use: Use, kernel: Sequence[int]) -> Geometry:
     return Geometry(tuple(kernel), strides, dilations, padding)
 
 
-def _weights(draft: Draft, tensor: str, rank: int) -> tuple[int, ...]:
+def _weights(draft: Translation, tensor: str, rank: int) -> tuple[int, ...]:
     shape = draft.static_shape(tensor)
     if len(shape) != rank:
         raise GraphError("", "", f"expected weights of rank {rank}, found {draft.type(tensor)}")
     return shape
 
 
-def _bias(draft: Draft, operands: Sequence[str]) -> str | None:
+def _bias(draft: Translation, operands: Sequence[str]) -> str | None:
     """The optional last operand, unless it is absent or a constant zero."""
     if not operands or draft.type(operands[0]) == NONE:
         return None
@@ -60,7 +61,7 @@ def _bias(draft: Draft, operands: Sequence[str]) -> str | None:
     return operands[0] if value is None or value.any() else None
 
 
-def _conv(draft: Draft, use: Use) -> Sequence[str]:
+def _conv(draft: Translation, use: Use) -> Sequence[str]:
     x, weights, *rest = use.operands(2 if len(use.inputs) == 2 else 3)
     shape = _weights(draft, weights, 5 if "3d" in use.name else 4)
     activation = _activation(use)
@@ -75,47 +76,57 @@ def _conv(draft: Draft, use: Use) -> Sequence[str]:
     return result if fused else _activated(draft, use, result)
 
 
-def _transpose_conv(draft: Draft, use: Use) -> Sequence[str]:
-    sizes, weights, x, *rest = use.operands(3 if len(use.inputs) == 3 else 4)
-    geometry = _geometry(use, _weights(draft, weights, 4)[1:3])
-    weights, bias = draft.transposed(weights, np.argsort(TO_IHWO).tolist()), _bias(draft, rest)
+def _product(
+    draft: Translation,
+    use: Use,
+    op: str,
+    inputs: list[str],
+    bias: str | None,
+    attrs: dict[str, Any],
+) -> Sequence[str]:
+    """An integer bias joins the sums before they are rounded, so it cannot be a node of its own."""
     if use.quant and bias:
-        raise Unsupported("it is quantized and has a bias")
-    y = draft.op("Conv2DBackpropInput", sizes, weights, x, quant=use.quant, **geometry.to_attrs())
+        op, inputs, bias = f"_Fused{op}", [*inputs, bias], None
+    y = draft.op(op, *inputs, quant=use.quant, **attrs)
     return _activated(draft, use, [draft.bias_add(y, bias) if bias else y])
 
 
-def _fully_connected(draft: Draft, use: Use) -> Sequence[str]:
+def _transpose_conv(draft: Translation, use: Use) -> Sequence[str]:
+    sizes, weights, x, *rest = use.operands(3 if len(use.inputs) == 3 else 4)
+    geometry = _geometry(use, _weights(draft, weights, 4)[1:3])
+    weights, bias = draft.transposed(weights, np.argsort(TO_IHWO).tolist()), _bias(draft, rest)
+    return _product(
+        draft, use, "Conv2DBackpropInput", [sizes, weights, x], bias, geometry.to_attrs()
+    )
+
+
+def _fully_connected(draft: Translation, use: Use) -> Sequence[str]:
     x, weights, *rest = use.operands(2 if len(use.inputs) == 2 else 3)
     if use.get("weights_format", default="DEFAULT") != "DEFAULT":
         raise Unsupported("its weights are shuffled")
     (_, reads), bias = _weights(draft, weights, 2), _bias(draft, rest)
-    if use.quant and bias:
-        raise Unsupported("it is quantized and has a bias")
     if use.attrs.get("keep_num_dims") and draft.rank(x) > 2:
-        y = draft.op("BatchMatMulV2", x, weights, quant=use.quant, adj_y=True)
-    else:
-        if draft.rank(x) != 2 or differ(draft.shape(x)[1], reads):
-            x = draft.op("Reshape", x, [-1, reads])
-        y = draft.op("MatMul", x, weights, quant=use.quant, transpose_b=True)
-    return _activated(draft, use, [draft.bias_add(y, bias) if bias else y])
+        return _product(draft, use, "BatchMatMulV2", [x, weights], bias, {"adj_y": True})
+    if draft.rank(x) != 2 or differ(draft.shape(x)[1], reads):
+        x = draft.op("Reshape", x, [-1, reads])
+    return _product(draft, use, "MatMul", [x, weights], bias, {"transpose_b": True})
 
 
-def _pool(op: str, draft: Draft, use: Use) -> Sequence[str]:
+def _pool(op: str, draft: Translation, use: Use) -> Sequence[str]:
     geometry = _geometry(use, (use.number("filter_height"), use.number("filter_width")))
     attrs = geometry.to_attrs() | {"ksize": geometry.all_axes(geometry.kernel, 1)}
     listed = {key: list(v) if isinstance(v, tuple) else v for key, v in attrs.items()}
     return _activated(draft, use, native(draft, use, op, use.inputs, **listed))
 
 
-def _with_axis(op: str, draft: Draft, use: Use) -> Sequence[str]:
+def _with_axis(op: str, draft: Translation, use: Use) -> Sequence[str]:
     """An op whose axis is an attribute here and the last operand in TensorFlow."""
     if use.attrs.get("batch_dims"):
         raise Unsupported("it has batch dimensions")
     return _activated(draft, use, native(draft, use, op, [*use.inputs, use.number("axis")]))
 
 
-def _mirror_pad(draft: Draft, use: Use) -> Sequence[str]:
+def _mirror_pad(draft: Translation, use: Use) -> Sequence[str]:
     mode = use.get("mode")
     symmetric = isinstance(mode, str) and "SYMMETRIC" in mode
     return native(draft, use, "MirrorPad", use.inputs, mode="SYMMETRIC" if symmetric else "REFLECT")

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from convlab.bounds import limits
-from convlab.errors import ConvlabError, ConvlabWarning, FormatError, GraphError, LimitError
+from convlab.errors import ConvlabError, ConvlabWarning, FormatError, GraphError
 from convlab.formats.mlir import read_hlo, read_tf, read_tfl
 from convlab.formats.mlir.calls import callee, inlined_size, referenced
 from convlab.formats.mlir.carried import FORMAT, Spelling, spell
-from convlab.formats.mlir.draft import Draft, Unsupported
 from convlab.formats.mlir.importer import Reader, Use
 from convlab.formats.mlir.source import Definition
 from convlab.formats.mlir.syntax import Block, Function, Operation, Position
-from convlab.formats.mlir.types import NOTHING, read_type, with_own_sizes, write_type
+from convlab.formats.mlir.translation import Translation, Unsupported
+from convlab.formats.mlir.type_text import NOTHING, read_type, with_own_sizes, write_type
 from convlab.graph import Graph, placeholder
 from convlab.node import Node, Opaque
 from convlab.tensors import TensorType
@@ -28,26 +28,6 @@ _WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tfl.custom_tf")
 _CONTROL = ""  # the tensor of a result that only orders ops
 # Unknown ops stay even if nothing uses them, for they may have effects. These have none.
 _PURE = re.compile(r"shape\.|.*(const|constant|Const|no_value|NoOp|broadcast_in_dim|scast)$")
-
-
-class _Located(FormatError):
-    """An error that says where it is."""
-
-
-@contextmanager
-def _at(position: Position, subject: str) -> Iterator[None]:
-    try:
-        yield
-    except _Located:
-        raise
-    except LimitError as error:
-        if str(error).startswith("line "):
-            raise
-        raise LimitError(f"{position}: {error}") from None
-    except GraphError as error:
-        raise _Located(f"{position}: {subject} is ill-typed: {error.problem}") from None
-    except ConvlabError as error:
-        raise _Located(f"{position}: {subject}: {error}") from None
 
 
 def _reader(name: str) -> Reader | None:
@@ -63,16 +43,35 @@ def _stem(operation: Operation) -> str:
 
 
 class _Reading:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, strict: bool) -> None:
+        self.strict = strict
         self.section = definition.section
-        self.draft = Draft()
+        self.draft = Translation()
         self.kept: list[str] = []
         self.caveats: list[str] = []
+        self.contradictions: list[str] = []  # all but the first mostly follow from it
+        self.where = ""
+
+    @contextmanager
+    def at(self, position: Position, subject: str) -> Iterator[None]:
+        """Make errors say where they are. The innermost place counts."""
+        outer, self.where = self.where, f"{position}: {subject}"
+        try:
+            yield
+        except GraphError as error:
+            labels = self.draft.labels
+            problem = re.sub(r"'(.*?)'", lambda m: f"'{labels.get(m[1], m[1])}'", error.problem)
+            raise FormatError(f"{self.where} is ill-typed: {problem}") from None
+        except ConvlabError as error:
+            if str(error).startswith("line "):
+                raise
+            raise type(error)(f"{self.where}: {error}") from None
+        self.where = outer
 
     def block(self, block: Block, scope: _Scope, function: Function) -> list[str]:
         """Add a block's ops, and give what it returns."""
         for operation in block.operations:
-            with _at(operation.position, operation.name):
+            with self.at(operation.position, operation.name):
                 if operation.name in _TERMINATORS:
                     return self.operands(
                         operation, scope, operation.operand_types or operation.types
@@ -83,7 +82,7 @@ class _Reading:
     def body(self, function: Function, inputs: Sequence[str]) -> list[str]:
         assert function.body
         results = self.block(function.body, self.bind(function.body, inputs, ChainMap()), function)
-        with _at(function.body.operations[-1].position, "the function's type"):
+        with self.at(function.body.operations[-1].position, "the function's type"):
             self.check(results, function.result_types, "result")
         return results
 
@@ -108,7 +107,9 @@ class _Reading:
             if not _agree(stated, inferred):
                 which = f"its {what}" if len(declared) == 1 else f"{what} {index}"
                 problem = f"{which} is declared as {text}, but is {write_type(inferred)}"
-                raise GraphError("", "", problem)
+                if self.strict:
+                    raise GraphError("", "", problem)
+                self.contradictions.append(f"{self.where}: {problem}; going on with that")
 
     def operation(self, operation: Operation, scope: _Scope, function: Function) -> None:
         inputs = self.operands(operation, scope, operation.operand_types)
@@ -149,9 +150,7 @@ class _Reading:
             raise FormatError(f"its attributes and operands do not fit the op: {error}") from error
         except Unsupported as reason:
             if str(reason):
-                self.caveats.append(
-                    f"{operation.position}: {use.name} is kept but cannot run: {reason}"
-                )
+                self.caveats.append(f"{self.where} is kept but cannot run: {reason}")
         if not results or len(results) < len(types):
             carried = self.carry(operation, use, scope, function)
             if not results and not _PURE.match(use.name):
@@ -159,7 +158,7 @@ class _Reading:
             results += carried[len(results) : len(types)]
         self.check(results, operation.result_types, "result")
         for index, tensor in enumerate(results):
-            draft.christen(tensor, draft.reserve(f"{draft.stem}:{index}") if index else draft.stem)
+            draft.claim(tensor, draft.reserve(f"{draft.stem}:{index}") if index else draft.stem)
         return results
 
     def carry(self, operation: Operation, use: Use, scope: _Scope, function: Function) -> list[str]:
@@ -194,30 +193,30 @@ def _entry_names(function: Function, key: str, count: int) -> list[str]:
     return names if len(names) == count and all(names) else []
 
 
-def read_function(definition: Definition) -> Graph:
+def read_function(definition: Definition, strict: bool) -> Graph:
     function = definition.function
     if function is None or function.body is None:
         raise FormatError(f"line {definition.line}: @{definition.name} has no body")
-    reading, arguments = _Reading(definition), function.body.arguments
+    reading, arguments = _Reading(definition, strict), function.body.arguments
     draft = reading.draft
-    with _at(function.position, f"@{definition.name}"):
+    with reading.at(function.position, f"@{definition.name}"):
         limits.enforce("nodes", inlined_size(function, definition.section), "with calls inlined")
         given = _entry_names(function, "inputs", len(arguments))
         inputs = [draft.reserve(name) for name in given or (name[1:] for name, _ in arguments)]
         for name, (_, held) in zip(inputs, arguments):
-            draft.christen(draft.place(placeholder(name, read_type(held)))[0], name)
+            draft.claim(draft.place(placeholder(name, read_type(held)))[0], name)
         results = reading.body(function, inputs)
         outputs = _named_outputs(draft, results, _entry_names(function, "outputs", len(results)))
         nodes = [n.renamed(draft.labels) for n in draft.needed([*inputs, *outputs, *reading.kept])]
         graph = Graph(nodes, [draft.labels.get(name, name) for name in outputs], inputs)
     if elided := graph.inputs[len(inputs) :]:
         reading.caveats.append(f"the text leaves out the values of {list(elided)}: they are inputs")
-    for caveat in reading.caveats:
-        warnings.warn(caveat, ConvlabWarning, stacklevel=4)
+    for caveat in reading.contradictions[:1] + reading.caveats:
+        warnings.warn(caveat, ConvlabWarning, stacklevel=3)
     return graph
 
 
-def _named_outputs(draft: Draft, results: list[str], names: list[str]) -> list[str]:
+def _named_outputs(draft: Translation, results: list[str], names: list[str]) -> list[str]:
     """The results under these names. Another tensor that has one of them makes way."""
     holders = {label: tensor for tensor, label in draft.labels.items()}
     outputs, named = list(results), set()

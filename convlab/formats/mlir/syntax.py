@@ -21,7 +21,7 @@ def bracketed(depth: int) -> str:
 ALIAS_DEFINITION = (
     rf'[#!]{SUFFIX_ID}[ \t]*=(?:[^\n(<\[{{"/]++|{STRING}|{bracketed(8)}|(?!//)[^\n])*+'
 )
-RESOURCES = r"\{-#(?:[^#]++|#(?!-\}))*+#-\}"
+RESOURCES = r"\{-#(?:[^#]++|#(?!-\}))*+(?:#-\}|\Z)"
 
 
 class Position(NamedTuple):

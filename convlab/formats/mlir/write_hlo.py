@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from convlab.formats.legalize import Expansion, legalize, tensorflow_activations, unfuse
-from convlab.formats.mlir.draft import Unsupported
 from convlab.formats.mlir.exporter import Dialect, Exporter, Writer, attribute, holes
 from convlab.formats.mlir.hlo_blocks import BLOCK_OPS
 from convlab.formats.mlir.hlo_ops import BINARY, CLAMPS, UNARY
 from convlab.formats.mlir.outline import standing_for, through_floats
-from convlab.formats.mlir.types import write_type
+from convlab.formats.mlir.translation import Unsupported
+from convlab.formats.mlir.type_text import write_type
 from convlab.formats.mlir.write_tf import tf_op
 from convlab.node import Node
 from convlab.ops import channel_axis
@@ -164,7 +164,7 @@ def _matmul(out: Exporter, node: Node) -> str:
 
 def _batch_norm(out: Exporter, node: Node) -> Sequence[str]:
     axis = channel_axis(node, out.rank(node.inputs[0]))
-    attrs = {"epsilon": node.attrs["epsilon"], "feature_index": axis}
+    attrs = {"epsilon": float(node.attrs["epsilon"]), "feature_index": axis}
     return out.generic("stablehlo.batch_norm_inference", node.inputs, attrs, out.types_of(node))
 
 

@@ -14,8 +14,9 @@ from convlab.formats.mlir.exporter import Dialect, Exporter
 from convlab.formats.mlir.importer import TOLD_BY_TYPES
 from convlab.formats.mlir.outline import through_floats
 from convlab.formats.mlir.syntax import Verbatim
-from convlab.formats.mlir.types import write_dtype, write_type
+from convlab.formats.mlir.type_text import write_dtype, write_type
 from convlab.node import Node
+from convlab.ops import OPS
 from convlab.sizes import unknown
 from convlab.tensors import Array, Tensor, TensorType
 
@@ -30,8 +31,13 @@ def _unfuse_unless_tensorflow_has_it(b: Expansion, node: Node) -> str | None:
 
 
 def stated(node: Node) -> dict[str, Any]:
-    """The attributes that MLIR spells out."""
-    return {key: value for key, value in node.attrs.items() if key not in TOLD_BY_TYPES}
+    """The attributes that MLIR spells out, where a 6 is no 6.0 and a 1 is not true."""
+    kinds = {key: type(default) for key, default in OPS[node.op].attrs.items()}
+    return {
+        key: kinds[key](value) if kinds[key] in (float, bool) else value
+        for key, value in node.attrs.items()
+        if key not in TOLD_BY_TYPES
+    }
 
 
 def tf_op(out: Exporter, node: Node) -> Sequence[str]:

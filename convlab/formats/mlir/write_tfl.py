@@ -8,12 +8,12 @@ import numpy as np
 
 from convlab.composites import find_composites
 from convlab.formats.legalize import Expansion, legalize, separate_padding
-from convlab.formats.mlir.draft import Unsupported
 from convlab.formats.mlir.exporter import Dialect, Exporter
 from convlab.formats.mlir.outline import through_floats
 from convlab.formats.mlir.syntax import Verbatim
 from convlab.formats.mlir.tfl_ops import FUSED_ACTIVATIONS, POOLS, TFL_NAMES, TO_IHWO, TO_OHWI
-from convlab.formats.mlir.types import NONE, write_type
+from convlab.formats.mlir.translation import Unsupported
+from convlab.formats.mlir.type_text import NONE, write_type
 from convlab.formats.mlir.write_tf import signless, stated, tf_op
 from convlab.graph import Graph
 from convlab.node import Node

@@ -19,7 +19,7 @@ from convlab.formats.mlir.exporter import (
 )
 from convlab.formats.mlir.outline import with_composites
 from convlab.formats.mlir.syntax import quote
-from convlab.formats.mlir.types import NOTHING, write_type
+from convlab.formats.mlir.type_text import NOTHING, write_type
 from convlab.formats.mlir.write_hlo import STABLEHLO
 from convlab.formats.mlir.write_tf import TF
 from convlab.formats.mlir.write_tfl import TFL

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from convlab.builder import Builder, Operand
+from convlab.builder import Operand
 from convlab.errors import GraphError
+from convlab.formats.draft import Draft
 from convlab.node import Node
-from convlab.ops import OPS, Call, Conv, complete, infer
+from convlab.ops import Call, Conv, complete, infer
 from convlab.ops.conv import conv_of
 from convlab.tensors import Array, Quantization, Tensor
 
@@ -18,27 +19,26 @@ class Unsupported(Exception):
     """This use of an op has no counterpart on the other side. The message says why."""
 
 
-class Draft(Builder):
+class Translation(Draft):
     """One op at a time is translated into several. Those are named after it: its `stem`."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(())
         self.stem = ""
         self.producers: dict[str, Node] = {}
-        self.labels: dict[str, str] = {}  # the names that tensors get in the end
-        self._reserved: set[str] = set()
-
-    def _taken(self, name: str) -> bool:
-        return name in self._tensors or name in self._reserved
+        self.labels = self._final  # the names that tensors get in the end
 
     def reserve(self, name: str) -> str:
         unique = self._unique(name)
         self._reserved.add(unique)
         return unique
 
-    def christen(self, tensor: str, name: str) -> None:
-        """Give the result of a translation the name of the op, unless it has one already."""
-        self.labels.setdefault(tensor, name)
+    def producer(self, tensor: str) -> Node:
+        return self.producers[tensor]
+
+    def append(self, node: Node) -> tuple[str, ...]:
+        name = "weights" if node.op == "Const" else node.op.lower()
+        return tuple(self.ops(node.op, node.inputs, dict(node.attrs), quant=node.quant, name=name))
 
     def op(
         self,
@@ -61,7 +61,7 @@ class Draft(Builder):
     ) -> list[str]:
         """Add an op that may have several results."""
         operands = tuple(x if isinstance(x, str) else self.constant(x) for x in inputs)
-        outputs = self.fresh(name or op.lower(), count)
+        outputs = self.fresh(name if name and "/" not in name else op.lower(), count)
         return self.place(complete(Node(outputs[0], op, operands, attrs, outputs, quant)))
 
     def fresh(self, name: str, count: int = 1) -> tuple[str, ...]:
@@ -82,9 +82,6 @@ class Draft(Builder):
 
     def conv_of(self, node: Node) -> Conv:
         return conv_of(self.call(node))
-
-    def tensor(self, name: str) -> Tensor:
-        return self._tensor(name)
 
     def known(self, tensor: str) -> Array | None:
         """The value of a constant, or of sizes none of which is free."""
@@ -113,37 +110,16 @@ class Draft(Builder):
         return kept[::-1]
 
     def transposed(self, x: str, order: Sequence[int]) -> str:
-        if list(order) == sorted(order):
-            return x
-        before = self.producers[x]
-        earlier = self.known(before.inputs[1]) if before.op == "Transpose" else None
-        if earlier is not None and list(np.argsort(earlier)) == list(order):
-            return before.inputs[0]
-        return self.moved(x, "Transpose", order)
+        return x if list(order) == sorted(order) else self.rearranged(x, "Transpose", order)
 
     def reshaped(self, x: str, shape: Sequence[int]) -> str:
-        before = self.producers[x]
-        for candidate in (x, *before.inputs[: before.op == "Reshape"]):
-            if self.type(candidate).shape == tuple(shape):
-                return candidate
-        return self.moved(x, "Reshape", shape)
+        return x if self.type(x).shape == tuple(shape) else self.rearranged(x, "Reshape", shape)
 
-    def is_stored(self, x: str) -> bool:
-        """Whether a tensor is a constant, as it is or widened from a smaller type."""
-        source = self.producers[x]
-        widened = source.op in ("Dequantize", "Cast")
-        return (self.producers[source.inputs[0]] if widened else source).op == "Const"
-
-    def moved(self, x: str, op: str, sizes: Sequence[int]) -> str:
-        """Rearrange a tensor. Stored weights are rearranged on the spot, as converters do it."""
-        source, operand = self.producers[x], np.array(sizes, "int32")
-        if not self.is_stored(x):
-            return self.op(op, x, operand)
-        if source.op != "Const":
-            return self.op(source.op, self.moved(source.inputs[0], op, sizes), **source.attrs)
-        call = Call(Node(x, op, (x, "sizes")), [self._tensors[x], Tensor.of(operand)])
-        (result,) = infer(call.node, call.inputs)
-        return self.constant(np.asarray(OPS[op].run(call)), "weights", result.type.quant)
+    def flipped(self, x: str, axes: Sequence[int]) -> str:
+        if self.producers[x].op != "Const":
+            return self.op("ReverseV2", x, np.array(axes, "int32"))
+        value = np.flip(self.producers[x].attrs["value"], tuple(axes))
+        return self.constant(value, "weights", self.type(x).quant)
 
     def depthwise(self, conv: Conv) -> Conv:
         """A convolution with a group for each channel, whose filter has all outputs on one axis."""
@@ -157,6 +133,6 @@ class Draft(Builder):
             raise GraphError(self.stem, conv.op, problem)
         try:
             weights = self.reshaped(conv.filter, (*kernel, channels, writes // channels))
-        except GraphError:  # a scale for each output fits no single axis of a depthwise filter
+        except (GraphError, ValueError):  # a scale for each output fits no one axis of HWCM
             return replace(conv, filter=self.reshaped(conv.filter, (*kernel, 1, writes)))
         return replace(conv, filter=weights, depthwise=True)

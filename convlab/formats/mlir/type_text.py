@@ -26,7 +26,7 @@ _SPELLINGS = {
     **{name: f"!tf_type.{name}" for name in ("qint8", "qint16", "qint32", "quint8", "quint16")},
 }
 _DTYPES = {spelling: dtype for dtype, spelling in _SPELLINGS.items()}
-_DTYPES |= {f"si{bits}": f"int{bits}" for bits in (8, 16, 32, 64)} | {"index": "int64"}
+_DTYPES |= {f"si{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 
 _TENSOR = re.compile(r"tensor<\s*(\*\s*x|(?:(?:\d{1,18}|\?)\s*x\s*)*+)\s*([a-z!].*?)\s*>", re.S)
 _ENCODING = re.compile(r",\s*#.*", re.S)
