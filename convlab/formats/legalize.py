@@ -51,9 +51,13 @@ def legalize(graph: Graph, *lowerings: Lowering) -> Graph:
 
 
 def unfuse(b: Expansion, node: Node) -> str | None:
-    """A fused float convolution as a convolution, a BiasAdd and an activation."""
+    """A fused float op as the plain op, a BiasAdd and an activation."""
     if not node.op.startswith("_Fused") or node.quant:
         return None
+    if node.op not in CONV_OPS:
+        op = node.op.removeprefix("_Fused")
+        y = b.op(op, *node.inputs[:-1], name=f"{node.name}/product", **node.attrs)
+        return b.bias_add(y, node.inputs[-1], node.attrs.get("data_format") == "NCHW", node.name)
     conv = b.graph.conv(node)
     y = b.add_conv(replace(conv, bias=None, activation=None), f"{node.name}/conv")
     if conv.bias:
@@ -66,11 +70,8 @@ def separate_padding(b: Expansion, node: Node) -> str | None:
     if node.op not in CONV_OPS or node.attrs["padding"] != "EXPLICIT":
         return None
     conv = b.graph.conv(node)
-    geometry, x, shape = (
-        conv.geometry,
-        conv.x,
-        b.graph.call(node).shape(rank=len(node.attrs["strides"])),
-    )
+    geometry, x = conv.geometry, conv.x
+    shape = b.graph.call(node).shape(rank=len(geometry.kernel) + 2)
     padding = geometry.name_padding(geometry.pads(shape), shape)
     if not isinstance(padding, str):
         amounts, padding = np.array(geometry.all_axes(padding, (0, 0))), "VALID"
@@ -135,6 +136,7 @@ _BESIDE_T = {
     "SplitV": {"Tlen": 1},
     "Tile": {"Tmultiples": 1},
     "Transpose": {"Tperm": 1},
+    "UnsortedSegmentSum": {"Tindices": 1, "Tnumsegments": 2},
 }
 
 

@@ -62,7 +62,10 @@ def _fake_quant(call: Call) -> Array:
     grid = nudge(low, high, call["num_bits"], call["narrow_range"])
     first, last = grid.range
     zero = np.floor(-first * grid.inverse_scale + 0.5)
-    steps = (np.clip(call.array(), first, last) - first) * grid.inverse_scale - zero
+    above = np.clip(call.array(), first, last) - first
+    # Of TensorFlow's three kernels only this one divides, which decides some ties otherwise.
+    levels = above / grid.scale if call.node.op.endswith("Vars") else above * grid.inverse_scale
+    steps = levels - zero
     return np.where((low == 0) & (high == 0), np.float32(0), np.floor(steps + 0.5) * grid.scale)
 
 

@@ -42,6 +42,18 @@ def _locating(function: Callable[..., Any]) -> Kernel:
     return lambda call: np.asarray(function(call.array(), call.ints(1)[0]), call["output_type"])
 
 
+def _segments_type(call: Call) -> TensorType:
+    return call.like([*call.sizes(2), *call.shape()[len(call.shape(1)) :]])
+
+
+def _segment_sums(call: Call) -> Array:
+    """Each element is added to the segment that its id names; a negative id drops it."""
+    x, ids = call.array(), call.array(1)
+    sums = np.zeros((*call.ints(2), *x.shape[ids.ndim :]), x.dtype)
+    np.add.at(sums, ids[ids >= 0], x[ids >= 0])
+    return sums
+
+
 def _softmax_type(call: Call) -> TensorType:
     call.axis(-1, len(call.shape()))
     return call.type()
@@ -88,5 +100,6 @@ for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.ar
         attrs={"output_type": "int64"},
         quantized=_kernel,  # quantizing keeps the order
     )
+define("UnsortedSegmentSum", _segments_type, _segment_sums, arity=(3, 3))
 define("Softmax", _softmax_type, _softmax)
 define("LogSoftmax", _softmax_type, _log_softmax)

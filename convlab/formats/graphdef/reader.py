@@ -1,6 +1,5 @@
 """Reading a GraphDef: choose the part that is wanted, then interpret that part alone."""
 
-import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from convlab.bounds import limits
 from convlab.errors import ConvlabError, FormatError, GraphError
 from convlab.formats.graphdef.translate import ALIASES, known_attrs, translate
-from convlab.formats.graphdef.values import Proto, declared_dtypes, read_shape
+from convlab.formats.graphdef.values import Proto, declared_dtypes, dtype_name, read_shape
 from convlab.formats.graphdef.wiring import Wiring, split_name, tensor_name
 from convlab.formats.legalize import typed_operands
 from convlab.graph import Graph, placeholder
@@ -191,5 +190,8 @@ def _check_frozen(nodes: Sequence[Proto]) -> None:
 def _check_size(nodes: Sequence[Proto]) -> None:
     """A short list of values can stand for a huge constant, and a small file can hold many."""
     tensors = (node.attr["value"].tensor for node in nodes if "value" in node.attr)
-    sizes = (abs(math.prod(d.size for d in tensor.tensor_shape.dim)) for tensor in tensors)
-    limits.enforce("file_bytes", sum(sizes), "the constants, written out")
+    types = (
+        TensorType(dtype_name(t.dtype), tuple(abs(d.size) for d in t.tensor_shape.dim))
+        for t in tensors
+    )
+    limits.enforce("file_bytes", sum(t.least_bytes for t in types), "the constants, written out")

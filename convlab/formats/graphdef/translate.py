@@ -108,8 +108,9 @@ def _is_supported(definition: Proto, attrs: dict[str, Any]) -> bool:
         return not any("int" in dtype for dtype in declared_dtypes(definition, "T"))
     if definition.op == "BatchMatMulV3":
         return len({tuple(declared_dtypes(definition, key)) for key in ("Ta", "Tb", "Tout")}) == 1
-    if "fused_ops" in attrs:
-        return attrs["fused_ops"] in [("BiasAdd",), *(("BiasAdd", name) for name in ACTIVATIONS)]
+    if definition.op.startswith("_Fused"):
+        fusable = [("BiasAdd",), *(("BiasAdd", name) for name in ACTIVATIONS)]
+        return attrs.get("fused_ops") in fusable
     ksize = attrs.get("ksize", ())
     return len(ksize) < 2 or ksize[1 if layout.startswith("NC") else -1] == 1
 

@@ -41,6 +41,10 @@ def write_shape(target: Proto, shape: tuple[int | None, ...] | None) -> None:
         target.dim.add(size=-1 if size is None else size)
 
 
+def _value_list(tensor: Proto, dtype: str) -> Proto:
+    return getattr(tensor, _VALUE_LISTS.get(dtype, "int_val"))
+
+
 def read_tensor(tensor: Proto, subject: str) -> Array:
     """The read-only array of a numeric TensorProto. ValueError if it contradicts itself."""
     dtype, shape = np.dtype(dtype_name(tensor.dtype)), [d.size for d in tensor.tensor_shape.dim]
@@ -55,8 +59,8 @@ def read_tensor(tensor: Proto, subject: str) -> Array:
                 f" found {len(content)}"
             )
         return np.frombuffer(content, dtype).reshape(shape)
-    listed = np.array(getattr(tensor, _VALUE_LISTS.get(dtype.name, "int_val")) or [0])
-    values = listed.astype("uint16").view(dtype) if dtype == "float16" else listed.astype(dtype)
+    listed = list(_value_list(tensor, dtype.name)) or [0]
+    values = np.array(listed, "uint16" if dtype == "float16" else dtype).view(dtype)
     if len(values) == 1:  # one value for every cell takes no memory
         return np.broadcast_to(values[0], shape)
     if len(values) > count:
@@ -70,9 +74,7 @@ def write_tensor(target: Proto, value: Array) -> None:
     target.dtype = DTYPE_CODES[value.dtype.name]
     write_shape(target.tensor_shape, value.shape)
     if value.dtype.kind in "bi" and value.size <= 16:  # so that sizes can be read in a .pbtxt
-        getattr(target, _VALUE_LISTS.get(value.dtype.name, "int_val")).extend(
-            value.ravel().tolist()
-        )
+        _value_list(target, value.dtype.name).extend(value.ravel().tolist())
     else:
         target.tensor_content = value.tobytes()
 

@@ -12,8 +12,8 @@ from convlab.formats.graphdef.values import Proto
 # in this attribute, which TensorFlow ignores: pairs of a result's index and its place in the list.
 OUTPUT_MARK = "_convlab_outputs"
 
-_EFFECTS = ("Assert", "NoOp", "PrintV2", "Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints")
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_NO_RESULTS = (*_PLACEHOLDERS, "Assert", "NoOp", "PrintV2", "Save", "SaveV2", "SaveSlices")
 
 
 def split_name(tensor: str) -> tuple[str, int]:
@@ -106,7 +106,7 @@ class Wiring:
         ends = [
             name
             for name, node in self.nodes.items()
-            if name not in readers and node.op not in _EFFECTS and not self.is_pivot(name)
+            if name not in readers and node.op not in _NO_RESULTS and not self.is_pivot(name)
         ]
         live = [name for name in ends if name in reached]
         return [name for name in live if name not in awaited] or live or ends

@@ -14,6 +14,9 @@ from convlab.formats.legalize import TO_TENSORFLOW, dtype_attrs, legalize
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS
+from convlab.ops.backprop import forward
+from convlab.ops.conv import conv_of
+from convlab.tensors import differ
 
 _VERSION = 1205  # TensorFlow 2.10; older runtimes read it too
 _DTYPE_ATTRS = ("dtype", "DstT", "out_type", "output_type")
@@ -119,18 +122,27 @@ def _mark_outputs(wiring: Wiring, outputs: list[str]) -> None:
             wiring.nodes[name].attr[OUTPUT_MARK].list.i.extend([index, place])
 
 
-def _cpu_gaps(node: Node) -> Iterator[str]:
+def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
     """What TensorFlow's stock CPU kernels reject or ignore in a node."""
     if "strides" in node.attrs and node.attrs["data_format"].startswith("NC"):
         yield f"{node.op} with channels first"
     if node.op != "Conv2D" and max(node.attrs.get("dilations", [1])) > 1:
         yield f"dilated {node.op}"
+    if "Conv" not in node.op or node.op == "Conv2D":
+        return
+    call = forward(graph.call(node)) if "Backprop" in node.op else graph.call(node)
+    conv = conv_of(call)
+    rank = len(conv.geometry.kernel) + 2
+    if conv.depthwise and len(set(conv.geometry.strides)) > 1:
+        yield f"{node.op} with unequal strides"
+    if differ(call.shape(0, rank)[conv.geometry.channel_axis], call.shape(1, rank)[-2]):
+        yield f"grouped {node.op}"
 
 
 def _warn_of_cpu_gaps(graph: Graph) -> None:
     found: dict[str, list[str]] = {}
     for node in graph.nodes:
-        for gap in () if node.opaque else _cpu_gaps(node):
+        for gap in () if node.opaque else _cpu_gaps(graph, node):
             found.setdefault(gap, []).append(node.name)
     for gap, (first, *others) in found.items():
         nodes = f"{first!r} and {len(others)} more" if others else repr(first)
