@@ -2,16 +2,26 @@
 
 from convlab.bounds import limits
 from convlab.builder import Builder, chain_paddings
+from convlab.converter import converter_report
+from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
 from convlab.errors import ConvlabError, ConvlabWarning
 from convlab.execute import run
 from convlab.formats import load, save
+from convlab.formats.mlir import read as from_mlir
+from convlab.formats.mlir import read_all as mlir_functions
+from convlab.formats.mlir import write as to_mlir
 from convlab.gallery import example, examples
 from convlab.graph import Graph
+from convlab.hunting import hunt
+from convlab.models import sample_model
 from convlab.node import Node
 from convlab.optimizer import apply, explain, list_rules, optimize
 from convlab.rewrite import Replacement, Site, Step, Trace, rule
+from convlab.script import to_python
 from convlab.tensors import Quantization, TensorType
 from convlab.verify import Comparison, compare
+from convlab.verify.gradients import compare_gradients
+from convlab.verify.taps import taps
 
 __all__ = [
     "Builder",
@@ -24,19 +34,34 @@ __all__ = [
     "Replacement",
     "Site",
     "Step",
+    "Target",
     "TensorType",
     "Trace",
     "apply",
+    "calibrate",
     "chain_paddings",
     "compare",
+    "compare_gradients",
+    "converter_report",
+    "cost",
     "example",
     "examples",
     "explain",
+    "from_mlir",
+    "hunt",
     "limits",
     "list_rules",
     "load",
+    "mlir_functions",
+    "numeric_verify",
     "optimize",
+    "place",
+    "quantize",
     "rule",
     "run",
+    "sample_model",
     "save",
+    "taps",
+    "to_mlir",
+    "to_python",
 ]

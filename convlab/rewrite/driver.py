@@ -13,6 +13,9 @@ from convlab.rewrite.site import Refused, Replacement, Site
 from convlab.rewrite.splice import splice
 from convlab.structure import fingerprint
 
+SETTLED = "No rule applies any more."
+INTERRUPTED = "Interrupted; the steps so far are kept."
+
 _STEPS_PER_NODE = 10
 _QUIET_SWEEPS = 4  # real models settle within these, so only later ones are searched for loops
 
@@ -93,7 +96,7 @@ def rewrite_fully(
     try:
         for sweeps in range(budget + 1):
             done = len(steps)
-            for outcome in _sweep(finish("").graph, rules, check):
+            for outcome in _sweep(steps[-1].after if steps else graph, rules, check):
                 if isinstance(outcome, Fault):
                     faults[outcome.rule, outcome.site] = outcome
                     continue
@@ -109,8 +112,8 @@ def rewrite_fully(
                     return finish(f"Stopped at a graph seen before: {_looping(steps[done:])}.")
                 seen.add(state)
     except KeyboardInterrupt:
-        return finish("Interrupted; the steps so far are kept.")
-    return finish("No rule applies any more.")
+        return finish(INTERRUPTED)
+    return finish(SETTLED)
 
 
 def _looping(steps: Sequence[Step]) -> str:

@@ -1,0 +1,137 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from convlab.bounds import limits
+from convlab.cli.diff import diff
+from convlab.cli.explain import explain
+from convlab.cli.lab import lab
+from convlab.cli.optimize import optimize
+
+LIMITS = [limit.name for limit in fields(limits)]
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _shape(text: str) -> tuple[str, list[int | None]]:
+    name, _, sizes = text.rpartition("=")
+    try:
+        return name, [None if size in ("?", "None", "-1") else int(size) for size in _names(sizes)]
+    except ValueError:
+        raise ArgumentTypeError(f"expected a shape such as x=1,64,?,3, found {text!r}") from None
+
+
+def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
+    command.add_argument(
+        f"model{suffix.replace('-', '_')}",
+        type=Path,
+        metavar=name,
+        help="a .pb, .pbtxt, .tflite or .mlir file",
+    )
+    add = command.add_argument_group(f"reading {name}").add_argument
+    for end in ("inputs", "outputs"):
+        add(
+            f"--{end}{suffix}",
+            type=_names,
+            action="extend",
+            metavar="NAMES",
+            help=f"cut it: these tensors are the {end}",
+        )
+    add(
+        f"--shape{suffix}",
+        type=_shape,
+        action="append",
+        metavar="[NAME=]1,64,?,3",
+        help="give an input this shape",
+    )
+    add(f"--function{suffix}", metavar="NAME", help="pick a function of an MLIR file")
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(
+        prog="convlab", description="See, learn and debug convolution-graph rewrites."
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    made = {}
+    for run in (lab, explain, optimize, diff):
+        made[run] = commands.add_parser(
+            run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+        )
+        made[run].set_defaults(run=run)
+
+    made[lab].add_argument(
+        "model", type=Path, nargs="?", metavar="MODEL", help="open the workbench on this file"
+    )
+    made[lab].add_argument(
+        "--dir",
+        type=Path,
+        default=Path("convlab-notebooks"),
+        help="the working folder (default: %(default)s)",
+    )
+    made[lab].epilog = "Other options, such as --no-browser or --port=8890, go to JupyterLab."
+    _add_model(made[explain], "MODEL")
+    _add_model(made[optimize], "MODEL")
+    made[optimize].add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        help="the file to write; its suffix picks the format",
+    )
+    _add_model(made[diff], "A")
+    _add_model(made[diff], "B", "-b")
+    made[diff].add_argument(
+        "--tolerance",
+        type=float,
+        metavar="T",
+        help="allow this absolute plus relative error, not just rounding",
+    )
+    for run in (explain, optimize):
+        made[run].add_argument(
+            "--rules",
+            type=_names,
+            action="extend",
+            metavar="NAMES",
+            help='rule names; "default" stands for the default ones',
+        )
+    for run in (optimize, diff):
+        made[run].add_argument(
+            "--data",
+            type=Path,
+            metavar="FILE",
+            help="check on these inputs (.npy or .npz), not on random ones",
+        )
+        made[run].add_argument("--seed", type=_count, default=0, help="of the random inputs")
+    for run, command in made.items():
+        if run is not lab:
+            command.add_argument("--json", action="store_true", help="print one JSON object")
+        for limit in LIMITS:
+            flag = f"--max-{limit.replace('_', '-')}"
+            command.add_argument(
+                flag,
+                type=_count,
+                default=getattr(limits, limit),
+                metavar="N",
+                help="(default: %(default)s)",
+            )
+    return top
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number of 0 or more, found {text!r}")
+    return int(text)
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    top = parser()
+    options, others = top.parse_known_args(argv)
+    if others and options.command != "lab":
+        top.error(f"unrecognized arguments: {' '.join(others)}")
+    options.jupyter = others
+    return options

@@ -1,0 +1,37 @@
+"""Opening the model and the data that a command's options name, and describing a graph."""
+
+from argparse import Namespace
+from typing import Any
+
+from convlab.errors import ConvlabError
+from convlab.formats import load
+from convlab.formats.arrays import load_inputs
+from convlab.graph import Graph
+from convlab.tensors import Array
+
+
+def open_model(options: Namespace, suffix: str = "") -> Graph:
+    path, inputs, outputs, shapes, function = (
+        getattr(options, name + suffix)
+        for name in ("model", "inputs", "outputs", "shape", "function")
+    )
+    graph = load(path, inputs=inputs, outputs=outputs, function=function)
+    if not shapes:
+        return graph
+    if len(graph.inputs) != 1 and not all(name for name, _ in shapes):
+        raise ConvlabError(f"{path}: say which of {list(graph.inputs)} a shape is for, as NAME=1,2")
+    return graph.with_shapes({name or graph.inputs[0]: shape for name, shape in shapes})
+
+
+def open_data(options: Namespace, graph: Graph) -> dict[str, Array] | None:
+    return load_inputs(options.data, graph.inputs) if options.data else None
+
+
+def describe(graph: Graph) -> dict[str, Any]:
+    return {
+        "inputs": {name: str(graph.type(name)) for name in graph.inputs},
+        "outputs": {name: str(graph.type(name)) for name in graph.outputs},
+        "ops": sum(node.op not in ("Const", "Placeholder") for node in graph.nodes),
+        "chains": sum(node.op == "BatchToSpaceND" for node in graph.nodes),
+        "unknown_ops": sorted({node.op for node in graph.nodes if node.opaque}),
+    }

@@ -1,0 +1,85 @@
+"""`convlab optimize`."""
+
+import itertools
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+
+from convlab import optimizer
+from convlab.cli.diff import comparison_text
+from convlab.cli.models import describe, open_data, open_model
+from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
+from convlab.cli.terminal import DIFFERENT, OK, Progress, Report, wrapped
+from convlab.errors import ConvlabError, ConvlabWarning
+from convlab.formats.files import decode, encode, write_atomically
+from convlab.graph import Graph
+from convlab.rewrite import Trace
+from convlab.rewrite.driver import INTERRUPTED, SETTLED
+from convlab.verify import compare
+from convlab.verify.comparison import count
+
+
+def optimize(options: Namespace) -> Report:
+    """Rewrite a model, read the result back and check it, and only then write it."""
+    graph, out = open_model(options), options.out
+    if out.exists() and out.samefile(options.model):
+        raise ConvlabError(f"{out} is the input; write the result to another file")
+    data = open_data(options, graph)
+    trace = rewritten(graph, options.rules, check=True)
+    written = encode(trace.graph, out)
+    result = decode(written, out)
+    comparison = compare(graph, result, data, seed=options.seed, progress=Progress())
+    parts = [steps_table(trace.steps, checked=True) if trace.steps else "No rule applies."]
+    parts.append(f"The result, read back, against the input:\n{comparison_text(comparison)}")
+
+    failed = comparison.verdict == "different"
+    if any(step.definition.kind == "lossy" for step in trace.steps):
+        # The change was asked for and is reported; the file must hold what the steps gave.
+        stored = compare(trace.graph, result, seed=options.seed, progress=Progress())
+        parts.append(f"Lossy rules ran. Against the rewritten graph:\n{comparison_text(stored)}")
+        failed = stored.verdict == "different"
+    failed |= any(s.definition.kind == "unsound" and not s.check.agrees for s in trace.steps)
+    if comparison.verdict == "inconclusive":
+        agreeing = sum(step.check.agrees for step in trace.steps)
+        parts.append(
+            f"Checked on their own regions: {agreeing} of {count(len(trace.steps), 'step')} agree."
+        )
+
+    before, after = describe(graph), describe(result)
+    refusals = optimizer.explain(trace.graph, "recover-dilation").refusals
+    if refusals:
+        parts.append(f"Chains that stay:\n{refusals_text(refusals)}")
+    if failed:
+        parts.append(f"The check failed, so {out} was not written.")
+    else:
+        write_atomically(out, written)
+        changes = (f"{what} {before[what]} → {after[what]}" for what in ("chains", "ops"))
+        parts.append(wrapped(f"Wrote {out}: {', '.join(changes)}."))
+    steps = [
+        step_data(step) | {"verdict": step.check.verdict, "evidence": step.check.evidence}
+        for step in trace.steps
+    ]
+    summary = {
+        "written": None if failed else str(out),
+        "before": before,
+        "after": after,
+        "steps": steps,
+        "refusals": list(map(refusal_data, refusals)),
+        "check": comparison.to_dict(),
+    }
+    return Report("\n\n".join(parts), summary, DIFFERENT if failed else OK)
+
+
+def rewritten(graph: Graph, rules: Sequence[str] | None, check: bool) -> Trace:
+    progress, numbers = Progress(), itertools.count(1)
+    trace = optimizer.optimize(
+        graph,
+        rules,
+        check=check,
+        progress=lambda step: progress(f"step {next(numbers)}: {step.title}"),
+    )
+    if trace.stopped == INTERRUPTED:
+        raise KeyboardInterrupt
+    for problem in (*trace.faults, *[trace.stopped] * (trace.stopped != SETTLED)):
+        warnings.warn(str(problem), ConvlabWarning, stacklevel=1)
+    return trace

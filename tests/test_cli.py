@@ -1,0 +1,157 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import convlab as cl
+from convlab.cli import main
+from convlab.cli.lab import NOTEBOOKS, copy_notebooks
+from tests.rewriting import builder, ops
+
+
+@pytest.fixture
+def convlab(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder; return its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    for limit in ("file_bytes", "nodes", "tensor_bytes"):
+        monkeypatch.setattr(cl.limits, limit, getattr(cl.limits, limit))
+
+    def run(*arguments):
+        status, printed = main(list(map(str, arguments))), capsys.readouterr()
+        return (
+            status,
+            json.loads(printed.out) if "--json" in arguments else printed.out,
+            printed.err,
+        )
+
+    return run
+
+
+def test_explain_says_why_a_chain_survived(convlab):
+    status, out, _ = convlab("explain", cl.sample_model("keras_tcn.tflite"))
+    assert (
+        status == 0
+        and "convlab recovers it" in out
+        and "batch size is fixed" in " ".join(out.split())
+    )
+
+
+def test_explain_predicts_a_miscompile_and_lists_refusals(convlab):
+    _, data, _ = convlab("explain", cl.sample_model("causal_miscompiled.pb"), "--json")
+    assert [(c["recoverable"], c["converter"]) for c in data["chains"]] == [(True, "miscompiles")]
+    cl.save(cl.example("strided"), "strided.pb")
+    _, data, _ = convlab("explain", "strided.pb", "--json")
+    assert not data["chains"][0]["recoverable"]
+    assert "stride 2" in data["refusals"][0]["failed"][0]["found"]
+
+
+@pytest.mark.parametrize("out", ["a b.TFLITE", "fixed.pb", "fixed.pbtxt", "fixed.mlir"])
+def test_optimize_writes_a_checked_file(convlab, out):
+    shutil.copy(cl.sample_model("keras_dilated.tflite"), "my model.TfLite")
+    status, data, _ = convlab("optimize", "my model.TfLite", "-o", out, "--json")
+    assert status == 0 and data["check"]["verdict"] in ("identical", "close")
+    assert data["before"]["chains"] == 3 and "SpaceToBatchND" not in ops(cl.load(out))
+
+
+def test_optimize_writes_nothing_if_the_bytes_read_back_wrong(convlab, monkeypatch, tmp_path):
+    module = import_module("convlab.cli.optimize")
+    wrong = cl.example("causal")
+    wrong = cl.Graph([replace(n, op="Neg") if n.op == "Relu" else n for n in wrong.nodes], ["y"])
+    encode = module.encode
+    monkeypatch.setattr(module, "encode", lambda _, path: encode(wrong, path))
+    cl.save(cl.example("causal"), "in.pb")
+    (tmp_path / "out.pb").write_text("precious")
+    status, out, _ = convlab("optimize", "in.pb", "-o", "out.pb")
+    assert status == 1 and "was not written" in out
+    assert (tmp_path / "out.pb").read_text() == "precious" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_optimize_refuses_the_result_of_an_unsound_rule(convlab, tmp_path):
+    model = cl.sample_model("causal_miscompiled.pb")
+    status, _, _ = convlab("optimize", model, "-o", "out.pb", "--rules", "tflite-recover-dilation")
+    assert status == 1 and not list(tmp_path.iterdir())
+
+
+def test_optimize_keeps_its_input(convlab):
+    shutil.copy(cl.sample_model(), "model.pb")
+    status, _, err = convlab("optimize", "model.pb", "-o", "./model.pb")
+    assert status == 2 and "is the input" in err
+
+
+def test_optimize_says_what_it_checked_around_an_unknown_op(convlab, tmp_path):
+    cl.save(cl.example("causal"), "in.pbtxt")
+    file = tmp_path / "in.pbtxt"
+    file.write_text(file.read_text().replace('op: "Relu"', 'op: "Mystery"'))
+    status, out, _ = convlab("optimize", file, "-o", "out.pb")
+    assert status == 0 and "Mystery" in out
+    assert "Mystery" in ops(cl.load("out.pb")) and "BatchToSpaceND" not in ops(cl.load("out.pb"))
+
+
+def test_cutting_and_shapes(convlab):
+    cl.save(cl.example("free-batch"), "in.pb")
+    _, data, _ = convlab("explain", "in.pb", "--outputs", "conv", "--shape", "3,6,6,1", "--json")
+    assert data["model"]["outputs"] == {"conv": "float32 12×3×3×2"}
+
+
+@pytest.mark.parametrize(("name", "status"), [("keras_tcn", 0), ("causal_miscompiled", 1)])
+def test_diff_exit_status(convlab, name, status):
+    pair = [cl.sample_model(f"{name}.{suffix}") for suffix in ("pb", "tflite")]
+    assert convlab("diff", *pair)[0] == status
+    assert (convlab("diff", *pair, "--json")[1]["divergence"] is not None) == bool(status)
+
+
+def test_diff_takes_the_users_data(convlab):
+    for name, op in [("a.pb", "Relu"), ("b.pb", "Relu6")]:
+        b = builder()
+        cl.save(b.build(b.op(op, b.input((1, 3)), name="y")), name)
+    np.save("x.npy", np.float32([[1, 2, 900]]))
+    status, data, _ = convlab("diff", "a.pb", "b.pb", "--data", "x.npy", "--json")
+    assert status == 1 and "900" in data["summary"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        (["explain", "missing.pb"], "missing.pb"),
+        (["explain", cl.sample_model(), "--max-nodes", "3"], "--max-nodes"),
+        (["explain", cl.sample_model(), "--rules", "fuse"], "no rule is named 'fuse'"),
+        (["optimize", cl.sample_model(), "-o", "out.onnx"], ".tflite"),
+        (["optimize", cl.sample_model(), "-o", "nowhere/out.pb"], "no folder"),
+    ],
+)
+def test_trouble_is_one_line_and_status_2(convlab, arguments, problem):
+    status, data, err = convlab(*arguments, "--json")
+    assert status == 2 and problem in data["error"] and len(err.splitlines()) == 1
+
+
+def test_names_cannot_steer_the_terminal(convlab, tmp_path):
+    cl.save(cl.example(), "in.pbtxt")
+    file = tmp_path / "in.pbtxt"
+    file.write_text(file.read_text().replace('"batch_to_space"', r'"\033[2J"'))
+    _, out, _ = convlab("explain", file)
+    assert "\033" not in out and r"\x1b[2J" in out
+
+
+def test_an_ascii_terminal_is_enough(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "convlab", "explain", cl.sample_model()]
+    assert b"3 chains" in subprocess.run(command, capture_output=True, check=True).stdout
+
+
+def test_lab_never_overwrites_a_notebook(tmp_path):
+    folder = tmp_path / "my course"
+    assert copy_notebooks(folder) == []
+    assert {file.name for file in folder.iterdir()} == {f.name for f in NOTEBOOKS.glob("*.ipynb")}
+    (folder / "workbench.ipynb").write_text("edited")
+    assert copy_notebooks(folder) == ["workbench.ipynb"]
+    assert (folder / "workbench.ipynb").read_text() == "edited"
+
+
+def test_lab_reports_a_bad_model_before_it_starts(convlab, tmp_path):
+    status, _, err = convlab("lab", "missing.tflite")
+    assert status == 2 and "missing.tflite" in err and not list(tmp_path.iterdir())
