@@ -132,9 +132,8 @@ def _fold(result: ConvResult, factor: Array | None, addend: Array | None, why: s
 def _constant(result: ConvResult, tensor: str, what: str) -> Array:
     value = result.site.value(tensor)
     if value is None:
-        raise result.site.refuse(
-            f"the {what} is a constant", f"{tensor} depends on an input", result.node
-        )
+        found = f"the {what}, {tensor}, depends on an input"
+        raise result.site.refuse("the weights that change are constants", found, result.node)
     return value
 
 

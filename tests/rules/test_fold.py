@@ -105,7 +105,7 @@ def test_scale_refuses(finish, found):
 @pytest.mark.parametrize(
     ("weights", "found"),
     [
-        (lambda b: b.input((3, 3, 2, 3), name="w"), "the filter is a constant"),
+        (lambda b: b.input((3, 3, 2, 3), name="w"), "the filter, w, depends on an input"),
         (lambda b: b.op("Cast", b.weights((3, 3, 2, 3), "float16"), DstT="float32"), "float16"),
         (lambda b: b.op("FakeQuantWithMinMaxArgs", b.weights((3, 3, 2, 3))), "fixes its precision"),
     ],
