@@ -8,7 +8,7 @@ from convlab.bounds import limits
 from convlab.errors import FormatError, GraphError
 from convlab.execute import run_node
 from convlab.formats.draft import Draft
-from convlab.formats.legalize import legalize, separate_padding
+from convlab.formats.legalize import Expansion, legalize, separate_padding
 from convlab.formats.tflite.builtins import BUILTIN_NAMES, BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Origin
 from convlab.formats.tflite.layers import LAYERS
@@ -19,7 +19,7 @@ from convlab.node import Node
 
 def lower(graph: Graph, origin: Origin) -> list[Node]:
     """Inputs, constants, ops of the table of builtins, and operators as opaque nodes."""
-    graph = legalize(graph, separate_padding)
+    graph = legalize(graph, separate_padding, _clamp_narrow_range)
     carried = [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
     roots = [*graph.inputs, *graph.outputs, *carried]
     draft = Draft(name for node in graph.nodes for name in node.outputs)
@@ -40,6 +40,20 @@ def lower(graph: Graph, origin: Origin) -> list[Node]:
     for name, tensor in tensors.items():
         draft.claim(tensor, name)
     return draft.finish(tensors[name] for name in roots)
+
+
+def _clamp_narrow_range(b: Expansion, node: Node) -> str | None:
+    """A file cannot say that a tensor keeps to a part of its type's range, so ops enforce that."""
+    quant = node.quant
+    if not quant or not quant.narrowed or all(b.graph.known(x) is not None for x in node.inputs):
+        return None
+    y = b.op(node.op, *node.inputs, name=f"{node.name}/whole", quant=quant, **node.attrs)
+    one = replace(quant, scales=quant.scales[:1], zero_points=quant.zero_points[:1], axis=None)
+    whole = replace(quant, narrowed=None).range
+    for op, bound, end in zip(("Maximum", "Minimum"), quant.narrowed, whole):
+        if bound != end:
+            y = b.op(op, y, b.constant(np.array(bound, quant.dtype), f"{node.name}/bound", one))
+    return y
 
 
 def _copy(draft: Draft, tensor: str, name: str) -> str:
@@ -95,6 +109,8 @@ def _fitted(draft: Draft, node: Node) -> Node:
     for held in map(draft.type, inputs):
         if builtin.most_axes and len(held.shape or ()) > builtin.most_axes:
             raise ValueError(f"LiteRT's {name} takes up to {builtin.most_axes} axes, found {held}")
+        if held.dtype == "int16" and held.quant and any(held.quant.zero_points):
+            raise ValueError(f"LiteRT's int16 tensors have zero point 0, found {held}")
         if held.dtype in ("float16", "float64") and name not in ("CAST", "SHAPE", "RESHAPE"):
             raise ValueError(f"LiteRT's {name} computes in float32, found {held}")
     for index in builtin.sizes:
