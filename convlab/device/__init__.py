@@ -1,6 +1,7 @@
 """A graph on its way to a device: quantization, its error, cost and placement."""
 
 from convlab.device.cost import Cost, Counts, cost, cost_change
+from convlab.device.numerics import Errors, Layer, Numerics, numeric_verify
 from convlab.device.placement import ACCELERATOR, CPU, Placement, Target, place
 from convlab.device.quantizing import QUANTIZE_RULES, calibrate, quantize
 
@@ -10,11 +11,15 @@ __all__ = [
     "QUANTIZE_RULES",
     "Cost",
     "Counts",
+    "Errors",
+    "Layer",
+    "Numerics",
     "Placement",
     "Target",
     "calibrate",
     "cost",
     "cost_change",
+    "numeric_verify",
     "place",
     "quantize",
 ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from convlab.device.text import counted, table
+from convlab.device.text import table
 from convlab.display import Displayed
 from convlab.graph import Graph
 from convlab.node import Node
@@ -14,6 +14,7 @@ from convlab.ops import OPS, role
 from convlab.rewrite import Step
 from convlab.sizes import Free, Size, evaluate, unknowns
 from convlab.tensors import TensorType
+from convlab.verify.comparison import count
 
 FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
 
@@ -38,8 +39,8 @@ class Counts(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"{counted(self.ops, 'op')}, {counted(self.multiply_adds, 'multiply-add')},"
-            f" {counted(self.bytes_moved, 'byte')} moved"
+            f"{count(self.ops, 'op')}, {count(self.multiply_adds, 'multiply-add')},"
+            f" {count(self.bytes_moved, 'byte')} moved"
         )
 
 
@@ -65,7 +66,7 @@ class Cost(Displayed):
         return [
             ("node", "op", "multiply-adds", "bytes moved", "arithmetic count"),
             *(
-                (name, op, *(f"{count:,}" for count in counts[1:]))
+                (name, op, *(f"{n:,}" for n in counts[1:]))
                 for name, op, counts in [*listed, ("total", "", self.total)]
             ),
         ]
@@ -131,8 +132,8 @@ def _node_counts(graph: Graph, node: Node) -> Counts:
     result = graph.type(node.output)
     if node.opaque or result.shape is None:
         return Counts(1, 0, bytes_moved, 0)
-    count = OPS[node.op].multiply_adds
-    multiply_adds = _nominal(count(graph.call(node), result)) if count else 0
+    products = OPS[node.op].multiply_adds
+    multiply_adds = _nominal(products(graph.call(node), result)) if products else 0
     arithmetic = 2 * multiply_adds + _per_element(node) * math.prod(map(_nominal, result.shape))
     return Counts(1, multiply_adds, bytes_moved, arithmetic)
 
@@ -142,4 +143,6 @@ def _per_element(node: Node) -> int:
         return len(node.inputs) - 1
     if node.op in ("MaxPool", "AvgPool"):
         return math.prod(map(int, node.attrs["ksize"]))
-    return _PER_ELEMENT.get(node.op, int("BiasAdd" in node.attrs.get("fused_ops", ())))
+    if node.op.startswith("_Fused"):  # a further operand is the bias
+        return len(node.inputs) - OPS[node.op.removeprefix("_Fused")].arity[0]
+    return _PER_ELEMENT.get(node.op, 0)

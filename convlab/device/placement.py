@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convlab.device.cost import assumed_sizes, byte_count, does_work
-from convlab.device.text import counted, table
+from convlab.device.text import table
 from convlab.display import Displayed
 from convlab.errors import ConvlabError
 from convlab.graph import Graph
 from convlab.node import Node
+from convlab.verify.comparison import count
 
 ANY = "*"
 
@@ -100,11 +101,11 @@ class Placement(Displayed):
         if not self.subgraphs:
             return "There is nothing to compute."
         shares = Counter(subgraph.target for subgraph in self.subgraphs)
-        where = ", ".join(f"{count} on {target}" for target, count in shares.items())
+        where = ", ".join(f"{n} on {target}" for target, n in shares.items())
         sentences = [
-            f"{counted(len(self.subgraphs), 'subgraph')} ({where}) and"
-            f" {counted(len(self.transfers), 'transfer')} of"
-            f" {counted(self.transferred_bytes, 'byte')} in all."
+            f"{count(len(self.subgraphs), 'subgraph')} ({where}) and"
+            f" {count(len(self.transfers), 'transfer')} of"
+            f" {count(self.transferred_bytes, 'byte')} in all."
             if self.transfers or len(self.subgraphs) > 1
             else f"1 subgraph, on {self.subgraphs[0].target}, and no transfers."
         ]

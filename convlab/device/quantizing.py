@@ -61,7 +61,7 @@ def _calibration(graph: Graph, samples: Samples | None) -> Rule:
     listed = [samples] if isinstance(samples, Mapping | np.ndarray) else list(samples)
     if not listed:
         raise ConvlabError("expected at least one sample to calibrate on, found none")
-    feeds = [sample_feeds(graph, sample) for sample in listed]
+    feeds = [_feeds(graph, sample) for sample in listed]
 
     @wraps(seeded.function)
     def on_samples(site: Site) -> Replacement | None:
@@ -70,9 +70,9 @@ def _calibration(graph: Graph, samples: Samples | None) -> Rule:
     return replace(seeded, function=on_samples)
 
 
-def sample_feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
-    alone = not isinstance(sample, Mapping) and len(graph.inputs) == 1
-    feeds = checked_feeds(graph, {graph.inputs[0]: sample} if alone else sample)  # type: ignore[arg-type, dict-item]
+def _feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
+    named = sample if isinstance(sample, Mapping) else dict.fromkeys(graph.inputs[:1], sample)
+    feeds = checked_feeds(graph, named)
     if missing := [name for name in graph.inputs if name not in feeds]:
         raise ConvlabError(f"expected a value for each input, found none for {missing}")
     return feeds

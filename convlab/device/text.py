@@ -1,10 +1,6 @@
-"""Counts and tables as plain text."""
+"""Tables as plain text."""
 
 from collections.abc import Sequence
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if abs(count) == 1 else 's'}"
 
 
 def table(rows: Sequence[Sequence[str]], names: int) -> str:

@@ -22,7 +22,7 @@ def _rescale(call: Call) -> Array:
     """clamp(sum · multiplier · 2^(shift − 31) + zero point)"""
     multiplier, shift = (along_channels(call, index).astype("int64") for index in (1, 2))
     steps = multiply_by_quantized_multiplier(call.array(), multiplier, shift)
-    return store(steps, result_quant(call), call["activation"])
+    return store(steps, result_quant(call), call["activation"] or None)
 
 
 define(
@@ -37,6 +37,6 @@ define(
     _rescale_type,
     _rescale,
     arity=(3, 3),
-    attrs={"activation": None, "data_format": "NHWC"},
+    attrs={"activation": "", "data_format": "NHWC"},
     role="channelwise",
 )

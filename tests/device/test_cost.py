@@ -74,3 +74,18 @@ def test_the_changes_of_the_steps_add_up(name):
     trace = cl.optimize(cl.example(name), check=False)
     total = Counts.total([cost(trace.start).total, *map(cost_change, trace.steps)])
     np.testing.assert_array_equal(total, cost(trace.graph).total)
+
+
+def test_arithmetic_count_of_pools_and_products_is_literts():
+    b = cl.Builder()
+    x = b.input((1, 10, 10, 3))
+    window = {"ksize": (1, 3, 3, 1), "strides": (1, 1, 1, 1), "padding": "SAME"}
+    sizes, dy = b.input((4,), "int32"), b.input((1, 32, 42, 128))
+    upward = {"strides": (1, 2, 2, 1), "padding": "SAME"}
+    expected = {
+        b.op("MaxPool", x, **window): 2700,
+        b.op("AddN", x, x, x): 600,
+        b.op("_FusedMatMul", b.input((1, 37)), b.weights((37, 40)), b.weights((40,))): 3000,
+        b.op("Conv2DBackpropInput", sizes, b.weights((4, 4, 32, 128)), dy, **upward): 176160768,
+    }
+    assert {name: counts.arithmetic for name, counts in cost(b.build()).nodes.items()} == expected

@@ -68,3 +68,9 @@ def test_bad_targets_are_explained():
         Target("npu", ["Conv2D"])
     with pytest.raises(cl.ConvlabError, match="distinct names"):
         place(cl.example(), [CPU, CPU])
+
+
+def test_each_recovered_chain_joins_subgraphs():
+    trace = cl.optimize(cl.example("tcn"), "recover-dilation", check=False)
+    graphs = [trace.start, *(step.after for step in trace.steps)]
+    assert [len(place(graph).subgraphs) for graph in graphs] == [12, 9, 5, 1]

@@ -8,12 +8,13 @@ import numpy as np
 from convlab.errors import ConvlabError
 from convlab.execute import stream
 from convlab.graph import Graph
-from convlab.ops.fake_quant import FAKE_QUANT_OPS
-from convlab.rewrite import Replacement, Site, rule
+from convlab.rewrite import Replacement, Site, Step, attempt, rule
+from convlab.rules.quantization.fake_quant import fake_quant_to_pair
 from convlab.rules.quantization.pairs import add_pair
 from convlab.rules.quantization.ranges import Needs, Range
 from convlab.samples import sample_inputs
 from convlab.tensors import Array, Quantization
+from convlab.verify.comparison import count
 
 Feeds = Mapping[str, Array]
 
@@ -43,36 +44,42 @@ def calibrate_on(site: Site, samples: Iterable[Feeds]) -> Replacement | None:
     needs = Needs(graph)
     if not needs.tensors and not needs.weights:
         return None
-    fakes = [node for node in graph.nodes if node.op in FAKE_QUANT_OPS]
+    tried = (attempt(fake_quant_to_pair, graph, node) for node in fake_quant_to_pair.sites(graph))
+    fakes = [graph.node(outcome.site) for outcome in tried if isinstance(outcome, Step)]
     found = f"{fakes[0].name} is still there" if fakes else ""
     site.require(not fakes, "each FakeQuant has become a pair", found, *fakes)
     site.stop_if_refused()
     try:
-        ranges, count = _measure(graph, [*needs.tensors, *needs.weights], samples)
+        ranges, runs = _measure(graph, [*needs.tensors, *needs.weights], samples)
     except ConvlabError as error:
         raise site.refuse("the graph runs on the samples", str(error)) from None
     if unbounded := [name for name, (low, high) in ranges.items() if not math.isfinite(high - low)]:
         found = f"{unbounded[0]} holds NaN or infinity"
         raise site.refuse("all values are finite", found, graph.node(unbounded[0]))
     chosen = needs.quantizations(ranges)
-    why = f"Pairs are added to {len(needs.tensors)} tensors and to the weights of {len(needs.weights)} layers."
+    why = (
+        f"Pairs are added to {count(len(needs.tensors), 'tensor')} and to the weights of"
+        f" {count(len(needs.weights), 'layer')}."
+    )
     for name in list(needs.tensors)[:1]:
         low, high = ranges[name]
-        why += f" On {count} samples, {name} ran from {low:.4g} to {high:.4g}: {chosen[name]}."
+        why += (
+            f" On {count(runs, 'sample')}, {name} ran from {low:.4g} to {high:.4g}: {chosen[name]}."
+        )
     return site.replace(_add_pairs(site, chosen), why)
 
 
 def _measure(
     graph: Graph, names: Sequence[str], samples: Iterable[Feeds]
 ) -> tuple[dict[str, Range], int]:
-    ranges, count = dict.fromkeys(names, (math.inf, -math.inf)), 0
+    ranges, runs = dict.fromkeys(names, (math.inf, -math.inf)), 0
     for feeds in samples:
-        count += 1
+        runs += 1
         for name, value in stream(graph, feeds, names):
             if name in ranges:
                 low, high = ranges[name]
                 ranges[name] = float(np.min(value, initial=low)), float(np.max(value, initial=high))
-    return ranges, count
+    return ranges, runs
 
 
 def _add_pairs(site: Site, chosen: Mapping[str, Quantization]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from convlab.rules.quantization.weights import (
     require_weights,
     sum_scales,
 )
+from convlab.verify.comparison import count
 
 
 @rule(at=("AddV2", "Sub", "Mul"), kind="lossy")
@@ -38,6 +39,7 @@ def fold_int8_arithmetic(site: Site) -> Replacement | None:
         factors, addends = constant, constant * 0
     elif node.op == "Sub":
         factors, addends = (-factors, constant) if constant_first else (factors, -constant)
+    ratio = np.abs(factors).max() * conv.quant.scales[0] / quant.scales[0]
     weights, bias = require_weights(site, result.node), require_bias(site, result.node)
     real_bias = 0 if bias is None else bias * sum_scales(given, weights)
     if (factors != 1).any():
@@ -51,9 +53,8 @@ def fold_int8_arithmetic(site: Site) -> Replacement | None:
     if given.dtype == "uint8":  # LiteRT wants one scale for the bias there
         scales = scales[:1]
     new_bias = add_int32_bias(site, real_bias * factors + addends, scales, name)
-    ratio = np.abs(factors).max() * result.conv.quant.scales[0] / quant.scales[0]
     return site.replace(
         result.rebuilt(replace(conv, bias=new_bias, quant=quant)),
-        f"{name} takes in {node.name} and gives {quant}. Results move by up to"
-        f" {int(ratio / 2 + 1.5)} of those steps, and by more where {name} used to saturate.",
+        f"{name} takes in {node.name} and gives {quant}. Results move by up to about"
+        f" {count(int(ratio / 2 + 1), 'step')}, and by more where {name} used to saturate.",
     )

@@ -1,4 +1,4 @@
-"""Rounding treats each element alone, so an op that only moves elements can come before or after."""
+"""Rounding treats each element alone, so an op that only moves them can come before or after."""
 
 from convlab.errors import GraphError
 from convlab.node import Node

@@ -43,7 +43,7 @@ def open_int8_conv(site: Site) -> Replacement | None:
         *(y, multipliers, shifts),
         name=name,
         quant=conv.quant,
-        activation=conv.activation,
+        activation=conv.activation or "",
         data_format=node.attrs["data_format"],
     )
     return site.replace(
@@ -62,5 +62,6 @@ def _with_padding_outside(site: Site, conv: Conv) -> Conv:
     amounts = np.array(pads)
     added = geometry.all_axes(amounts.clip(min=0).tolist(), (0, 0))
     x = site.pad(conv.x, added, f"{site.node.name}/pad") if (amounts > 0).any() else conv.x
-    dropped = tuple(map(tuple, amounts.clip(max=0).tolist())) if (amounts < 0).any() else "VALID"
-    return replace(conv, x=x, geometry=replace(geometry, padding=dropped))
+    dropped = tuple((min(front, 0), min(back, 0)) for front, back in pads)
+    left = replace(geometry, padding=dropped if (amounts < 0).any() else "VALID")
+    return replace(conv, x=x, geometry=left)

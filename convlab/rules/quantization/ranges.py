@@ -40,6 +40,8 @@ class Needs:
     def __post_init__(self) -> None:
         graph = self.graph
         for node, is_layer, tail in _integer_ops(graph):
+            if node.op in CLAMPS and self._stays_float(self._origin(node.inputs[0])):
+                continue  # rounding just to clamp would gain nothing
             for operand in node.inputs[:1] if is_layer else float_operands(graph, node):
                 if self._given(origin := self._origin(operand)) is None:
                     self.tensors.setdefault(origin, None)
@@ -56,6 +58,9 @@ class Needs:
                 break
             tensor = moved
         return tensor
+
+    def _stays_float(self, tensor: str) -> bool:
+        return not (tensor in self.tensors or tensor in self.graph.inputs or self._given(tensor))
 
     def _given(self, tensor: str) -> Quantization | None:
         stored = dequantized_from(self.graph, tensor)

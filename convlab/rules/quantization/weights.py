@@ -30,7 +30,7 @@ class Weights:
         return bool(self.levels.min() >= -128 and self.levels.max() <= 127)
 
     def times(self, factors: Array) -> "Weights":
-        """Scales must stay positive, so the sign of a factor, or its being 0, goes to the levels."""
+        """Scales stay positive, so the sign of a factor, or its being 0, goes to the levels."""
         factors = factors.reshape(self.scales.shape)
         scales = self.scales * np.where(factors == 0, 1, np.abs(factors))
         with np.errstate(over="ignore"):
@@ -52,7 +52,7 @@ class Weights:
         return site.constant((self.levels + zero_points).astype(dtype), name, quant)
 
     def as_filter_of(self, site: Site, conv: Conv, name: str) -> Conv:
-        """No one axis of a depthwise filter with a multiplier counts its outputs: it gets groups."""
+        """A depthwise filter with a multiplier becomes grouped, to have one axis for its scales."""
         weights = self
         if conv.depthwise and min(self.levels.shape[2:]) > 1:
             levels = self.levels.reshape(*conv.geometry.kernel, 1, -1)

@@ -1,0 +1,172 @@
+"""How far each layer of a quantized graph is from the float graph, in quantization steps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from convlab.device.text import table
+from convlab.device.twins import Twin, find_twins
+from convlab.display import Displayed
+from convlab.errors import ConvlabError
+from convlab.graph import Graph
+from convlab.node import Node
+from convlab.ops import role
+from convlab.optimizer import optimize
+from convlab.rules.quantization.pairs import CLAMPS
+from convlab.tensors import Array
+from convlab.verify.comparison import count
+from convlab.verify.interface import (
+    Mismatch,
+    given_feeds,
+    input_pairings,
+    random_feeds,
+    sized,
+)
+from convlab.verify.judge import Trial
+
+_FEW_LEVELS = 8
+
+
+class Errors(NamedTuple):
+    """Of dequantized less float values, in steps. Rounding alone gives 0, 0.29 and 0.5."""
+
+    mean: float
+    deviation: float
+    largest: float
+
+
+class Layer(NamedTuple):
+    """A node of the quantized graph, and the tensor of the float graph that it stands for.
+
+    For `alone` the float layer is given the quantized layer's inputs; for `accumulated`, its own.
+    `saturated` is the share of results for which the float value lies beyond the stored range,
+    and `levels` is how much of that range the results span.
+    """
+
+    name: str
+    op: str
+    twin: str
+    alone: Errors
+    accumulated: Errors
+    saturated: float
+    levels: int
+
+    @property
+    def label(self) -> str:
+        """The converter joins the names of all that it fused; the first is enough."""
+        return self.name.split(";")[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Numerics(Displayed):
+    """`unmatched` are layers with no float twin; their error counts towards the next layer's."""
+
+    graph: Graph
+    layers: tuple[Layer, ...]
+    tolerance: float
+    unmatched: tuple[str, ...]
+
+    @property
+    def worst(self) -> Layer:
+        """The layer that adds the largest error of its own."""
+        return max(self.layers, key=lambda layer: layer.alone.largest)
+
+    @property
+    def failed(self) -> tuple[Layer, ...]:
+        return tuple(layer for layer in self.layers if layer.alone.largest > self.tolerance)
+
+    @property
+    def summary(self) -> str:
+        worst, last, layers = self.worst, self.layers[-1], count(len(self.layers), "layer")
+        clipped = f", and {100 * worst.saturated:.2g}% of its values do not fit its range"
+        sentences = [
+            f"The worst layer is {worst.label!r} ({worst.op}): alone it is off by up to"
+            f" {worst.alone.largest:.2f} steps{clipped if worst.saturated else ''}.",
+            f"Over the tolerance of {self.tolerance:g} steps: {len(self.failed) or 'none'} of"
+            f" {layers}{f'; the first is {self.failed[0].label!r}' if self.failed[1:] else ''}.",
+            f"At the last layer the errors have added up to {last.accumulated.largest:.2f} steps.",
+        ]
+        if coarse := [layer for layer in self.layers[:-1] if layer.levels < _FEW_LEVELS]:
+            sentences.append(
+                f"{coarse[0].label!r} spans only {count(coarse[0].levels, 'level')}; if its scale"
+                " is too large, errors in its steps look smaller than they are."
+            )
+        if self.unmatched:
+            sentences.append(f"Without a float twin: {count(len(self.unmatched), 'more layer')}.")
+        return " ".join(sentences)
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """The headings and a row for each layer."""
+        return [
+            ("layer", "op", "alone: mean", "std", "largest", "accumulated: mean", "std", "largest"),
+            *(
+                (row.label, row.op, *(f"{x:z.2f}" for x in (*row.alone, *row.accumulated)))
+                for row in self.layers
+            ),
+        ]
+
+    def __repr__(self) -> str:
+        return f"{table(self.rows(), names=2)}\n{self.summary}"
+
+
+def numeric_verify(
+    float_graph: Graph,
+    quantized_graph: Graph,
+    inputs: Mapping[str, npt.ArrayLike] | None = None,
+    tolerance: float = 5,
+) -> Numerics:
+    """Measure each quantized layer against its float twin, which is found even if names differ.
+
+    `tolerance` is in steps of each layer's result. Without `inputs`, seeded random ones are used.
+    """
+    if not 0 <= tolerance < np.inf:
+        raise ConvlabError(f"expected a tolerance of 0 or more steps, found {tolerance}")
+    graph = optimize(quantized_graph, "fake-quant-to-pair", check=False).graph
+    nodes = [node for node in graph.ancestors(graph.outputs) if _is_layer(graph, node)]
+    if not nodes:
+        raise ConvlabError("expected the quantized graph second, but it computes in floats only")
+    twins = find_twins(_trial(float_graph, graph, inputs), [node.output for node in nodes])
+    layers = tuple(_measured(graph, twin) for twin in twins)
+    if not layers:
+        raise ConvlabError("no layer of the quantized graph matches a tensor of the float graph")
+    matched = {layer.name for layer in layers}
+    return Numerics(graph, layers, tolerance, tuple(n.name for n in nodes if n.name not in matched))
+
+
+def _is_layer(graph: Graph, node: Node) -> bool:
+    """Whether the node rounds. One whose range is meant for the clamp after it is part of that."""
+    result = graph.tensor(node.output)
+    if not result.type.quant or result.constant or role(node) in ("move", "source"):
+        return False
+    readers = graph.consumers(node.output)
+    clamped = len(readers) == 1 and readers[0].op in CLAMPS and node.output not in graph.outputs
+    return not (clamped and graph.type(readers[0].output).quant == result.type.quant)
+
+
+def _trial(a: Graph, b: Graph, inputs: Mapping[str, npt.ArrayLike] | None) -> Trial:
+    try:
+        pairs = input_pairings(a, b)[0]
+        if inputs is None:
+            values = random_feeds(*sized(a, b, pairs, 0), pairs, np.random.default_rng(0), 1)
+        else:
+            values = given_feeds(a, b, pairs, inputs)
+    except Mismatch as error:
+        raise ConvlabError(f"the graphs cannot be given the same inputs: {error}") from None
+    fed = list(zip(pairs, values))
+    ours, theirs = ({pair[side]: value[side] for pair, value in fed} for side in (0, 1))
+    return Trial(a, b, ours, theirs)
+
+
+def _measured(graph: Graph, twin: Twin) -> Layer:
+    def errors(reference: Array) -> Errors:
+        steps = twin.in_steps(reference)
+        return Errors(float(steps.mean()), float(steps.std()), float(np.abs(steps).max()))
+
+    node = graph.node(twin.layer)
+    saturated = float(np.mean(np.abs(twin.alone - twin.clipped(twin.alone)) > twin.step))
+    levels = int(twin.stored.max()) - int(twin.stored.min()) + 1
+    figures = errors(twin.alone), errors(twin.accumulated), saturated, levels
+    return Layer(node.name, node.op, twin.name, *figures)

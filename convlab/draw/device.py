@@ -1,0 +1,202 @@
+"""Cost, placement and numeric verify as tables, plots and coloured diagrams."""
+
+import math
+from collections.abc import Sequence
+
+from convlab.device import Cost, Layer, Numerics, Placement, Target
+from convlab.draw import cards
+from convlab.draw.diagram import Cluster, Diagram
+from convlab.draw.grids import NEGATIVE, POSITIVE, text
+from convlab.draw.markup import Html, columns, counted, h, join, note, number, shorten, svg, table
+from convlab.draw.static import body
+
+_TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
+_LEFT, _TOP, _BOTTOM = 44, 24, 158  # the frame of the plot
+_NAME_LETTERS = 36
+
+
+def _name(name: str, op: str, label: str = "") -> Html:
+    shown = shorten(label or name, _NAME_LETTERS)
+    return join(
+        h("code", shown, title=name, data_nodes=cards.pointing_at([name])),
+        h("span.cl-note", " ", op.removeprefix("_Fused").removesuffix("Conv2dNative")),
+    )
+
+
+def _card(*children: object) -> Html:
+    return h("div.cl-card.cl-step", *children)
+
+
+@body.register
+def _cost(cost: Cost) -> Html:
+    ranked, rest = cards.capped(sorted(cost.nodes.items(), key=lambda row: row[1], reverse=True))
+    rows = [
+        (_name(name, cost.graph.node(name).op), *(f"{n:,}" for n in counts[1:]))
+        for name, counts in ranked
+    ]
+    total = [h("b", cell) for cell in ("total", *(f"{n:,}" for n in cost.total[1:]))]
+    head = ("node, the costliest first", "multiply-adds", "bytes moved", "arithmetic count")
+    return join(_card(cost.summary), table(head, [total, *rows], "cl-numbers"), rest)
+
+
+@body.register
+def _target(target: Target) -> Html:
+    by_types: dict[str, list[str]] = {}
+    for op, dtypes in target.rows()[1:]:
+        by_types.setdefault(dtypes, []).append(op)
+    rows = ((", ".join(ops), dtypes) for dtypes, ops in by_types.items())
+    return join(h("h5", target.name), note(target.note), table(("ops", "types"), rows))
+
+
+def _colours(placement: Placement) -> dict[str, str]:
+    return {
+        target.name: _TARGET_COLOURS[index % len(_TARGET_COLOURS)]
+        for index, target in enumerate(placement.targets)
+    }
+
+
+def placement_diagram(placement: Placement) -> Diagram:
+    """A numbered cluster for each subgraph; a node whose result is copied says where to."""
+    graph, subgraphs, colours = placement.graph, placement.subgraphs, _colours(placement)
+    clusters = [
+        Cluster(f"{index} · {target}", nodes, colours[target])
+        for index, (target, nodes) in enumerate(subgraphs, 1)
+    ]
+    notes = {
+        graph.node(tensor).name: f"⇢ {counted(size, 'byte')} to {subgraphs[destination].target}"
+        for tensor, _, destination, size in placement.transfers
+    }
+    return Diagram(graph, around=list(placement.unsupported), notes=notes, clusters=clusters)
+
+
+def placement_table(placement: Placement) -> Html:
+    head, *listed = placement.rows()
+    colours, (shown, rest) = _colours(placement), cards.capped(listed)
+    rows = (
+        (
+            h(
+                "span",
+                h("span", "■ ", style=f"color: {colours[target]}"),
+                f"{index} · {target}",
+                style="white-space: nowrap",
+                data_nodes=cards.pointing_at(subgraph.nodes),
+            ),
+            ops,
+            h("div", received, style="text-align: right"),
+        )
+        for (index, target, ops, received), subgraph in zip(shown, placement.subgraphs)
+    )
+    remarks = (note(f"{target.name}: {target.note}") for target in placement.targets if target.note)
+    return join(table((head[0], *head[2:]), rows), rest, remarks)
+
+
+@body.register
+def _placement(placement: Placement) -> Html:
+    pictures = (
+        ("Graph", body(placement_diagram(placement))),
+        ("Subgraphs", placement_table(placement)),
+    )
+    return join(_card(placement.summary), columns(*pictures))
+
+
+def numerics_diagram(numerics: Numerics) -> Diagram:
+    """Each layer is tinted by its own error; one over the tolerance is marked as well."""
+    tolerance, failed = numerics.tolerance or 1, {layer.name for layer in numerics.failed}
+
+    def tint(layer: Layer) -> str:
+        strength = 0x10 + round(0x38 * min(layer.alone.largest / tolerance, 1))
+        return f"{NEGATIVE if layer.name in failed else POSITIVE}{strength:02x}"
+
+    return Diagram(
+        numerics.graph,
+        marks=dict.fromkeys(failed, "wrong"),
+        around=[numerics.worst.name],
+        tints={layer.name: tint(layer) for layer in numerics.layers},
+        notes={
+            layer.name: f"up to {layer.alone.largest:.2f} steps off" for layer in numerics.layers
+        },
+    )
+
+
+def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
+    """The largest error of each layer on a logarithmic scale: bars alone, a line accumulated."""
+    layers, failed = numerics.layers, set(numerics.failed)
+    errors = [errors.largest for layer in layers for errors in (layer.alone, layer.accumulated)]
+    top = math.ceil(math.log10(1.2 * max(1, numerics.tolerance, *filter(math.isfinite, errors))))
+    pitch = min((width - _LEFT - 8) / len(layers), 64)
+
+    def y(error: float) -> float:
+        share = min((math.log10(max(error, 0.1)) + 1) / (top + 1), 1)
+        return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
+
+    def x(index: float) -> float:
+        return round(_LEFT + pitch * (index + 0.5), 1)
+
+    def rule(at: float, kind: str, **look: object) -> Html:
+        return h(f"path.{kind}", d=f"M{_LEFT} {y(at)}H{width - 8}", **look)
+
+    powers = [10.0**power for power in range(-1, top + 1, 1 + top // 6)]
+    grid = [
+        (rule(p, "cl-tile"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
+        for p in powers
+    ]
+    bars = (
+        h(
+            "rect",
+            h("title", f"{layer.label}: {layer.alone.largest:.2f} steps alone"),
+            x=x(index - 0.3),
+            y=y(layer.alone.largest),
+            width=f"{0.6 * pitch:.1f}",
+            height=f"{_BOTTOM - y(layer.alone.largest):.1f}",
+            fill=NEGATIVE if layer in failed else POSITIVE,
+            data_nodes=cards.pointing_at([layer.name]),
+        )
+        for index, layer in enumerate(layers)
+    )
+    points = [(x(index), y(layer.accumulated.largest)) for index, layer in enumerate(layers)]
+    ink = {"stroke": "currentColor", "stroke_width": 1.5, "fill": "none"}
+    dashed = {"stroke": NEGATIVE, "stroke_width": 1.5, "stroke_dasharray": "5 4"}
+    line = h("polyline", points=" ".join(f"{a},{b}" for a, b in points), **ink)
+    dots = (h("circle", cx=a, cy=b, r=min(2.5, pitch / 3), fill="currentColor") for a, b in points)
+    labelled = range(0, len(layers), math.ceil(24 / pitch))
+    ticks = (text(x(index), _BOTTOM + 14, str(index + 1), "cl-faint") for index in labelled)
+    key = (
+        h("rect", x=_LEFT, y=3, width=10, height=10, fill=POSITIVE),
+        text(_LEFT + 15, 12, "alone", anchor="start"),
+        h("path", d=f"M{_LEFT + 64} 8h18", **ink),
+        text(_LEFT + 87, 12, "accumulated", anchor="start"),
+        h("path", d=f"M{_LEFT + 172} 8h18", **dashed),
+        text(_LEFT + 195, 12, "tolerance for a layer alone", anchor="start"),
+    )
+    parts = grid, bars, rule(numerics.tolerance, "", **dashed), line, dots, ticks, key
+    return svg("cl-plot", width, _BOTTOM + 20, "largest error by layer", parts, font_size=11)
+
+
+def numerics_table(numerics: Numerics) -> Html:
+    """In execution order. Of a long model, the layers with the largest errors."""
+    numbered = list(enumerate(numerics.layers, 1))
+    shown, rest = cards.capped(sorted(numbered, key=lambda row: -row[1].alone.largest))
+
+    def row(index: int, layer: Layer) -> Sequence[object]:
+        cells: list[object] = [
+            f"{figure:z.2f}".replace("-", "−") for figure in (*layer.alone, *layer.accumulated)
+        ]
+        if layer.alone.largest > numerics.tolerance:
+            cells[2] = cards.badge("bad", str(cells[2]))
+        title = join(h("span.cl-note", f"{index} "), _name(layer.name, layer.op, layer.label))
+        return title, *cells, f"{layer.saturated:.1%}" if layer.saturated else ""
+
+    head = ("layer", *numerics.rows()[0][2:], "saturated")
+    return join(table(head, (row(*entry) for entry in sorted(shown)), "cl-numbers"), rest)
+
+
+@body.register
+def _numerics(numerics: Numerics) -> Html:
+    verdict = ("bad", "over the tolerance") if numerics.failed else ("good", "within the tolerance")
+    return join(
+        _card(cards.badge(*verdict), " ", numerics.summary),
+        h("h5", "Largest error of each layer, in its quantization steps"),
+        numerics_plot(numerics),
+        numerics_table(numerics),
+        body(numerics_diagram(numerics)),
+    )
