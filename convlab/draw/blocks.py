@@ -12,12 +12,16 @@ from convlab.draw.planes import Index
 from convlab.draw.trail import Sheet, Tile
 
 # Okabe and Ito's palette, and Tol's indigo and olive.
-PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
-_PLAIN, _WEIGHT = "#2a9be0", "#8b93a1"
+_PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
+_WEIGHT = "#8b93a1"
 GAP = 7
 _CAPTION = 12
 _LEAST_NUMBERED = 15
 _LEAST_LIT = 5
+
+
+def phase_colour(tile: Tile) -> str:
+    return _PHASES[max(tile.phase, 0) % len(_PHASES)]
 
 
 def extent(sheet: Sheet) -> tuple[int, int, int, int]:
@@ -75,6 +79,13 @@ class Block:
         return across(self.sheet, self.flat) * self._pitch[0] - GAP
 
     @property
+    def middle(self) -> float:
+        """How far the middle of the tensor's own cells is from the left edge."""
+        if len(self.sheet.corners) > 1:
+            return self.width / 2
+        return (self.sheet.plane.size[1] / 2 - self._extent[1]) * self.wide
+
+    @property
     def height(self) -> float:
         rows = math.ceil(len(self.sheet.corners) / across(self.sheet, self.flat))
         return rows * self._pitch[1] + _CAPTION * bool(self.sheet.hidden)
@@ -112,9 +123,9 @@ class Block:
         """Written by hand, since there are thousands. Nothing in it comes from a model's text."""
         x, y = self.at(cell)
         wide, tall = (max(side, _LEAST_LIT * tile.lit) for side in (self.wide, self.tall))
-        colour = _WEIGHT if self.sheet.stage.constant else _PLAIN
-        colour = colour if tile.phase < 0 else PHASES[tile.phase % len(PHASES)]
+        colour = _WEIGHT if self.sheet.stage.constant else phase_colour(tile)
         flags = {"lit": tile.lit, "pad": tile.padding, "plain": tile.phase < 0}
+        flags["weight"] = self.sheet.stage.constant
         classes = " ".join(["cl-cell", *(flag for flag, on in flags.items() if on), kinds]).strip()
         inset = min(0.75, wide / 8)
         parts = [

@@ -116,7 +116,7 @@ def shape_diff(step: Step) -> Html:
     heirs = {name: step.replaced.get(name, name) for name in (*old, *step.replaced)}
     heirs = {name: heir for name, heir in heirs.items() if heir in step.after}
     rows: list[tuple[Any, ...]] = []
-    for name in dict.fromkeys([*old, *heirs]):
+    for name in sorted(dict.fromkeys([*old, *heirs]), key=lambda n: step.before.tensor(n).constant):
         was = str(step.before.type(name))
         if name in heirs:
             now = str(step.after.type(heirs[name]))

@@ -30,7 +30,7 @@ _MUTED = "#6b7280"  # style.css finds muted text by this colour
 _MARKS: dict[Mark, tuple[str, str, str, str]] = {
     "removed": ("−", "dashed", "#d55e00", "#fbefe6"),
     "added": ("+", "bold", "#008a65", "#e3f4ef"),
-    "changed": ("~", "bold,dotted", "#b07800", "#fcf4e1"),
+    "changed": ("~", "solid", "#b07800", "#fcf4e1"),
     "site": ("▸", "bold", "#0072b2", "#e2eff7"),
     "wrong": ("×", "bold", "#d55e00", "#fbefe6"),
 }
@@ -149,7 +149,7 @@ class Diagram:
             classes.append("centre")
         lines = [*_wrapped(details(self.graph, node))[:3], self.notes.get(node.name, "")]
         label = _label(title, node.name, lines)
-        dot.node(key, label, {"id": key, "class": " ".join(filter(None, classes)), **look})
+        dot.node(key, label, **{"id": key, "class": " ".join(filter(None, classes)), **look})
 
     def _add_edges(self, dot: graphviz.Digraph, ids: Mapping[str, str], node: Node) -> None:
         graph, key = self.graph, ids[node.name]
@@ -161,7 +161,7 @@ class Diagram:
 
         def end(suffix: str, text: str) -> str:
             look = {"shape": "plaintext", "height": "0.15", "margin": "0,0", "class": "end"}
-            dot.node(key + suffix, f"<{_small(text)}>", look)
+            dot.node(key + suffix, f"<{_small(text)}>", **look)
             return key + suffix
 
         for index, name in enumerate(node.inputs):
@@ -177,13 +177,18 @@ class Diagram:
         last = self.graph.outputs[0] if self.unbuilt else ""
         for index, op in enumerate(self.unbuilt):
             if index:
-                dot.node(f"u{index}", f"<{_small(op)}>", {"style": "rounded,dashed"})
+                dot.node(f"u{index}", f"<{_small(op)}>", style="rounded,dashed")
                 dot.edge(f"u{index - 1}", f"u{index}", " ", style="dashed")
             else:
                 title, look = _marked(op, "wrong")
-                dot.node("u0", _label(title, "", ["invalid"]), {"class": "wrong", **look})
+                dot.node("u0", _label(title, "", ["invalid"]), **{"class": "wrong"}, **look)
                 shape = format_shape(self.graph.type(last).shape)
                 dot.edge(ids[self.graph.node(last).name], "u0", f"  {shape}")
+
+    @property
+    def height(self) -> int:
+        """In pixels."""
+        return int(self.svg.partition('height="')[2].partition('"')[0])
 
     @cached_property
     def svg(self) -> Html:
@@ -232,7 +237,7 @@ def side_by_side(*titled: tuple[str, Diagram]) -> str:
 def _marked(title: str, mark: Mark) -> tuple[str, dict[str, str]]:
     sign, outline, colour, fill = _MARKS[mark]
     look = {"style": f"rounded,filled,{outline}", "color": colour, "fillcolor": fill}
-    return f"{sign} {title}", look
+    return f"{sign} {title}", look | {"peripheries": "2" if mark == "changed" else "1"}
 
 
 def _text(text: str, most: int) -> str:

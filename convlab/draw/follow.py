@@ -4,15 +4,16 @@ Images flow from left to right, one graph above the other. Signals flow downward
 with a line from each cell to those that it reads.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from convlab.draw.blocks import GAP, Block, across, extent
+from convlab.draw.blocks import GAP, Block, across, extent, phase_colour
 from convlab.draw.grids import text
 from convlab.draw.markup import Html, counted, h, join, shorten, svg
 from convlab.draw.trail import Sheet, Trail
 from convlab.tensors import format_shape
-from convlab.verify import Cell, Taps
+from convlab.verify import Cell, Equation, Taps
 
 _PAGE = 900
 _CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
@@ -91,11 +92,11 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
 
 
 def _downwards(stages: Sequence[_Stage], left: float) -> tuple[list[Html], float, float]:
-    labels = max(6.8 * len(stage.title) for stage in stages) + 10
-    widest = max(stage.main.width for stage in stages)
+    labels = max(6.8 * len(stage.title) for stage in stages) + 16
+    middle = left + labels + max(stage.main.middle for stage in stages)
     parts, y, right = [], _HEAD + 10.0, left
     for stage in stages:
-        stage.main.x, stage.main.y = left + labels + (widest - stage.main.width) / 2, y
+        stage.main.x, stage.main.y = middle - stage.main.middle, y
         parts.append(stage.label(left, y + 9, "start"))
         x = stage.main.x + stage.main.width
         for block in stage.constants:
@@ -157,7 +158,10 @@ def picture(*titled: tuple[str, Trail]) -> Html:
         parts += [_constant_caption(block) for stage in stages for block in stage.constants]
         parts.append(h("g", _tiles(trail, stages, side, other), text_anchor="middle"))
         width, height = max(width, right, x + 7 * len(title)), max(height, bottom)
-    shifted = h("g", parts, transform="translate(2 0)")
+    # Cells without a phase light up in that of the output cell, so that both graphs match.
+    output = trails[0].taps.cell
+    accent = phase_colour(trails[0].sheets[output.tensor].tiles[output.at])
+    shifted = h("g", parts, transform="translate(2 0)", style=f"--accent: var(--hot, {accent})")
     return svg("cl-trails", width + 6, height + 2, "the cells that make the output cell", shifted)
 
 
@@ -176,10 +180,23 @@ def lesson(trail: Trail) -> str:
     return ""
 
 
+def _terms(line: str) -> Html:
+    """A line that breaks between terms only, with constants under their short names."""
+    line = re.sub(r"[^\s·(]*/(?=filter\[|bias\[)", "", line).replace(", ", ",")
+    return join((h("span", term), " ") for term in re.split(r" (?=[+=] )", line))
+
+
+def _equation(equation: Equation) -> Html:
+    names, *rest = equation.lines
+    # A quantized convolution takes a line for each part of its arithmetic.
+    lines = rest if not names.startswith("=") else [" ".join(rest)]
+    head = h("p.cl-names", h("b", str(equation.cell).replace(", ", ",")), " ", _terms(names))
+    return h("div.cl-sum", head, (h("p", _terms(line)) for line in lines))
+
+
 def sums(found: Taps) -> Html:
     """The cell's arithmetic, written out."""
-    written = (
-        h("div.cl-sum", h("b", str(equation.cell)), h("div", (h("p", s) for s in equation.lines)))
-        for equation in found.equations
+    return join(
+        map(_equation, reversed(found.equations)),
+        (h("p.cl-note", stop) for stop in found.stops.values()),
     )
-    return join(written, (h("p.cl-note", stop) for stop in found.stops.values()))

@@ -5,14 +5,19 @@ from importlib.resources import files
 
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
+from convlab.draw.follow import KEY, picture, sums
 from convlab.draw.markup import Html, columns, counted, h, join, note, table
+from convlab.draw.trail import Trail
 from convlab.draw.values import ValueDiff
+from convlab.execute import run
 from convlab.graph import Graph
+from convlab.hunting.finding import Finding
+from convlab.hunting.result import Hunt
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
-from convlab.verify import Comparison
+from convlab.verify import Cell, Comparison, Stage, Taps
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
-_MOST_CARDS = 12
+_MOST_CARDS = _MOST_CELLS = 12
 _PAGE_STYLE = """
 body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--jp-layout-color0) }
 @media (prefers-color-scheme: dark) { :root { --jp-layout-color0: #111; --jp-ui-font-color0: #eee } }
@@ -95,6 +100,43 @@ def _explanation(explanation: Explanation) -> Html:
         map(body, refusals),
         more_refusals,
     )
+
+
+@body.register
+def _taps(taps: Taps) -> Html:
+    def cells(stage: Stage) -> str:
+        listed = " ".join(str(list(cell)).replace(" ", "") for cell in stage.cells[:_MOST_CELLS])
+        return listed + " …" * (len(stage.flat) > _MOST_CELLS)
+
+    rows = (
+        (h("code", name), stage.op, len(stage.flat), len(stage.padding), cells(stage))
+        for name, stage in taps.stages.items()
+    )
+    shown, rest = cards.capped(list(rows))
+    return join(sums(taps), table(("tensor", "op", "cells", "padding", "which"), shown), rest)
+
+
+@body.register
+def _hunt(hunt: Hunt) -> Html:
+    tone = {"no fault found": "good", "never applied": "unsure"}.get(hunt.verdict, "bad")
+    card = h("div.cl-card.cl-step", cards.badge(tone, hunt.verdict), " ", hunt.summary)
+    if hunt.finding is None:
+        refusals = [(count, demand) for demand, count in hunt.refusals.items()]
+        return join(card, bool(refusals) and table(("refused", "by the condition"), refusals))
+    if hunt.step is None:
+        return join(card, body(hunt.finding.graph), h("pre", hunt.finding.traceback))
+    return join(card, _wrong_cell(hunt.step, hunt.finding), body(hunt.step))
+
+
+def _wrong_cell(step: Step, finding: Finding) -> Html | None:
+    if finding.tensor is None or finding.cell is None:
+        return None
+    cell = Cell(finding.tensor, finding.cell)
+    trails = [
+        (title, Trail(graph, cell, run(graph, finding.inputs, keep_all=True)))
+        for title, graph in (("Before", step.before), ("After", step.after))
+    ]
+    return join(picture(*trails), KEY, columns(*((t, sums(trail.taps)) for t, trail in trails)))
 
 
 @body.register

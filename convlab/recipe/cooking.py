@@ -1,5 +1,6 @@
 """From layers to a graph, as far as they are valid."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,9 @@ from convlab.recipe.following import follow
 from convlab.recipe.layers import KINDS, Layer
 from convlab.samples import DataKind
 from convlab.tensors import Shape
+
+
+_MOST_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ def cook_stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage],
 def _check_result(shape: Shape) -> None:
     if len(shape) < 3:
         raise ConvlabError("expected a spatial axis to remain between batch and channels")
+    if (cells := math.prod(size for size in shape if isinstance(size, int))) > _MOST_CELLS:
+        raise ConvlabError(f"its {cells:,} cells are over the builder's limit of {_MOST_CELLS:,}")
     if 0 in shape:
         raise ConvlabError(f"no cell is left on axis {shape.index(0)}")
 

@@ -1,6 +1,7 @@
 """From a graph back to layers, so that an example can be edited."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from convlab.builder import mode_padding
 from convlab.graph import Graph
@@ -76,7 +77,7 @@ def read_recipe(graph: Graph) -> Recipe | None:
     nodes = [node for node in graph.nodes if node.op != "Const"]
     if len(graph.inputs) != 1 or graph.outputs != (nodes[-1].output,):
         return None
-    if any(node.inputs[:1] != previous.outputs for previous, node in zip(nodes, nodes[1:])):
+    if any(node.inputs[:1] != previous.outputs for previous, node in pairwise(nodes)):
         return None
     found = [_layer(graph, node) for node in nodes]
     layers = tuple(layer for layer in found if layer)

@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 
 from convlab.draw.markup import Html, h, join
-from convlab.execute import run
+from convlab.execute import checked_feeds, run
+from convlab.formats.arrays import load_inputs
 from convlab.graph import Graph
 from convlab.tensors import Array
 from convlab_widgets.controls import (
@@ -43,9 +44,8 @@ def real_values(session: Session, graph: Graph, tensor: str) -> Array:
 
 @action
 def open_inputs(session: Session, typed: str) -> None:
-    from convlab.formats.arrays import load_inputs
-
-    session.use_inputs(load_inputs(typed_path(typed), session.work.start))
+    graph = session.work.start
+    session.use_inputs(checked_feeds(graph, load_inputs(typed_path(typed), graph.inputs)))
 
 
 def data_chooser(session: Session) -> Html:

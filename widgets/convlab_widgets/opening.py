@@ -1,8 +1,7 @@
 """The ways to open the workbench, whole or in part."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -52,7 +51,7 @@ def _first_work(inputs: Inputs | None) -> Work:
     """The chain that the builder opens with, at the size of the user's array if there is one."""
     if inputs is None:
         return Work.of_example("classic-5")
-    shape = np.shape(next(iter(inputs.values())) if isinstance(inputs, dict) else inputs)
+    shape = np.shape(next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs)
     return Work.of_recipe(Recipe.classic(shape))
 
 

@@ -11,6 +11,8 @@ from convlab_widgets.controls import call, row
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 
+_LEAST_HEIGHT, _MOST_HEIGHT = 300, 540
+
 
 def downloads() -> Html:
     """Buttons that save the picture of the figure in which they stand."""
@@ -48,17 +50,22 @@ def _pane(title: str, diagram: Diagram, side: str) -> Html:
 def diagrams(*titled: tuple[str, Diagram], legend: Any = None, sides: Sequence[str] = ()) -> Html:
     """`sides` says which graph of the work each one draws: by default before, and after."""
     sides = sides or ("before", "after")[-len(titled) :]
+    height = min(max(_LEAST_HEIGHT, *(diagram.height + 8 for _, diagram in titled)), _MOST_HEIGHT)
     field = h("input.cl-search", type="search", placeholder="Find a node", aria_label="Find a node")
     return h(
         "div.cl-diagrams",
-        h("div.cl-columns", (_pane(*pair, side) for pair, side in zip(titled, sides))),
+        h(
+            "div.cl-columns",
+            (_pane(*pair, side) for pair, side in zip(titled, sides)),
+            style=f"--height: {height}px",
+        ),
         row(h("form", field, data_submit=call(find)), legend),
     )
 
 
-def found(session: Session) -> Sequence[str]:
+def found(session: Session) -> tuple[str, ...]:
     """The node that the user searched for, as a diagram's focus."""
-    return [session.ui["find"]] if "find" in session.ui else []
+    return (session.ui["find"],) if "find" in session.ui else ()
 
 
 @action

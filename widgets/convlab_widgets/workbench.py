@@ -3,6 +3,7 @@
 import traceback
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -19,7 +20,7 @@ from convlab_widgets import shell
 from convlab_widgets.inspector import inspector
 from convlab_widgets.registry import ACTIONS, VIEWS, View
 from convlab_widgets.session import Inputs, Session
-from convlab_widgets.timeline import timeline
+from convlab_widgets.timeline import forward, timeline
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.views.keep import python_code
 
@@ -58,9 +59,9 @@ class Workbench(anywidget.AnyWidget):
         self._session, self._only = session, only
         self._still: Any = None
         self._still_id = self.model_id
-        self._seen: tuple[Any, ...] = ()
         self.on_msg(self._receive)
         self._do(lambda: None)
+        self._seen = session.work, session.offered_rules
 
     @property
     def graph(self) -> Graph:
@@ -96,22 +97,39 @@ class Workbench(anywidget.AnyWidget):
         self._still = display(self._still_bundle(), raw=True, display_id=True)
 
     def _still_bundle(self) -> dict[str, str]:
-        work = self._session.work
-        shown = comparison(self._session) if work.other else work.trace
-        return {"text/html": h(f"div.cl-still-{self._still_id}", to_html(shown)), "text/plain": ""}
+        def still(session: Session) -> Html:
+            return to_html(comparison(session) if session.work.other else session.work.trace)
+
+        with warnings.catch_warnings(action="ignore"):
+            html = h(f"div.cl-still-{self._still_id}", _guarded(still, self._session))
+        return {"text/html": html, "text/plain": ""}
 
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
-        if "action" not in message:
-            return self._catch_up()
+        if "event" in message:
+            return self._look_ahead() if message["event"] == "idle" else self._catch_up()
         name, *arguments = message["action"]
         return self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id", ""))
 
+    def _look_ahead(self) -> None:
+        """While the user reads, render the next step and drop it, so that its parts are cached."""
+        session = self._session
+        if session.job or session.ui["view"] not in ("build", "rewrite"):
+            return
+        work, ui = session.work, dict(session.ui)
+        try:
+            with warnings.catch_warnings(action="ignore"), suppress(Exception, KeyboardInterrupt):
+                forward(session)  # whatever goes wrong will be shown when the step is taken
+                self._panels()
+        finally:
+            session.work, session.ui = work, ui
+
     def _catch_up(self) -> None:
         """When the pointer comes or goes: show rules defined since, and bring the still up to date."""
-        seen, self._seen = self._seen, (self._session.work, self._session.offered_rules)
-        if seen[1:] != self._seen[1:]:
+        work, rules = self._seen
+        self._seen = self._session.work, self._session.offered_rules
+        if rules != self._session.offered_rules:
             self._do(lambda: None, self._answered)
-        if self._still and seen[:1] != self._seen[:1]:
+        if self._still and work is not self._session.work:
             self._still.update(self._still_bundle(), raw=True)
 
     def _do(self, change: Callable[[], None], message_id: str = "") -> None:

@@ -1,6 +1,7 @@
 // The widget: Python sends panels of HTML, and the controls in them send small actions back.
 
 const PANELS = ["bar", "tabs", "timeline", "notice", "body", "footer", "inspector"];
+const REST = 50; // milliseconds without a click, after which the kernel may work ahead
 const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
 
 function render({ model, el }) {
@@ -14,6 +15,7 @@ function render({ model, el }) {
   el.append(root, hideStill);
 
   let awaited = null;
+  let resting;
   let hovered = null;
   let reported = null; // the hovered cell as the kernel knows it
   const painted = {};
@@ -51,6 +53,8 @@ function render({ model, el }) {
     const running = root.querySelector("[data-poll]");
     if (running) send(JSON.parse(running.dataset.poll));
     else hover(hovered);
+    clearTimeout(resting);
+    resting = setTimeout(() => awaited || model.send({ event: "idle" }), REST);
   }
 
   /** Handle the events of a type that happen inside elements which match a selector. */
@@ -124,15 +128,19 @@ function render({ model, el }) {
     event.preventDefault();
     event.stopPropagation();
   });
-  root.addEventListener("pointerenter", () => model.send({}));
-  root.addEventListener("pointerleave", () => model.send({}));
+  for (const event of ["pointerenter", "pointerleave"]) {
+    root.addEventListener(event, () => model.send({ event }));
+  }
 
   // A pane has no size until the widget is on the page.
   const sizes = new ResizeObserver(() => root.querySelectorAll(".cl-pane").forEach(settle));
   sizes.observe(root);
   [...PANELS, "answered"].forEach((name) => model.on(`change:_${name}`, paint));
   paint();
-  return () => sizes.disconnect();
+  return () => {
+    sizes.disconnect();
+    clearTimeout(resting);
+  };
 }
 
 export default { render };

@@ -13,6 +13,7 @@ function showCell(root, cell) {
   }
   picture.querySelectorAll(".hot").forEach((other) => other.classList.remove("hot"));
   hot.forEach((other) => other.classList.add("hot"));
+  picture.style.setProperty("--hot", [...hot][0]?.firstChild.getAttribute("fill") ?? "");
   picture.classList.toggle("hovering", hot.size > 0);
 }
 

@@ -92,7 +92,8 @@ def _fields(index: int, stage: Stage) -> Html:
         amounts = " ".join(f"[{front}, {back}]" for front, back in layer.pairs)
         tip = f"Let the {words} follow the chain" if layer.unlocked else f"Set the {words} by hand"
         lock = button("Lock" if layer.unlocked else "Unlock", call(toggle_lock, index), title=tip)
-        controls.append(join(not layer.unlocked and h("span.cl-note", f"{words} {amounts}"), lock))
+        derived = amounts if layer.kind == "space_to_batch" else f"{words} {amounts}"
+        controls.append(join(not layer.unlocked and h("span.cl-note", derived), lock))
     return row(controls)
 
 
@@ -141,7 +142,8 @@ def _editor(session: Session, recipe: Recipe) -> Html:
     cards = (_card(session, recipe, *numbered) for numbered in enumerate(recipe.cooked.stages))
     kinds = [(name, kind.label) for name, kind in KINDS.items() if name != "input"]
     adders = (button(f"+ {label}", call(add_layer, name)) for name, label in kinds)
-    return h("div", cards, h("div.cl-row.cl-add", adders))
+    weights = labelled("weights", select("weights", _WEIGHTS, recipe.weights, call(set_weights)))
+    return h("div", cards, h("div.cl-row.cl-add", adders), row(data_chooser(session), weights))
 
 
 @view("Build", 10, one_model)
@@ -163,8 +165,4 @@ def build(session: Session) -> Html:
     picture = note("The diagram needs a valid input.")
     if broken != 0:
         picture = diagrams(("Your chain", diagram), sides=("start",))
-    weights = labelled("weights", select("weights", _WEIGHTS, recipe.weights, call(set_weights)))
-    return join(
-        h("div.cl-split.cl-wide", _editor(session, recipe), picture),
-        row(data_chooser(session), weights),
-    )
+    return h("div.cl-split.cl-wide", _editor(session, recipe), picture)

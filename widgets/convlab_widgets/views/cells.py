@@ -49,9 +49,9 @@ def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
     recovery = find_rule("recover-dilation")
     ahead = session.cached(survey, work.graph, (recovery,)).steps
     taken = [step for step in reversed(work.trace.steps) if step.definition is recovery]
-    if work.step and work.step.rule != "tidy" and work.step not in taken:
+    if work.step and work.step.rule != "tidy":
         found[_LAST] = partial(session.cached, region, work.step)
-    for step in (*taken, *ahead):
+    for step in (*taken, *ahead) if size > _SMALL else ():
         found[f"the chain at {shorten(step.site, 60)}"] = partial(session.cached, region, step)
     if size <= _DRAWABLE:
         found.setdefault(_WHOLE, partial(_whole, session))

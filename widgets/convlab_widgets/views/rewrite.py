@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.errors import ConvlabError
 from convlab.optimizer import list_rules
 from convlab.rewrite import Fault, Step, survey
 from convlab_widgets.controls import button, call, remember, section
@@ -80,9 +81,12 @@ def _faults(session: Session) -> Html:
 
 
 def _text_diff(step: Step) -> Html:
-    from convlab.formats.mlir import text_diff
+    from convlab.formats.mlir import text_diff  # its parser takes a while to load
 
-    return cards.code_diff(text_diff(step.before, step.after))
+    try:
+        return cards.code_diff(text_diff(step.before, step.after))
+    except ConvlabError as error:
+        return note(f"This graph cannot be written as MLIR: {error}")
 
 
 def _details(session: Session, step: Step) -> Html:
@@ -91,7 +95,7 @@ def _details(session: Session, step: Step) -> Html:
         section(session, "Shapes", lambda: cards.shape_diff(step), opened=True),
         section(session, "Conditions", lambda: cards.checklist(step.conditions)),
         section(session, "The rule's source", lambda: h("pre", rule.source or rule.identity)),
-        section(session, "As a text diff", lambda: _text_diff(step)),
+        section(session, "As a text diff", lambda: session.cached(_text_diff, step)),
     )
 
 
@@ -105,7 +109,7 @@ def rewrite(session: Session) -> Html:
         site = Diagram(work.graph, dict.fromkeys(previewed.removed, "site"), focus)
         picture = diagrams(("▸ marks what it would replace", site))
     elif step:
-        card, (before, after) = cards.step_card(step), step_diagrams(step, focus)
+        card, (before, after) = cards.step_card(step), session.cached(step_diagrams, step, focus)
         picture = diagrams(("Before", before), ("After", after), legend=cards.LEGEND)
     else:
         hint = (

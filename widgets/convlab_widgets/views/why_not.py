@@ -71,7 +71,7 @@ def why_not(session: Session) -> Html:
         "div.cl-scroll",
         h("h5", "Near misses, nearest first"),
         [_miss(session, refusal, index) for index, refusal in enumerate(shown)]
-        or h("p.cl-note.cl-card", "No rule is refused anywhere in this graph."),
+        or h("div.cl-note.cl-card", "No rule is refused anywhere in this graph."),
         rest,
         section(session, "What the TFLite converter would do", lambda: _converter(session), True),
     )

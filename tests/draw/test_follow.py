@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import convlab as cl
+from convlab.draw.follow import picture
+from convlab.draw.trail import Trail
+from convlab.verify import Cell
+from tests.pages import Page
+
+
+def trail(graph, *index):
+    return Trail(graph, Cell(graph.outputs[0], index), cl.run(graph, keep_all=True))
+
+
+def lit(sheet, padding=False):
+    return {at for at, tile in sheet.tiles.items() if tile.lit and tile.padding == padding}
+
+
+def test_a_solid_window_on_one_phase_is_a_dilated_one_on_the_input():
+    graph = cl.example("classic-5")
+    chain, recovered = (trail(g, 0, 1, 2, 0) for g in (graph, cl.optimize(graph).graph))
+    for side in (chain, recovered):
+        assert lit(side.sheets["x"]) == {(0, r, c, 0) for r in (1, 3) for c in (0, 2, 4)}
+        assert lit(side.sheets["x"], padding=True) == {(0, -1, c, 0) for c in (0, 2, 4)}
+    phases = chain.sheets["space_to_batch"]
+    assert len(phases.corners) == 4
+    window = lit(phases) | lit(phases, padding=True)
+    assert window == {(2, r, c, 0) for r in range(3) for c in (1, 2, 3)}
+    assert {tile.phase for tile in chain.sheets["x"].tiles.values() if tile.lit} == {2}
+    assert sum(tile.cropped for tile in chain.sheets["conv"].tiles.values()) == 36 - 25
+
+
+@pytest.mark.parametrize(
+    "name", ["classic-1", "classic-4", "causal", "gated", "depthwise", "dilated"]
+)
+def test_the_links_that_hovering_follows_reach_just_the_cells_that_take_part(name):
+    graph = cl.example(name)
+    rank = len(graph.type("y").shape)
+    # The links come from a picture that is pinned elsewhere, as they do under the pointer.
+    cells = Page(picture(("", trail(graph, *[0] * rank)))).having("cl-cell")
+    by_id = {cell.attrs["data-id"]: cell for cell in cells}
+    hovered = [0, *[3] * (rank - 2), 0]
+    reached = [cell for cell in cells if cell.attrs.get("data-cell") == str(hovered)]
+    for cell in reached:
+        reached += [by_id[key] for key in cell.attrs.get("data-from", "").split()]
+    pinned = Page(picture(("", trail(graph, *hovered)))).having("cl-cell", "lit")
+    assert {c.attrs["data-id"] for c in reached} == {c.attrs["data-id"] for c in pinned}
+
+
+def test_cells_that_only_one_side_reads_are_ringed():
+    graph = cl.example("causal")
+    wrong = cl.apply(graph, "tflite-recover-dilation").after
+    right = cl.optimize(graph).graph
+    rings = [
+        len(Page(picture(("", trail(graph, 0, 4, 0)), ("", trail(other, 0, 4, 0)))).having("odd"))
+        for other in (right, wrong)
+    ]
+    assert rings == [0, 2]
+
+
+def test_a_large_tensor_shows_only_the_cells_that_take_part():
+    b = cl.Builder()
+    y = b.conv(b.space_to_batch(b.input((1, 120, 120, 16)), 12, [(12, 12)] * 2))
+    found = trail(b.build(b.batch_to_space(y, 12)), 0, 60, 61, 0)
+    assert not found.dense
+    assert np.unique([at[2] for at in lit(found.sheets["x"])]).tolist() == [49, 61, 73]
+    assert found.sheets["x"].hidden == 12
+    assert len(Page(picture(("", found))).having("cl-cell")) < 200

@@ -1,0 +1,122 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import convlab as cl
+from convlab.recipe import KINDS, Layer, Recipe, read_recipe, remedies
+from convlab.structure import fingerprint
+
+
+def chain(*kinds, rank=2):
+    recipe = Recipe().changed(0, "rank", f"{rank}-D")
+    for kind in kinds:
+        recipe = recipe.added(kind)
+    return recipe
+
+
+PLAIN = ("space_to_batch", "conv", "batch_to_space")
+
+
+@pytest.mark.parametrize(
+    ("mode", "rank", "block", "size"),
+    list(itertools.product(["SAME", "VALID", "causal"], [1, 2, 3], [2, 3], [7, 8])),
+)
+def test_paddings_and_crops_follow_the_mode(mode, rank, block, size):
+    recipe = chain(*PLAIN, rank=rank).changed(0, "size", (size,))
+    graph = recipe.changed(1, "block", (block,)).changed(1, "mode", mode).cooked.graph
+    x = np.random.default_rng(0).integers(-3, 4, (1, *[size] * rank, 1)).astype("float32")
+    weights = graph.known("conv/filter").reshape((3,) * rank)
+    amounts = {"SAME": (block, block), "VALID": (0, 0), "causal": (2 * block, 0)}[mode]
+    padded = np.pad(x[0, ..., 0], [amounts] * rank)
+    length = len(padded) - 2 * block
+    expected = sum(
+        weights[tap] * padded[tuple(slice(t * block, t * block + length) for t in tap)]
+        for tap in np.ndindex(weights.shape)
+    )
+    np.testing.assert_array_equal(cl.run(graph, {"x": x})["y"][0, ..., 0], expected)
+
+
+def test_the_pair_follows_through_expand_dims_and_a_pad():
+    kinds = ("space_to_batch", "expand_dims", "conv", "squeeze", "pad", "batch_to_space")
+    cooked = chain(*kinds, rank=1).cooked
+    assert cooked.stages[3].layer["kernel"] == (1, 3)
+    assert cooked.stages[-1].layer.pairs == [(0, 2)]
+    assert cooked.stages[-1].shape == (1, 6, 1)
+
+
+def test_unlocking_keeps_the_amounts_and_ends_the_following():
+    recipe = chain(*PLAIN).changed(0, "size", (5,))
+    unlocked = recipe.toggled(1)
+    assert fingerprint(unlocked.cooked.graph) == fingerprint(recipe.cooked.graph)
+    larger = unlocked.changed(0, "size", (7,))
+    assert larger.cooked.stages[1].layer.pairs == [(2, 3), (2, 3)]
+    assert larger.changed(0, "size", (6,)).toggled(1).cooked.stages[1].layer.pairs == [(2, 2)] * 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "broken", "words", "nearest"),
+    [
+        ((1, "back", 3, 0), 1, "6 + paddings 2 + 3 is 11", (2, 2)),
+        ((2, "kernel", 9, 1), 2, "spans 9 cells, but there are 5", (3, 5)),
+        ((2, "stride", 0, 0), 2, "stride from 1 to 16, found 0", (1, 1)),
+        ((0, "size", 10**9, 1), 0, "size from 1 to 512", (6, 512)),
+        ((0, "size", 7, 0), 1, "not a multiple of 2", (6, 6)),
+    ],
+)
+def test_an_invalid_number_is_named_kept_and_mended(edit, broken, words, nearest):
+    recipe = chain(*PLAIN).toggled(1).changed(*edit)
+    place, name, typed, axis = edit
+    assert (recipe.cooked.broken, recipe.layers[place][name][axis]) == (broken, typed)
+    assert words in recipe.cooked.problem
+    offered = remedies(recipe, (place, name))
+    assert offered[0] == (place, name, nearest)
+    assert all(recipe.changed(*remedy).cooked.broken is None for remedy in offered)
+
+
+def test_no_order_of_layers_raises():
+    rng = np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(60):
+        kinds = rng.choice(list(KINDS)[1:], rng.integers(1, 7)).tolist()
+        recipe = chain(*kinds, rank=int(rng.integers(1, 4))).moved(1, len(kinds))
+        outcomes.add(recipe.cooked.broken is None)
+        assert len(recipe.cooked.stages) == len(kinds) + 1
+        assert cl.run(recipe.cooked.graph)
+    assert outcomes == {True, False}
+
+
+def test_a_chain_too_large_to_hold_is_a_problem_and_no_allocation():
+    recipe = chain("bias_add", rank=3).changed(0, "size", (512,)).changed(0, "channels", 64)
+    assert "limit" in recipe.cooked.problem
+
+
+def test_the_input_stays_first():
+    recipe = chain("conv")
+    assert recipe.removed(0) == recipe.moved(1, 0) == recipe
+    assert recipe.removed(1).layers == recipe.layers[:1]
+
+
+def test_settings_survive_a_change_of_rank():
+    recipe = chain("conv").changed(1, "kernel", 2, axis=1)
+    there_and_back = recipe.changed(0, "rank", "1-D").changed(0, "rank", "2-D")
+    assert there_and_back.cooked.stages[1].layer["kernel"] == (3, 2)
+
+
+@pytest.mark.parametrize("name", [f"classic-{n}" for n in range(1, 6)] + ["causal", "visible-pad"])
+def test_an_example_reads_back_as_the_same_graph(name):
+    graph = cl.example(name)
+    assert fingerprint(read_recipe(graph).cooked.graph) == fingerprint(graph)
+
+
+def test_reading_finds_the_mode_and_refuses_what_is_no_chain():
+    opening = read_recipe(cl.example("causal")).layers[1]
+    assert (opening["mode"], opening.unlocked) == ("causal", False)
+    assert read_recipe(cl.example("visible-pad")).layers[-2].unlocked
+    assert read_recipe(cl.example("gated")) is None
+
+
+def test_weights_are_of_the_chosen_kind():
+    recipe = replace(Recipe((Layer("input"), Layer("conv"))), weights="ramp")
+    assert recipe.cooked.graph.known("conv/filter").ravel().tolist() == list(range(1, 10))

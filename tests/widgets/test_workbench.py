@@ -1,0 +1,200 @@
+import warnings
+
+import numpy as np
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import convlab as cl
+from convlab.models import sample_model
+from convlab.structure import fingerprint
+from convlab_widgets import builder, diff, explore, follow_cell, stepper
+from convlab_widgets.registry import ACTIONS, VIEWS
+from tests.pages import HOSTILE, hostile_graph
+from tests.widgets.driver import Driver
+
+
+def open_(*models, **options):
+    return Driver(explore(*models, **options))
+
+
+@pytest.mark.parametrize("name", [*cl.examples(), "keras_dilated.pb", "keras_tcn.tflite"])
+def test_every_view_shows_every_example(name):
+    bench = open_().set("Start from", name).send("forward")
+    for view in VIEWS:
+        bench.send("remember", "view", view)
+        assert "cl-error" not in bench.widget._body + bench.widget._footer, bench.errors
+
+
+def test_the_timeline_steps_goes_back_and_jumps():
+    bench = open_("causal").click("Step", "Step", "Step")
+    assert bench.rules == ["recover-dilation", "fuse-bias", "fuse-activation"]
+    end = bench.widget.graph
+    assert bench.click("Back").rules == ["recover-dilation", "fuse-bias"]
+    assert bench.click("Reset").widget.graph is bench.widget.trace.start
+    assert bench.click("✓ fuse-activation").widget.graph is end
+
+
+def test_choosing_a_rewrite_marks_its_site_before_it_is_applied():
+    bench = open_("classic-5").click("recover-dilation")
+    assert bench.page.nodes("site") == ["space_to_batch", "conv", "batch_to_space"]
+    assert bench.rules == []
+    assert bench.click("Apply").rules == ["recover-dilation"]
+
+
+def test_opt_in_rules_are_reachable_but_never_run_unasked():
+    bench = open_("causal")
+    assert "tflite-recover-dilation" not in bench.text
+    assert "tflite-recover-dilationunsound" in bench.click("Opt-in rules").text
+    assert bench.run_all().rules == ["recover-dilation", "fuse-bias", "fuse-activation"]
+    assert open_("causal", rules="recover-dilation").run_all().rules == ["recover-dilation"]
+    assert open_("dilated").click("Step").rules == ["expand-dilation"]
+
+
+def test_why_not_points_at_nodes_and_applies_anyway():
+    bench = open_("unequal-blocks").click("Why not?")
+    assert "batch_to_space" in bench.page.nodes("wrong") or "y" in bench.page.nodes("wrong")
+    bench = open_("strided").click("Why not?", "Apply anyway")
+    assert bench.widget.trace.steps[0].forced
+    assert "✗ different" in bench.text
+
+
+def test_why_not_says_what_the_converter_would_do():
+    bench = open_("causal").click("Why not?")
+    assert "gets it wrong" in bench.text
+    assert "✗ different" in bench.click("Do as it does").text
+
+
+def test_a_broken_chain_is_marked_mended_and_undone():
+    bench = open_().click("Unlock").set("SpaceToBatchND pad back, height", 2)
+    assert "size 5 + paddings 2 + 2 is 9" in bench.errors[0]
+    assert "× SpaceToBatchND" in bench.text
+    assert "Mend it" in bench.click("Follow a cell").text
+    assert not bench.click("Build", "Set pad back to 1, 3").errors
+    assert bench.click("Undo edit").errors
+    assert "whole number" in bench.set("Input channels", "1.5").errors[0]
+
+
+def test_undo_returns_to_a_model_with_its_steps():
+    bench = open_("causal").click("Step").set("Start from", "gated").click("Undo edit")
+    assert bench.rules == ["recover-dilation"]
+
+
+def test_the_data_can_be_chosen(tmp_path):
+    x = np.full((1, 5, 5, 1), 77.0)
+    bench = open_().click("Follow a cell").set("data", "ramp")
+    assert "25·" in bench.text
+    np.save(tmp_path / "my data.npy", x)
+    assert "77·" in bench.send("open_inputs", f'"{tmp_path}/my data.npy"').text
+    bench.widget.inputs = x[:, :4]
+    assert "expected float32 1×5×5×1, found 1×4×5×1" in bench.errors[0]
+    assert explore(inputs=np.ones((2, 9, 3))).graph.type("x").shape == (2, 9, 3)
+
+
+def test_a_cell_is_pinned_hovered_and_moved():
+    bench = Driver(follow_cell("classic-5", (0, 0, 0, 0)))
+    assert "the same 4 input cells" in bench.text
+    picture = bench.widget._body
+    assert "the same 9 input cells" in bench.send("remember", "hover", [0, 2, 2, 0]).text
+    assert bench.widget._body == picture
+    assert "y[0, 1, 0, 0]" in bench.send("nudge", 1, -1).text
+
+
+def test_a_click_on_a_node_shows_its_values():
+    bench = open_("classic-5").click("Step").send("remember", "node", ["before", "conv"])
+    (card,) = bench.page.having("cl-inspector")
+    assert "result float32 4×3×3×1" in card.text
+    assert "filter float32 3×3×1×1" in card.text
+
+
+def test_search_reaches_nodes_outside_the_neighbourhood():
+    b = cl.Builder()
+    x = b.input((1, 4))
+    for _ in range(200):
+        x = b.relu(x)
+    bench = open_(b.build(x))
+    assert "relu_150" not in bench.page.nodes()
+    assert bench.send("find", "RELU_150").page.nodes("focus") == ["relu_150"]
+    assert "no node" in bench.send("find", "conv").errors[0]
+
+
+def test_the_code_rebuilds_the_graph_and_the_steps():
+    for model in (hostile_graph(), sample_model()):
+        bench, names = open_(model).click("Step", "Step"), {}
+        exec(bench.widget.code, names)
+        assert fingerprint(names["rewritten"]) == fingerprint(bench.widget.graph)
+
+
+def test_hostile_names_stay_text_in_every_view():
+    bench = open_(hostile_graph()).click("Step", "Conditions", "As a text diff")
+    bench.send("remember", "node", ["before", HOSTILE[0]])
+    for view in VIEWS:
+        assert bench.send("remember", "view", view).page.is_inert()
+        assert not bench.errors
+
+
+def test_files_open_and_save_without_silent_overwriting(tmp_path):
+    bench, file = open_().click("Step"), tmp_path / "fixed model.pb"
+    assert "missing.pb" in bench.send("open_file", str(tmp_path / "missing.pb")).errors[0]
+    assert bench.rules == ["recover-dilation"]
+    bench.send("open_file", str(sample_model())).run_all().click("Keep")
+    file.write_text("mine")
+    assert "exists" in bench.send("save", str(file)).text
+    assert file.read_text() == "mine"
+    assert "Saved" in bench.click("Save anyway").text
+    assert "SpaceToBatchND" not in {node.op for node in cl.load(file).nodes}
+
+
+def test_a_model_that_computes_something_else_is_not_saved_unasked(tmp_path):
+    bench = open_(cl.apply(cl.example("causal"), "tflite-recover-dilation")).click("Keep")
+    assert "Different" in bench.send("save", str(tmp_path / "wrong.pb")).text
+    assert not list(tmp_path.iterdir())
+
+
+def test_two_models_open_on_the_first_tensor_that_diverges():
+    bench = open_(sample_model("causal_miscompiled.pb"), sample_model("causal_miscompiled.tflite"))
+    assert "✗ different" in bench.text
+    assert "first to diverge" in bench.text
+    assert bench.page.nodes("wrong")
+    graph = cl.example()
+    assert "✓ identical" in Driver(diff(graph, cl.optimize(graph).graph)).text
+
+
+def test_the_parts_work_alone():
+    chain = Driver(builder()).click("+ Activation")
+    assert chain.widget.graph.nodes[-1].op == "Relu"
+    assert "Run all" not in chain.text
+    steps = Driver(stepper(chain.widget.graph)).run_all()
+    assert len(steps.rules) == 3
+    assert "Build" not in steps.text
+
+
+def test_two_instances_share_nothing_and_make_no_further_models():
+    one, other = open_(), open_()
+    shown, count = other.text, len(_instances)
+    one.click("Step", "Values", "Build", "+ Pad")
+    assert other.message(event="pointerenter").text == shown
+    assert len(_instances) == count
+
+
+def test_looking_ahead_changes_nothing():
+    bench = open_()
+    shown = bench.text
+    assert bench.message(event="idle").send("remember", "nothing", None).text == shown
+
+
+def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn):
+    def faulty(session):
+        warnings.warn("a caveat", cl.ConvlabWarning, stacklevel=1)
+        raise ZeroDivisionError
+
+    monkeypatch.setitem(ACTIONS, "faulty", faulty)
+    bench = open_().click("Step").send("faulty")
+    assert "ZeroDivisionError" in bench.errors[0]
+    assert "a caveat" in bench.text
+    assert bench.rules == ["recover-dilation"]
+    assert not [warning for warning in recwarn if warning.category is cl.ConvlabWarning]
+
+
+def test_something_that_is_no_model_is_refused():
+    with pytest.raises(cl.ConvlabError, match=r"expected a graph.*found a int"):
+        explore(3)
