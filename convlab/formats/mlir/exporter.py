@@ -60,12 +60,18 @@ class Function:
         """A function's results have the `types` that its caller knows, which may say more."""
         graph = self.body.module.dialect.prepare(graph)
         carried = [node.output for node in graph.nodes if node.opaque]
-        written = self.body.add_all(graph.ancestors([*graph.inputs, *graph.outputs, *carried]))
+        written = self.body.add_all(used_nodes(graph))
         self.inputs, self.outputs, self.kept = (
             [written[name] for name in names] for names in (graph.inputs, graph.outputs, carried)
         )
         for name, held in zip(self.outputs, types):
             self.body.declare(name, held)
+
+
+def used_nodes(graph: Graph) -> list[Node]:
+    """The inputs, the unknown ops, which may have effects, and what they and the outputs need."""
+    carried = (node.output for node in graph.nodes if node.opaque)
+    return graph.ancestors([*graph.inputs, *graph.outputs, *carried])
 
 
 def identifier(name: str) -> str:

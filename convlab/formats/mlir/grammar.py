@@ -44,7 +44,7 @@ _piece: value | keyed | group | dictionary | properties | "," | _plain
 value: VALUE
 keyed: KEY (_plain | dictionary | crossed)
 crossed: items _CROSS items
-group: "(" (_piece | ":" TYPE | RESULTS)* ")"
+group: "(" (_piece | ":" | TYPE | RESULTS)* ")"
 _plain: items | string | number | word | dense
 
 signature: "(" types ")" _ARROW (TYPE | "(" types ")") -> functional
@@ -73,7 +73,7 @@ CLOSING_BRACE: "}"
 _NAME = r"[^\W\d][\w$.]*+"
 _END = r"(?![\w$.])"
 _ANGLED = rf"(?=<){bracketed(6)}"
-_RESULT = rf"%{SUFFIX_ID}(?::\d{{1,9}})?"
+_RESULT = rf"%{SUFFIX_ID}(?::[1-9]\d{{0,8}})?"
 
 # In the order in which they are tried.
 _TOKENS = {

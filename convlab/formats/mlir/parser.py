@@ -109,8 +109,9 @@ class _Assemble(Transformer[Token, Any]):
     def executor(self, name: Token, *parts: Any) -> Operation:
         inner = next(part for part in parts if isinstance(part, Block | Operation))
         if isinstance(inner, Operation):  # the short form of an island with one op
-            inner.results = [(f"%{inner.position.line}", len(inner.types))]
-            values = [f"%{inner.position.line}#{index}" for index in range(len(inner.types))]
+            group, count = f"%{inner.position.line}", len(inner.types)
+            inner.results = [(group, count)] if count else []
+            values = [f"{group}#{index}" for index in range(count)]
             inner = Block(
                 [], [inner, Operation("tf_executor.yield", inner.position, (0, 0), values)]
             )

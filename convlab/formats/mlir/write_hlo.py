@@ -11,7 +11,7 @@ from convlab.formats.mlir.hlo_ops import BINARY, CLAMPS, UNARY
 from convlab.formats.mlir.outline import standing_for, through_floats
 from convlab.formats.mlir.translation import Unsupported
 from convlab.formats.mlir.type_text import write_type
-from convlab.formats.mlir.write_tf import tf_op
+from convlab.formats.mlir.write_tf import signless, tf_op
 from convlab.node import Node
 from convlab.ops import channel_axis
 from convlab.ops.borders import strided_index
@@ -214,7 +214,8 @@ def _constant(name: str, literal: Callable[[Array], str], tensor: Tensor) -> lis
     if not tensor.type.quant:
         return [f"{name} = stablehlo.constant {literal(tensor.value)}"]
     held = write_type(tensor.type)
-    return [f"{name} = stablehlo.constant() {{value = {literal(tensor.value)}}} : () -> {held}"]
+    stored = literal(signless(tensor.value))
+    return [f"{name} = stablehlo.constant() {{value = {stored}}} : () -> {held}"]
 
 
 STABLEHLO = Dialect(

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlab.composites import find_composites
 from convlab.formats.legalize import Expansion, legalize, separate_padding
-from convlab.formats.mlir.exporter import Dialect, Exporter
+from convlab.formats.mlir.exporter import Dialect, Exporter, used_nodes
 from convlab.formats.mlir.outline import through_floats
 from convlab.formats.mlir.syntax import Verbatim
 from convlab.formats.mlir.tfl_ops import FUSED_ACTIVATIONS, POOLS, TFL_NAMES, TO_IHWO, TO_OHWI
@@ -46,7 +46,8 @@ def _pair_bounds(b: Expansion, node: Node) -> str | None:
 
 def fused(graph: Graph) -> Graph:
     """The graph as LiteRT's converter groups it. Its other nodes may be left unused."""
-    graph = legalize(graph, _pair_bounds)
+    paired = legalize(graph, _pair_bounds)
+    graph = Graph(used_nodes(paired), graph.outputs, graph.inputs)
     spots = {spot.nodes[-1]: spot.nodes for spot in find_composites(graph) if spot.nodes[1:]}
 
     def fuse(b: Expansion, node: Node) -> str | None:
