@@ -6,10 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from convlab.node import Node
 from convlab.ops.base import REQUIRED, Call, define
 from convlab.ops.correlate import correlate
-from convlab.ops.elementwise import ACTIVATIONS, along_channels
+from convlab.ops.elementwise import ACTIVATIONS, CLAMPS, along_channels, clamp
 from convlab.ops.geometry import Geometry, span
 from convlab.sizes import Size, product
 from convlab.tensors import Array, Quantization, Shape, TensorType, differ, format_shape
@@ -132,8 +134,13 @@ def _conv_type(call: Call) -> TensorType:
 def _convolve(call: Call) -> Array:
     conv = conv_of(call)
     result = correlate(call.array(), grouped_filter(conv, call.array(1)), conv.geometry)
-    if conv.bias:
+    if conv.bias and conv.geometry.channels_first:
         result += along_channels(call, 2)
+    elif conv.bias and result.size:
+        rows = result.reshape(-1, math.prod(result.shape[-2:]))  # long runs are faster to add to
+        rows += np.tile(call.array(2), result.shape[-2])
+    if conv.activation in CLAMPS:
+        return clamp(conv.activation, result, out=result)
     return ACTIVATIONS[conv.activation](result) if conv.activation else result
 
 

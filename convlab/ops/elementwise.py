@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,23 @@ from convlab.ops.base import REQUIRED, Call, UnknownRank, channel_axis, define
 from convlab.sizes import Size, larger
 from convlab.tensors import Array, Shape, TensorType, differ, format_shape
 
+# ReluN1To1 is LiteRT's; TensorFlow spells it Maximum, Minimum.
+CLAMPS: dict[str, tuple[int, int | None]] = {
+    "Relu": (0, None),
+    "Relu6": (0, 6),
+    "ReluN1To1": (-1, 1),
+}
+
+
+def clamp(activation: str, x: Array, out: Array | None = None) -> Array:
+    low, high = CLAMPS[activation]
+    # With two bounds NumPy takes a loop that is several times as fast.
+    result: Array = x.clip(low, np.inf if high is None and x.dtype.kind == "f" else high, out=out)
+    return result
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "Relu": lambda x: np.maximum(x, 0),
-    "Relu6": lambda x: np.clip(x, 0, 6),
-    "ReluN1To1": lambda x: np.clip(x, -1, 1),  # LiteRT's; TensorFlow spells it Maximum, Minimum
+    **{name: partial(clamp, name) for name in CLAMPS},
     "Elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
 }
 
