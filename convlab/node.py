@@ -19,6 +19,7 @@ class Opaque:
     format: str
     types: tuple[TensorType, ...]
     payload: Any = None
+    settings: Any = None  # equal for ops that compute the same; by default the payload must be
 
 
 @dataclass(frozen=True, eq=False)
