@@ -1,11 +1,13 @@
 """Which tensors of two graphs correspond, by their values and their places."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from convlab.graph import Graph
+from convlab.node import Node
 from convlab.ops import role
 from convlab.tensors import Array
 from convlab.verify.difference import TensorDiff, finite
@@ -14,6 +16,7 @@ from convlab.verify.judge import Pair, Trial
 _PROBED_CELLS = 4096
 _LEAST_CELLS = 8  # any two shorter tensors may correlate by chance
 _ALIKE = 0.9
+_EQUAL = 1e-5
 _PASSING = ("Quantize", "Dequantize", "Cast")
 
 
@@ -40,19 +43,27 @@ class Aligned:
 class _Profile:
     name: str
     value: Array
-    depth: int  # how many convolutions and matrix products lead here
+    layers: int  # a bit for each convolution and matrix product that leads here
     stage: str
     probe: Array
+
+    @property
+    def depth(self) -> int:
+        return self.layers.bit_count()
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(size for size in self.value.shape if size != 1)
 
 
+def _passes_on(node: Node) -> bool:
+    return node.op in _PASSING or node.op.startswith("FakeQuant") or role(node) == "move"
+
+
 def stage(graph: Graph, name: str) -> str:
     """The last arithmetic that went into a tensor, alike for fused and unfused graphs."""
     node = graph.node(name)
-    while node.op in _PASSING or node.op.startswith("FakeQuant") or role(node) == "move":
+    while _passes_on(node):
         node = graph.node(node.inputs[0])
     last: str = (node.op, *node.attrs.get("fused_ops", ()))[-1]
     return "AddV2" if last in ("BiasAdd", "FusedBatchNormV3") else last
@@ -60,19 +71,39 @@ def stage(graph: Graph, name: str) -> str:
 
 def depths(graph: Graph) -> dict[str, int]:
     """For each tensor that depends on the data, how many layers with weights lead to it."""
-    layers: dict[str, int] = {}  # a bit for each layer upstream
+    return {name: bits.bit_count() for name, bits in _layers(graph).items()}
+
+
+def _layers(graph: Graph) -> dict[str, int]:
+    layers: dict[str, int] = {}
     for number, node in enumerate(graph.ancestors(graph.outputs)):
         if not graph.tensor(node.output).constant and graph.known(node.output) is None:
             bits = int(role(node) == "conv" or "MatMul" in node.op) << number
             for name in node.inputs:
                 bits |= layers.get(name, 0)
             layers |= dict.fromkeys(node.outputs, bits)
-    return {name: bits.bit_count() for name, bits in layers.items()}
+    return layers
+
+
+def _still_to_come(graph: Graph, name: str) -> list[str]:
+    """The arithmetic with constants, and the activations, that follow a tensor in a row."""
+    ops = []
+    while len(readers := graph.consumers(name)) == 1 and name not in graph.outputs:
+        node = readers[0]
+        varying = [
+            n for n in node.inputs if not graph.tensor(n).constant and graph.known(n) is None
+        ]
+        if role(node) not in ("move", "elementwise", "channelwise") or len(varying) > 1:
+            break
+        if not _passes_on(node):
+            ops.append(stage(graph, node.output))
+        name = node.output
+    return ops
 
 
 def _profiles(trial: Trial, side: int) -> list[_Profile]:
     graph = trial.sides[side][0]
-    layers = depths(graph)
+    layers = _layers(graph)
     return [
         _Profile(name, value, layers[name], stage(graph, name), _probe(value))
         for name, value in zip(layers, trial.values(side, list(layers)))
@@ -100,53 +131,66 @@ def _likeness(ours: _Profile, theirs: _Profile) -> tuple[float, float]:
 
 def aligned(trial: Trial, outputs: Sequence[Pair]) -> list[Aligned]:
     """For each tensor of the second graph, its counterpart in the first, if it has one."""
-    by_sizes: dict[tuple[int, ...], list[_Profile]] = {}
+    candidates: dict[tuple[int, ...], list[_Profile]] = defaultdict(list)
     for profile in _profiles(trial, 0):
-        by_sizes.setdefault(profile.sizes, []).append(profile)
-    theirs, fixed = _profiles(trial, 1), {b: a for a, b in outputs}
-    found: dict[str, _Profile] = {}
-    for profile in theirs:
-        scored = [(_likeness(ours, profile), ours) for ours in by_sizes.get(profile.sizes, ())]
-        if profile.name in fixed:
-            scored = [entry for entry in scored if entry[1].name == fixed[profile.name]]
-        else:
-            # A residual sum resembles its larger term, and only the place tells them apart.
-            scored = [
-                ((alike, gap), ours)
-                for (alike, gap), ours in scored
-                if alike > _ALIKE and (gap < 1e-4 or ours.depth == profile.depth)
+        candidates[profile.sizes].append(profile)
+    profiles, given = _profiles(trial, 1), {theirs: ours for ours, theirs in outputs}
+    found = {
+        theirs: _by_value(trial, candidates[theirs.sizes], theirs, given.get(theirs.name))
+        for theirs in profiles
+    }
+    # Values tell parallel branches apart, so one that they have paired is no candidate for another.
+    partners = {ours.layers: theirs.layers for theirs, ours in found.items() if ours}
+    for theirs in profiles:
+        if found[theirs] is None and theirs.name not in given:
+            free = [
+                ours
+                for ours in candidates[theirs.sizes]
+                if partners.get(ours.layers, theirs.layers) == theirs.layers
             ]
-        if scored:
-            best = min(scored, key=lambda entry: _rank(entry[0][1], entry[1], profile))
-            found[profile.name] = best[1]
-    taken = {ours.name for ours in found.values()}
-    for profile in (profile for profile in theirs if profile.name not in found):
-        placed = [
-            ours
-            for ours in by_sizes.get(profile.sizes, ())
-            if (ours.depth, ours.stage) == (profile.depth, profile.stage)
-            and ours.name not in taken
-            and profile.name not in fixed
-        ]
-        if placed:
-            found[profile.name] = max(
-                reversed(placed), key=lambda x: (x.name == profile.name, _likeness(x, profile)[0])
-            )
+            found[theirs] = _by_place(trial, free, theirs)
     return [
         Aligned(
-            trial.diff((ours.name, other.name), ours.value, other.value.reshape(ours.value.shape)),
-            _likeness(ours, other)[0],
+            trial.diff(
+                (ours.name, theirs.name), ours.value, theirs.value.reshape(ours.value.shape)
+            ),
+            _likeness(ours, theirs)[0],
         )
-        for other in theirs
-        if (ours := found.get(other.name))
+        for theirs, ours in found.items()
+        if ours
     ]
 
 
-def _rank(gap: float, ours: _Profile, theirs: _Profile) -> tuple[float, bool, bool, bool]:
-    """The nearest values come first. Of equal ones, that of the same stage, shape and name."""
-    return (
-        round(gap, 5),
-        ours.stage != theirs.stage,
-        ours.value.shape != theirs.value.shape,
-        ours.name != theirs.name,
-    )
+def _by_value(
+    trial: Trial, candidates: Sequence[_Profile], theirs: _Profile, name: str | None
+) -> _Profile | None:
+    if name is not None:
+        return next((ours for ours in candidates if ours.name == name), None)
+    ranks = {}
+    for ours in candidates:
+        correlation, gap = _likeness(ours, theirs)
+        # A residual sum resembles its larger term, and only the depth tells them apart.
+        if correlation > _ALIKE and (gap < _EQUAL or ours.depth == theirs.depth):
+            elsewhere = gap >= _EQUAL and not _same_place(trial, ours, theirs)
+            unlike = ours.stage != theirs.stage, ours.value.shape != theirs.value.shape
+            ranks[ours] = (elsewhere, max(gap, _EQUAL), *unlike, ours.name != theirs.name)
+    return min(ranks, key=ranks.__getitem__, default=None)
+
+
+def _by_place(trial: Trial, candidates: Sequence[_Profile], theirs: _Profile) -> _Profile | None:
+    ranks = {
+        ours: (ours.name == theirs.name, ours.stage == theirs.stage, _likeness(ours, theirs)[0])
+        for ours in reversed(candidates)
+        if _same_place(trial, ours, theirs)
+    }
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _same_place(trial: Trial, ours: _Profile, theirs: _Profile) -> bool:
+    return ours.depth == theirs.depth and same_point(trial, ours.name, theirs.name)
+
+
+def same_point(trial: Trial, name_a: str, name_b: str) -> bool:
+    """Whether neither tensor merely lacks a scale, bias or activation that the other has fused."""
+    ours, theirs = _still_to_come(trial.a, name_a), _still_to_come(trial.b, name_b)
+    return ours == theirs and (not ours or stage(trial.a, name_a) == stage(trial.b, name_b))

@@ -207,7 +207,7 @@ class _Edge:
             for at, name in enumerate(self.node.inputs)
         ]
         numbered = operands[self.operand]
-        numbered.flat = np.arange(1, numbered.size + 1)
+        numbered.flat[:] = np.arange(1, numbered.size + 1)
         return np.asarray(run_node(self.node, list(map(Tensor.of, operands)))[self.result] - 1)
 
 

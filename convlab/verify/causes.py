@@ -1,6 +1,7 @@
 """Saying what differs between two small graphs that start from tensors which agree."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from convlab.verify.windows import Window, windows
 
 _AXIS_NAMES = {3: ("time",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 _MOST_OPS_LISTED = 8
+_SCALING = ("Mul", "RealDiv", "FusedBatchNormV3")
 
 
 def computing(graph: Graph) -> list[Node]:
@@ -35,12 +37,16 @@ def computing(graph: Graph) -> list[Node]:
 def causes(trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff]) -> list[str]:
     """`a` and `b` are the parts of the trial's graphs from the `agreed` tensors to one output."""
     sides = windows(a), windows(b)
-    found = []
+    found, known = [], False
     if sides[0] is not None and sides[1] is not None:
-        found = list(_geometry(a, sides[0], sides[1]))
+        known = [window.size for window in sides[0]] == [window.size for window in sides[1]]
+        found = list(_geometry(a, sides[0], sides[1])) if known else []
     ours, theirs = (list(filter(None, map(activation, computing(graph)))) for graph in (a, b))
-    if all(_convolutions(graph) for graph in (a, b)):
-        found += _parameters(trial, a, b, agreed, same_geometry=not found)
+    convolves = all(_convolutions(graph) for graph in (a, b))
+    if not (found or convolves):
+        found = list(_attributes(a, b))
+    if convolves or (known and not found and all(map(_is_affine, (a, b)))):
+        found += _parameters(trial, a, b, agreed, same_geometry=known and not found)
     if ours != theirs:
         named = [" then ".join(names) or "no activation" for names in (ours, theirs)]
         found.append(f"the first applies {named[0]}, and the second {named[1]}")
@@ -58,11 +64,20 @@ def _convolutions(graph: Graph) -> list[Node]:
     return [node for node in computing(graph) if role(node) == "conv"]
 
 
+def _is_affine(graph: Graph) -> bool:
+    ops = (*_SCALING, "AddV2", "BiasAdd", "Sub")
+    return all(
+        node.op in ops or role(node) == "move" or activation(node) for node in computing(graph)
+    )
+
+
+def _channels_first(graph: Graph) -> bool:
+    return any(node.attrs.get("data_format", "").startswith("NC") for node in computing(graph))
+
+
 def _geometry(a: Graph, ours: Sequence[Window], theirs: Sequence[Window]) -> Iterator[str]:
-    if [window.size for window in ours] != [window.size for window in theirs]:
-        return
     rank = max(len(a.type(name).shape or ()) for name in a.inputs)
-    first = 1 + any(a.conv(node).geometry.channels_first for node in _convolutions(a))
+    first = 1 + _channels_first(a)
     names = dict(enumerate(_AXIS_NAMES.get(rank, ()), first))
     for pair in zip(ours, theirs):
         aspects = [
@@ -85,7 +100,7 @@ def _parameters(
     That holds however a batch norm or a scale has been folded in.
     """
     data = {t.name_a: t.a for t in agreed}, {t.name_b: t.a for t in agreed}
-    needed = [{n.output for n in g.ancestors(g.outputs) if n.op == "Placeholder"} for g in (a, b)]
+    needed = set(a.inputs), set(b.inputs)
     if not all(names <= set(known) for names, known in zip(needed, data)):
         return
 
@@ -110,9 +125,9 @@ def _parameters(
         same_geometry
         and not TensorDiff("", "", driven.a - rest.a, driven.b - rest.b, allowed).agrees
     ):
-        yield _weights(a, b)
+        yield _weights(a, b) if _convolutions(a) and _convolutions(b) else "the scale differs"
     if (at := rest.worst) and not rest.agrees:
-        channel = at[1 if a.conv(_convolutions(a)[-1]).geometry.channels_first else -1]
+        channel = at[1 if _channels_first(a) else -1]
         yield (
             f"the bias differs: on channel {channel} the first adds {rest.a[at]:.4g},"
             f" and the second {rest.b[at]:.4g}"
@@ -136,14 +151,15 @@ def _weights(a: Graph, b: Graph) -> str:
     if ours.size != theirs.size:
         return f"the filters are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
     theirs = theirs.reshape(ours.shape)
+    channels = math.prod(ours.shape[-2 if a.conv(_convolutions(a)[-1]).depthwise else -1 :])
 
     def misfit(candidate: Array) -> float:
         """What no factor for each output channel explains."""
         if candidate.shape != theirs.shape:
             return np.inf
-        x, y = (side.reshape(-1, side.shape[-1]) for side in (candidate, theirs))
+        x, y = (side.reshape(-1, channels) for side in (candidate, theirs))
         factors = (x * y).sum(0) / np.maximum((x * x).sum(0), 1e-30)
-        return float(np.linalg.norm(x * np.abs(factors) - y) / (np.linalg.norm(y) or 1))
+        return float(np.linalg.norm(x * factors - y) / (np.linalg.norm(y) or 1))
 
     spatial = [axis for axis, size in enumerate(ours.shape[:-2]) if size > 1]
     changes = {"with its input and output channels swapped": ours.swapaxes(-1, -2)}
@@ -155,9 +171,7 @@ def _weights(a: Graph, b: Graph) -> str:
     if misfit(changes[how]) < min(0.02, misfit(ours) / 2):
         return f"the weights differ: the second's filter is the first's {how}"
     direct = TensorDiff("", "", ours, theirs)
-    folded = _ops(a).count("Mul") + _ops(a).count("Norm") != _ops(b).count("Mul") + _ops(b).count(
-        "Norm"
-    )
+    folded = any(node.op in _SCALING for graph in (a, b) for node in computing(graph))
     if folded or (at := direct.worst) is None:
         scaled = misfit(ours) < 1e-4
         return "the weights are scaled differently" if scaled else "the weights differ"
@@ -171,7 +185,8 @@ def _attributes(a: Graph, b: Graph) -> Iterator[str]:
         return
     for x, y in zip(ours, theirs):
         settings = {key: (x.attrs[key], y.attrs[key]) for key in x.attrs}
-        settings["the quantization"] = a.type(x.output).quant, b.type(y.output).quant
+        if x.quant and y.quant:
+            settings["the quantization"] = x.quant, y.quant
         for number, names in enumerate(zip(x.inputs, y.inputs), 1):
             settings[f"operand {number}"] = constant_value(a, names[0]), constant_value(b, names[1])
         for what, pair in settings.items():

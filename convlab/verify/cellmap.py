@@ -98,7 +98,7 @@ def _mark_forward(graph: Graph, found: TensorMap, maps: Mapping[str, TensorMap])
         return
     if role(node) == "move":
         copies = [(read < 0) | maps[name].padding[read] for name, read in found.sources]
-        found.padding = np.hstack(copies).all(1)
+        found.padding = np.asarray(np.hstack(copies).all(1))
     source = maps[found.sources[0][0]]
     if node.op == "SpaceToBatchND":
         batch = np.arange(found.phase.size) // math.prod(found.shape[1:])

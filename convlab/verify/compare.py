@@ -109,10 +109,22 @@ class _Plan:
         trial, result = next((entry for entry in judged if entry[1].verdict == "close"), judged[0])
         if proved := self._proved([trial for trial, _ in judged], inputs, outputs):
             return replace(result, evidence="proved", finding=proved)
-        self.progress("checking that the outputs respond to the inputs")
+        self.progress("checking that the outputs could show a fault")
         other = self.trial(inputs, samples, like=trial)
         result, deciding = look_further_in(result, trial, other)
-        return self._explained(result, deciding) if result.verdict == "different" else result
+        if result.verdict == "different":
+            return self._explained(result, deciding)
+        # Deep in a quantized model, rounding moves the outputs as far as a fault would.
+        blurred = result.verdict == "close" and (is_coarse(self.a) or is_coarse(self.b))
+        if self.tolerance is None and (blurred or result.verdict == "inconclusive"):
+            self.progress("comparing the tensors further in")
+            if found := find_divergence(trial, result.tensors, None):
+                finding = "the outputs hide it, but the tensors further in disagree"
+                shown = (found.tensor, *result.tensors)
+                return replace(
+                    result, verdict="different", finding=finding, tensors=shown, divergence=found
+                )
+        return result
 
     def pairs(self) -> tuple[Sequence[Pair], Sequence[Pair], tuple[str, ...]]:
         """The inputs and outputs that correspond; by their values where nothing else tells."""
@@ -151,14 +163,16 @@ class _Plan:
             theirs = [pair for pair in pairs if pair[0] not in self.made_up]
             feeds = dict(zip(theirs, given_feeds(a, b, theirs, self.given)))
             a = a.with_shapes({pair[0]: x.shape for pair, (x, _) in feeds.items()})
-        a, b = sized(a, b, pairs, self.seed + number)
+        a, b = sized(a, b, pairs, self.seed, number)
         loud = number % 3 == 2 and not (like or is_coarse(a) or is_coarse(b))
         rng = np.random.default_rng([self.seed, number])
         rest = [pair for pair in pairs if pair not in feeds]
         feeds |= zip(rest, random_feeds(a, b, rest, rng, _LOUD if loud else 1))
         fed = [{pair[side]: both[side] for pair, both in feeds.items()} for side in (0, 1)]
         # Clipping to a calibrated range is part of what quantizing a float model costs.
-        return Trial(a, b, fed[0], fed[1], clips=quantizes(a) == quantizes(b))
+        return Trial(
+            a, b, fed[0], fed[1], "redrawn" if quantizes(a) == quantizes(b) else "unclipped"
+        )
 
     def _proved(
         self, trials: Sequence[Trial], inputs: Sequence[Pair], outputs: Sequence[Pair]

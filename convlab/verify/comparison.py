@@ -43,9 +43,9 @@ class Divergence:
 class Comparison(Displayed):
     """Whether two graphs compute the same.
 
-    `tensors` has a record for each output, on the sample that decided the verdict; `inputs` and
-    `inputs_b` are that sample for the first and the second graph. A step that is proved needs no
-    sample, and has none.
+    `tensors` has a record for each output, after any inner tensor that decided the verdict.
+    `inputs` and `inputs_b` are the sample that they come from, for the first and the second graph.
+    A step that is proved needs no sample, and has none.
     """
 
     verdict: Verdict

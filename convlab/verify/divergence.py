@@ -1,47 +1,79 @@
 """Finding the first tensor at which two graphs part."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from convlab.graph import Graph
-from convlab.ops import role
-from convlab.verify.alignment import aligned, stage
+from convlab.verify.alignment import aligned, same_point
 from convlab.verify.causes import causes, computing
 from convlab.verify.comparison import Divergence
-from convlab.verify.difference import TensorDiff, Tolerance
+from convlab.verify.difference import TensorDiff, Tolerance, finite
 from convlab.verify.judge import Pair, Trial
+from convlab.verify.windows import windows
+
+_SHARP = 0.25  # a tolerance below this share of a tensor's spread would show a fault
+_LEAST_CELLS = 16
 
 
 def find_divergence(
-    trial: Trial, wrong: Sequence[TensorDiff], tolerance: Tolerance | None
-) -> Divergence:
-    """The earliest pair of tensors behind the `wrong` outputs that differs, and why it does."""
-    a, b = trial.a, trial.b
-    outputs = [_names(tensor) for tensor in wrong]
-    pairs = _behind(trial, outputs, [pair.tensor for pair in aligned(trial, outputs)])
+    trial: Trial, outputs: Sequence[TensorDiff], tolerance: Tolerance | None
+) -> Divergence | None:
+    """The earliest pair of tensors behind these outputs that differs, and why it does.
+
+    If the outputs agree, only a tensor that no later one makes up for counts.
+    """
+    a, b, ends = trial.a, trial.b, list(map(_names, outputs))
+    pairs = _behind(trial, ends, [pair.tensor for pair in aligned(trial, ends)])
     judged = trial.judge(pairs, tolerance)
     agreed = [tensor for tensor in judged if tensor.agrees]
-    # What has agreement downstream on both sides was no true pair, or made no difference.
-    telling = [
-        _names(tensor) for tensor in agreed if tensor.a.min(initial=0) < tensor.a.max(initial=0)
-    ]
-    settled = _behind(trial, telling, judged)
+    # What has sharp agreement downstream on both sides was no true pair, or made no difference.
+    settled = _behind(trial, [_names(tensor) for tensor in agreed if _is_sharp(tensor)], judged)
     suspects = [
         tensor
         for tensor in judged
-        if not tensor.agrees and tensor not in settled and _same_point(trial, tensor)
+        if not tensor.agrees and tensor not in settled and same_point(trial, *_names(tensor))
     ]
-    first = (*suspects, *wrong)[0]
-    anchors = [t for t in _behind(trial, [_names(first)], agreed) if t.name_a != first.name_a]
-    anchors = [tensor for tensor in anchors if tensor.name_b != first.name_b]
-    stops = [{_names(tensor)[side] for tensor in anchors} for side in (0, 1)]
-    parts = [g.cut(sorted(stop), [name]) for g, stop, name in zip((a, b), stops, _names(first))]
-    read = [
-        {name for node in part.ancestors(part.outputs) for name in node.outputs} for part in parts
+    first = next(iter([*suspects, *(tensor for tensor in outputs if not tensor.agrees)]), None)
+    if first is None:
+        return None
+    anchors = [
+        tensor
+        for tensor in _behind(trial, [_names(first)], agreed)
+        if tensor.name_a != first.name_a and tensor.name_b != first.name_b
     ]
-    last = [t for t in anchors if t.name_a in read[0] or t.name_b in read[1]]
+    # From before its SpaceToBatchND, a chain reads as one dilated convolution.
+    outside = [t for t in anchors if not (_rearranged(a, t.name_a) or _rearranged(b, t.name_b))]
+    parts = _parts(trial, outside, first)
+    if any(windows(part) is None for part in parts):
+        parts = _parts(trial, anchors, first)
+    last = [t for t in anchors if t.name_a in parts[0].inputs or t.name_b in parts[1].inputs]
     nodes_a, nodes_b = (tuple(node.name for node in computing(part)) for part in parts)
     why = causes(trial, parts[0], parts[1], last)
     return Divergence(first, tuple(map(_names, last)), nodes_a, nodes_b, tuple(why))
+
+
+def _rearranged(graph: Graph, name: str) -> bool:
+    return graph.node(name).op in ("SpaceToBatchND", "ExpandDims", "Reshape")
+
+
+def _parts(trial: Trial, starts: Sequence[TensorDiff], end: TensorDiff) -> list[Graph]:
+    """Each graph from the nearest of `starts` to `end`."""
+    parts = []
+    for side, graph in enumerate((trial.a, trial.b)):
+        stop, output = {_names(tensor)[side] for tensor in starts}, _names(end)[side]
+        read = {name for node in graph.ancestors([output], stop) for name in node.inputs}
+        parts.append(graph.cut(sorted(stop & read), [output]))
+    return parts
+
+
+def _is_sharp(tensor: TensorDiff) -> bool:
+    """Whether a fault further in would show here. In a pooled tensor it would average out."""
+    if math.prod(tensor.a.shape[:-1]) < _LEAST_CELLS:
+        return False
+    spread = finite(tensor.a).reshape(-1, tensor.a.shape[-1]).std(0).mean()
+    return bool(np.mean(tensor.allowed) < _SHARP * spread)
 
 
 def _names(tensor: TensorDiff) -> Pair:
@@ -55,26 +87,3 @@ def _behind(trial: Trial, ends: Sequence[Pair], tensors: Sequence[TensorDiff]) -
         for side, graph in enumerate((trial.a, trial.b))
     )
     return [tensor for tensor in tensors if tensor.name_a in ours and tensor.name_b in theirs]
-
-
-def _same_point(trial: Trial, tensor: TensorDiff) -> bool:
-    """Whether neither tensor merely lacks a scale, bias or activation that the other has fused."""
-    ours, theirs = _to_come(trial.a, tensor.name_a), _to_come(trial.b, tensor.name_b)
-    same_stage = stage(trial.a, tensor.name_a) == stage(trial.b, tensor.name_b)
-    return ours == theirs and (same_stage or not ours)
-
-
-def _to_come(graph: Graph, name: str) -> list[str]:
-    """The arithmetic with constants, and the activations, that follow a tensor in a row."""
-    ops = []
-    while len(readers := graph.consumers(name)) == 1 and name not in graph.outputs:
-        node = readers[0]
-        varying = [
-            n for n in node.inputs if not graph.tensor(n).constant and graph.known(n) is None
-        ]
-        if role(node) not in ("move", "elementwise", "channelwise") or len(varying) > 1:
-            break
-        if stage(graph, node.output) != stage(graph, name):
-            ops.append(stage(graph, node.output))
-        name = node.output
-    return ops

@@ -169,7 +169,7 @@ class _Writer:
         quants = [self.graph.type(name).quant for name in (conv.x, conv.filter, cell.tensor)]
         offset = added[0].value if added else None
         grids = [
-            quant and _grid(quant, at)
+            _grid(quant, at) if quant else None
             for quant, at in zip(quants, (cell.at, terms[0].tap, cell.at))
         ]
         if grids[0] and grids[1]:

@@ -127,8 +127,10 @@ class _Unfolding:
         quants = [self.graph.type(name).quant for name in (node.output, conv.x, conv.filter)]
         if any(quants):  # one rounding follows the bias and the activation, so they do not unfold
             grids = [quant and replace(quant, axis=None) for quant in quants]
-            if quants[1] is None:
-                raise Untraceable(f"{node.name} quantizes its input by the range of the data")
+            if (
+                quants[1] is None
+            ):  # it quantizes by the range of all its data, and so equals no other
+                return Expression(object(), inside, added)
             return Expression(("requantize", conv.activation, grids), inside, added)
         if conv.bias:
             result = Expression(("AddV2", {}, []), inside, added)

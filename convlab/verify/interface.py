@@ -1,7 +1,6 @@
 """Pairing the inputs and outputs of two models, and giving both the same data."""
 
 import itertools
-import math
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from convlab.verify.judge import Pair
 _MOST_ORDERS = 24
 _SIGMAS_IN_RANGE = 8  # a calibrated range reaches about four standard deviations to each side
 _SIZE_ATTEMPTS = 6
+_BATCHES = (2, 3, 1)
 
 
 class Mismatch(Exception):
@@ -40,16 +40,17 @@ def _bare(name: str) -> str:
 
 
 def _signature_name(graph: Graph, name: str) -> str:
+    """A format with signatures lists their names under "signature" in the metadata."""
     return str(graph.metadata.get("signature", {}).get(name) or _bare(name))
 
 
 def match(a: Graph, ours: Sequence[str], b: Graph, theirs: Sequence[str]) -> Matching:
-    """Pair tensors by name, by name in a signature, then by a shape that only one of each has."""
+    """Pair tensors by name in a signature, by their own name, then by a shape that is unique."""
     left_a, left_b = list(dict.fromkeys(ours)), list(dict.fromkeys(theirs))
     pairs = []
     keys: list[Callable[[Graph, str], Hashable]] = [
-        lambda _, name: _bare(name),
         _signature_name,
+        lambda _, name: _bare(name),
         lambda graph, name: (graph.type(name).shape or (None,))[1:],
         lambda *_: None,
     ]
@@ -77,7 +78,7 @@ def input_pairings(a: Graph, b: Graph) -> list[tuple[Pair, ...]]:
     if len(ours) != len(theirs):
         raise Mismatch(f"the first has the inputs {list(ours)}, and the second {list(theirs)}")
     found = match(a, ours, b, theirs)
-    orders = itertools.islice(itertools.permutations(found.left_b), math.factorial(6))
+    orders = itertools.islice(itertools.permutations(found.left_b), _MOST_ORDERS**2)
     pairings = [(*found.pairs, *zip(found.left_a, order)) for order in orders]
     fitting = [pairs for pairs in pairings if not any(_clash(a, b, pair) for pair in pairs)]
     if not fitting:
@@ -92,8 +93,13 @@ def _clash(a: Graph, b: Graph, pair: Pair) -> str:
     return f"input {pair[0]!r} is {ours} in the first, and {pair[1]!r} is {theirs} in the second"
 
 
-def sized(a: Graph, b: Graph, pairs: Sequence[Pair], seed: int) -> tuple[Graph, Graph]:
-    """Both graphs at the same fixed sizes: those that either one fixes, and seeded others."""
+def sized(
+    a: Graph, b: Graph, pairs: Sequence[Pair], seed: int, number: int = 0
+) -> tuple[Graph, Graph]:
+    """Both graphs at the same fixed sizes: those that either one fixes, and seeded others.
+
+    Free sizes grow by one from sample to sample, since borders depend on a size's remainders.
+    """
     shapes = [_common_shape(a.type(ours), b.type(theirs)) for ours, theirs in pairs]
     if all(a.type(x).static_shape == b.type(y).static_shape is not None for x, y in pairs):
         return a, b
@@ -103,13 +109,30 @@ def sized(a: Graph, b: Graph, pairs: Sequence[Pair], seed: int) -> tuple[Graph, 
         graph = (a, b)[side]
         known = {pair[side]: shape for pair, shape in zip(pairs, shapes) if shape is not None}
         try:
-            leader = fix_sizes(graph.with_shapes(known), seed + 1000 * (attempt // 2))
+            leader = _fixed(graph.with_shapes(known), seed + attempt // 2, number * (attempt < 2))
             chosen = {pair[1 - side]: leader.type(pair[side]).static_shape or () for pair in pairs}
             follower = (b, a)[side].with_shapes(chosen)
             return (follower, leader) if side else (leader, follower)
         except GraphError as error:
             problem = problem or error
     raise Mismatch(f"no input sizes were found that both accept: {problem}")
+
+
+def _fixed(graph: Graph, seed: int, growth: int) -> Graph:
+    fixed = fix_sizes(graph, seed)
+    shapes = {
+        name: [
+            size if isinstance(declared, int) else size + growth if axis else _BATCHES[growth % 3]
+            for axis, (declared, size) in enumerate(
+                zip(graph.type(name).shape or (), fixed.type(name).static_shape or ())
+            )
+        ]
+        for name in graph.inputs
+    }
+    try:
+        return graph.with_shapes(shapes) if growth else fixed
+    except GraphError:
+        return fix_sizes(graph, seed + growth)
 
 
 def _common_shape(ours: TensorType, theirs: TensorType) -> list[int | None] | None:
@@ -157,11 +180,15 @@ def given_feeds(
 ) -> Iterator[tuple[Array, Array]]:
     """A user's data, under either model's names. Integers for a quantized input are as stored."""
     by_name = {_bare(name): np.asarray(value) for name, value in inputs.items()}
-    if unknown := set(by_name) - {_bare(name) for name in (*a.inputs, *b.inputs)}:
+    spellings = {
+        pair: [n for g, name in zip((a, b), pair) for n in (_bare(name), _signature_name(g, name))]
+        for pair in pairs
+    }
+    if unknown := set(by_name).difference(map(_bare, (*a.inputs, *b.inputs)), *spellings.values()):
         raise ConvlabError(f"no input is named {min(unknown)!r}; the inputs are {list(a.inputs)}")
     for pair in pairs:
         types = a.type(pair[0]), b.type(pair[1])
-        value = next((by_name[_bare(name)] for name in pair if _bare(name) in by_name), None)
+        value = next((by_name[name] for name in spellings[pair] if name in by_name), None)
         if value is None:
             raise ConvlabError(f"no value was given for the input {pair[0]!r}")
         for held in types:

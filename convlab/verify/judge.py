@@ -11,7 +11,14 @@ from convlab.execute import run
 from convlab.graph import Graph
 from convlab.tensors import Array
 from convlab.verify.difference import TensorDiff, Tolerance, distance, finite, real_values
-from convlab.verify.rounding import ONE_ROUNDING, Activations, Simulation, activation, is_coarse
+from convlab.verify.rounding import (
+    ONE_ROUNDING,
+    Activations,
+    Grids,
+    Simulation,
+    activation,
+    is_coarse,
+)
 
 Pair = tuple[str, str]
 
@@ -31,7 +38,7 @@ class Trial:
     b: Graph
     feeds_a: Mapping[str, Array]
     feeds_b: Mapping[str, Array]
-    clips: bool = True  # see Simulation
+    grids: Grids = "redrawn"
     activations: Activations = "kept"
 
     @property
@@ -57,7 +64,7 @@ class Trial:
 
     def measure(self, pairs: Sequence[Pair]) -> list[TensorDiff]:
         """The tensors of both graphs, with no tolerance yet."""
-        results, failures = [], []
+        results, failures = [], list[str]()
         for side, which in enumerate(("first", "second")):
             try:
                 results.append(self.values(side, [pair[side] for pair in pairs]))
@@ -73,7 +80,9 @@ class Trial:
         steps = [
             step
             for graph, name in zip((self.a, self.b), pair)
-            if a.shape == b.shape and (step := _step(graph, name, a.ndim)) is not None
+            if self.grids != "kept"
+            and a.shape == b.shape
+            and (step := _step(graph, name, a.ndim)) is not None
         ]
         return TensorDiff(*pair, a, b, step=functools.reduce(np.maximum, steps) if steps else None)
 
@@ -103,7 +112,7 @@ class Trial:
     def moves(self, side: int, diffs: Sequence[TensorDiff], draw: int) -> list[Array]:
         """How far one graph's tensors move when its rounding is drawn anew."""
         graph, feeds = self.sides[side]
-        simulation = Simulation(np.random.default_rng(draw), self.clips, self.activations)
+        simulation = Simulation(np.random.default_rng(draw), self.grids, self.activations)
         redrawn = simulation.run(graph, feeds, [(d.name_a, d.name_b)[side] for d in diffs])
         actual = [(d.a, d.b)[side] for d in diffs]
         return [finite(distance(x, y.reshape(x.shape))) for x, y in zip(actual, redrawn)]
@@ -131,14 +140,14 @@ def allowance(diff: TensorDiff, moved: Array | float) -> Array:
     return np.asarray(moved + _typical(moved) + last_bits * np.abs(finite(diff.a)) + least)
 
 
-def _typical(moved: Array) -> Array | float:
+def _typical(moved: Array) -> Array:
     """The product of the means along each axis, which keeps a quiet channel's tolerance small."""
     mean = float(moved.mean(dtype="float64")) if moved.size else 0.0
     typical: Array | float = mean
     for axis in range(moved.ndim if mean else 0):
         others = tuple(other for other in range(moved.ndim) if other != axis)
         typical = typical * (moved.mean(others, keepdims=True) / mean)
-    return np.minimum(typical, moved.max(initial=0))
+    return np.asarray(np.minimum(typical, moved.max(initial=0)))
 
 
 def _in_reach(diff: TensorDiff) -> bool:

@@ -1,10 +1,11 @@
 """Comparing around ops that convlab cannot run."""
 
-import pickle
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from convlab.graph import Graph, placeholder
 from convlab.node import Node
+from convlab.tensors import NUMERIC_DTYPES, TensorType
 from convlab.verify.comparison import count
 
 
@@ -31,14 +32,27 @@ def around_opaque(a: Graph, b: Graph) -> Around:
         theirs = [b.node(node.output) if node.output in b else node for node in ours]
     if list(map(_outline, ours)) != list(map(_outline, theirs)):
         note = f"convlab cannot run {ops}, so only outputs that do not need it were compared."
-        return Around(_runnable(a), _runnable(b), note, False)
+        unknown = [[name for node in nodes for name in node.outputs] for nodes in (ours, theirs)]
+        return Around(_without(a, unknown[0]), _without(b, unknown[1]), note, False)
     same = all(map(_same_options, ours, theirs))
     note = (
         f"convlab cannot run {ops}, so it compared around {count(len(ours), 'such op')}:"
         " what goes into them, and all that follows from the same made-up results."
     )
+    opened = _opened(a, ours), _opened(b, theirs)
+    vague = [name for g in opened for name in g.inputs if not _can_make_up(g.type(name))]
+    if vague:
+        note = (
+            f"convlab can neither run {ops} nor tell the type of what it gives,"
+            " so only what comes before it was compared."
+        )
+        return Around(_without(opened[0], vague), _without(opened[1], vague), note, False)
     doubt = "" if same else " Their options could not be shown to be the same."
-    return Around(_opened(a, ours), _opened(b, theirs), note + doubt, same)
+    return Around(*opened, note + doubt, same)
+
+
+def _can_make_up(held: TensorType) -> bool:
+    return held.shape is not None and held.dtype in NUMERIC_DTYPES
 
 
 def _outline(node: Node) -> tuple[str, int, int]:
@@ -46,13 +60,19 @@ def _outline(node: Node) -> tuple[str, int, int]:
 
 
 def _same_options(ours: Node, theirs: Node) -> bool:
-    first, second = (node.opaque and node.opaque.payload for node in (ours, theirs))
-    return first is second or pickle.dumps(first) == pickle.dumps(second)
+    first, second = (n.opaque and (n.opaque.settings or n.opaque.payload) for n in (ours, theirs))
+    return bool(first == second)
 
 
-def _runnable(graph: Graph) -> Graph:
-    kept = [name for name in graph.outputs if not any(n.opaque for n in graph.ancestors([name]))]
-    return Graph([*map(graph.node, graph.inputs), *_computing(graph, kept)], kept, graph.inputs)
+def _without(graph: Graph, unknown: Collection[str]) -> Graph:
+    """The graph with only the outputs that need none of these tensors."""
+    tainted = set(unknown)
+    for node in graph.nodes:
+        if tainted.intersection(node.inputs):
+            tainted.update(node.outputs)
+    kept = [name for name in graph.outputs if name not in tainted]
+    inputs = [name for name in graph.inputs if name not in tainted]
+    return Graph([*map(graph.node, inputs), *_computing(graph, kept)], kept, inputs, graph.metadata)
 
 
 def _computing(graph: Graph, tensors: list[str]) -> list[Node]:

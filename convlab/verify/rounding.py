@@ -30,6 +30,10 @@ _LEAK = 0.25
 # "leaky" ones let a share of their input through, so that nothing saturates.
 Activations: TypeAlias = Literal["kept", "leaky", "dropped"]
 
+# Rounding to a grid is "kept" as it is or "redrawn". "unclipped" also lifts the grids' ranges,
+# except for a lower end at 0, which is a Relu.
+Grids: TypeAlias = Literal["kept", "redrawn", "unclipped"]
+
 _SQUASHING = ("Softmax", "Sigmoid")  # these lose a faint signal beside their constant part
 SATURATING = (*ACTIVATIONS, "Tanh", "HardSwish", *_SQUASHING)
 
@@ -64,10 +68,10 @@ def _pool() -> Array:
 
 @dataclass
 class Simulation:
-    """One run on real values. Quantized tensors are clipped to their range but not rounded."""
+    """One run on real values."""
 
     rng: np.random.Generator | None = None  # draws the rounding errors; None adds none
-    clips: bool = True  # False lifts the ranges, except for a lower end at 0, which is a Relu
+    grids: Grids = "redrawn"
     activations: Activations = "kept"
 
     def run(self, graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
@@ -130,14 +134,16 @@ class Simulation:
         return np.asarray(x * (1 + self._noise(x) * width), x.dtype)
 
     def _off_grid(self, x: Array, quant: Quantization) -> Array:
-        return np.asarray(x + self._noise(x) * _ONE_QUANTIZATION * quant.parameters(x.ndim)[0])
+        return np.asarray(x + self._steps(x) * quant.parameters(x.ndim)[0], x.dtype)
 
     def _quantized(self, x: Array, quant: Quantization) -> Array:
         scales, zero_points = quant.parameters(x.ndim)
         low, high = ((end - zero_points) * scales for end in quant.range)
         if self.activations != "kept":
             low, high = -np.inf, np.inf
-        elif not self.clips:
+        elif self.grids == "kept":
+            return quant.dequantize(quant.quantize(x))
+        elif self.grids == "unclipped":
             low, high = np.where(low == 0, 0, -np.inf), np.inf
         return np.asarray(self._off_grid(np.clip(x, low, high), quant), "float32")
 
@@ -145,9 +151,12 @@ class Simulation:
         x = operands[0]
         low, high = operands[1:] or (node.attrs["min"], node.attrs["max"])
         step = (high - low) / (2 ** node.attrs["num_bits"] - 1)
-        if self.clips and self.activations == "kept":
+        if self.grids != "unclipped" and self.activations == "kept":
             (x,) = _kernel(node, operands)
-        return np.asarray(x + self._noise(x) * _ONE_QUANTIZATION * step, x.dtype)
+        return np.asarray(x + self._steps(x) * step, x.dtype)
+
+    def _steps(self, like: Array) -> Array | float:
+        return 0.0 if self.grids == "kept" else self._noise(like) * _ONE_QUANTIZATION
 
     def _noise(self, like: Array) -> Array:
         """Values between −1 and 1."""

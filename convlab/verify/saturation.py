@@ -7,12 +7,14 @@ import numpy as np
 
 from convlab.graph import Graph
 from convlab.ops import role
+from convlab.tensors import Array
 from convlab.verify.comparison import Comparison, count
-from convlab.verify.difference import TensorDiff, Tolerance, distance
+from convlab.verify.difference import TensorDiff, Tolerance, distance, finite
 from convlab.verify.judge import Trial, allowance
 from convlab.verify.rounding import is_coarse
 
 _LEAST_LIVE = 0.05  # of an output's elements must respond to the input, for agreement to count
+_SWAMPED = 0.4  # of the mean value, as a mean error
 _FLOAT_MARGIN = 30  # times their tolerance
 
 
@@ -36,7 +38,7 @@ def excuse_ties(
             tied = scores.agrees and _tied(labels, scores)
             labels = replace(labels, allowed=np.where(tied, labels.error, 0))
             if labels.agrees:
-                flips = count(np.count_nonzero(labels.error), "label")
+                flips = count(int(np.count_nonzero(labels.error)), "label")
                 notes.append(f"{flips} of {labels.title} fell on the other side of a tie.")
         excused.append(labels)
     return excused, notes
@@ -58,6 +60,24 @@ def _tied(labels: TensorDiff, scores: TensorDiff) -> bool:
     return False
 
 
+def unless_swamped(result: Comparison) -> Comparison:
+    """An error as large as the values is no agreement, even if clipping explains it."""
+    for tensor in result.tensors if result.tolerance is None else ():
+        values, errors = finite(tensor.a), finite(tensor.error)
+        least = np.mean(2 * tensor.step) if tensor.step is not None else 0
+        if (
+            tensor.a.dtype.kind == "f"
+            and errors.size
+            and errors.mean() > max(_SWAMPED * np.abs(values).mean(), least)
+        ):
+            finding = (
+                f"rounding or clipping moves {tensor.title} about as far as a fault would;"
+                " give inputs like those that the model was calibrated on"
+            )
+            return replace(result, verdict="inconclusive", finding=finding)
+    return result
+
+
 def look_further_in(result: Comparison, trial: Trial, other: Trial) -> tuple[Comparison, Trial]:
     """Keep an agreement only if the outputs could have shown a fault.
 
@@ -65,7 +85,9 @@ def look_further_in(result: Comparison, trial: Trial, other: Trial) -> tuple[Com
     sample, the graphs are compared again with activations that never saturate. Returns the trial
     that decided, too.
     """
-    live = _live(trial, other, result.tensors)
+    if not (result := unless_swamped(result)).agrees:
+        return result, trial
+    live = _live(trial, other, result.tensors, result.tolerance)
     if all(cells.mean() >= 0.5 and _all_channels(cells) for cells in live):
         return result, trial
     shares = [float(cells.mean()) for cells in live]
@@ -73,13 +95,15 @@ def look_further_in(result: Comparison, trial: Trial, other: Trial) -> tuple[Com
     leaky, leaky_other = replace(trial, activations="leaky"), replace(other, activations="leaky")
     if trial.can_leak:
         pairs = [_behind_labels(trial, tensor) for tensor in result.tensors]
-        inner = leaky.judge(leaky.measure(pairs), None)
+        inner = leaky.judge(leaky.measure(pairs), result.tolerance)
         if not all(tensor.agrees for tensor in inner):
             finding = "saturation makes the outputs agree, but without it they disagree"
             return replace(
                 result, verdict="different", finding=finding, tensors=tuple(inner)
             ), leaky
-        inner_shares = [float(cells.mean()) for cells in _live(leaky, leaky_other, inner)]
+        inner_shares = [
+            float(cells.mean()) for cells in _live(leaky, leaky_other, inner, result.tolerance)
+        ]
         if min(shares) < _LEAST_LIVE <= min(map(max, shares, inner_shares)):
             note = f"{quiet} hardly responds to the input, so saturation was taken out too."
             return replace(result, notes=(*result.notes, note)), trial
@@ -97,7 +121,9 @@ def _behind_labels(trial: Trial, tensor: TensorDiff) -> tuple[str, str]:
     return (ours[1], theirs[1]) if ours and theirs else (tensor.name_a, tensor.name_b)
 
 
-def _live(trial: Trial, other: Trial, tensors: Sequence[TensorDiff]) -> list[np.ndarray]:
+def _live(
+    trial: Trial, other: Trial, tensors: Sequence[TensorDiff], tolerance: Tolerance | None
+) -> list[Array]:
     """For each tensor, which elements change from one sample to the other by more than rounding."""
     coarse = is_coarse(trial.a) or is_coarse(trial.b)
     changed = other.values(0, [tensor.name_a for tensor in tensors])
@@ -106,11 +132,12 @@ def _live(trial: Trial, other: Trial, tensors: Sequence[TensorDiff]) -> list[np.
         if trial.a.tensor(tensor.name_a).constant or trial.a.known(tensor.name_a) is not None:
             live.append(np.ones(1, bool))  # there is nothing behind it that it could hide
             continue
-        noise = np.maximum(tensor.allowed, allowance(tensor, 0)) * (1 if coarse else _FLOAT_MARGIN)
+        rounding = np.maximum(0 if tolerance else tensor.allowed, allowance(tensor, 0))
+        noise = rounding * (1 if coarse else _FLOAT_MARGIN)
         moved = distance(tensor.a, value) > noise if value.shape == tensor.a.shape else True
         live.append(np.atleast_1d(moved) if value.size else np.ones(1, bool))
     return live
 
 
-def _all_channels(cells: np.ndarray) -> bool:
+def _all_channels(cells: Array) -> bool:
     return bool(cells.reshape(-1, cells.shape[-1]).any(0).all())

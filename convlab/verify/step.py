@@ -16,8 +16,10 @@ from convlab.verify.difference import Tolerance
 from convlab.verify.interface import draw
 from convlab.verify.judge import OneSideFails, Pair, Trial
 from convlab.verify.proof import Proof
-from convlab.verify.region import Region, Side, shrunk
+from convlab.verify.region import Region, Side
 from convlab.verify.rounding import activation
+from convlab.verify.saturation import unless_swamped
+from convlab.verify.sizing import shrunk
 
 _WIDENINGS = 3
 _WORTH_SHRINKING = 20_000  # elements of an input
@@ -165,7 +167,7 @@ def _sample(
     except ConvlabError as error:
         return Comparison("inconclusive", f"the step's region does not run: {error}")
     shown = next((result for result in results if result.verdict == "close"), results[0])
-    return replace(shown, samples=len(results))
+    return unless_swamped(replace(shown, samples=len(results)))
 
 
 def _trials(
@@ -178,7 +180,7 @@ def _trials(
     def trial(a: Graph, b: Graph, spread: float) -> Trial:
         feeds = {name: draw(held, rng, spread) for name, held in types.items()}
         fed = [{name: feeds[name] for name in graph.inputs} for graph in (a, b)]
-        return Trial(a, b, fed[0], fed[1], clips=not lossy)
+        return Trial(a, b, fed[0], fed[1], "unclipped" if lossy else "kept")
 
     yield "", trial(old, new, 1)
     # Large inputs reach the far ends of activations, and small ones keep integers off theirs.

@@ -7,6 +7,7 @@ import numpy as np
 
 from convlab.graph import Graph
 from convlab.ops.geometry import same_padding
+from convlab.tensors import Array
 from convlab.verify.cells import Untraceable, compact, fixed_shape
 from convlab.verify.expressions import Expression, unfold
 
@@ -41,8 +42,9 @@ class Window:
         if not (front and back):
             end, amount = ("in front", front) if front else ("at the back", back)
             return f"pads only {end} (by {amount})" if amount > 0 else f"crops {-amount} {end}"
-        verbs = [f"{'pads' if amount > 0 else 'crops'} {abs(amount)}" for amount in self.padding]
-        return f"{verbs[0]} in front and {verbs[1]} at the back"
+        first, second = ("pads" if amount > 0 else "crops" for amount in self.padding)
+        verb = "" if first == second else f"{second} "
+        return f"{first} {abs(front)} in front and {verb}{abs(back)} at the back"
 
 
 def _walk(expression: Expression) -> Iterator[Expression]:
@@ -75,10 +77,10 @@ def windows(graph: Graph) -> list[Window] | None:
             return None
         if size > 1 or cells.size > 1:
             found.append(_window(axis, size, cells.reshape(max(taps, default=1), -1)))
-    return found
+    return found if all(window.strides[0] > 0 for window in found) else None
 
 
-def _window(axis: int, size: int, cells: np.ndarray) -> Window:
+def _window(axis: int, size: int, cells: Array) -> Window:
     """`cells` holds the position that each tap of each output reads."""
     strides = tuple(np.unique(np.diff(cells[0])).tolist()) or (1,)
     dilation = int(cells[1, 0] - cells[0, 0]) if len(cells) > 1 else 1
