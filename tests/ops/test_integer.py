@@ -106,7 +106,7 @@ def clamped(b, y):
 
 def binary(op, span=16):
     def build(b):
-        x, other = b.data(4, 30, 20), b.data(*b.pick((4, 30, 20), (20,), (4, 1, 1)))
+        x, other = b.data(4, 130, 5), b.data(*b.pick((4, 130, 5), (5,), (4, 1, 1)))
         y = b.op(op, x, other, quant=b.quant(span))
         if op in ("AddV2", "Sub", "Mul"):
             clamped(b, y)
@@ -218,13 +218,14 @@ def test_kernel_gives_the_bits_of_litert(name, dtype):
         saved_and_checked(b.build(), seed)
 
 
-def test_sums_too_large_for_float32_stay_exact():
+@pytest.mark.parametrize("window", [(1, 1, 1041), (1, 1041, 1)])
+def test_sums_too_large_for_float32_stay_exact(window):
     b, quant = Builder(), Quantization("int8", (1.0,), (0,))
-    x = b.input((1, 1, 1, 1041), quant=replace(quant, zero_points=(-128,)))
-    weights = b.constant(np.full((1, 1, 1041, 1), 127, "int8"), quant=quant)
+    x = b.input((1, *window), quant=replace(quant, zero_points=(-128,)))
+    weights = b.constant(np.full((*window, 1), 127, "int8"), quant=quant)
     bias = b.constant(np.array([7 - 1041 * 127 * 255], "int32"))
-    b.add_conv(Conv(x, weights, Geometry((1, 1), (1, 1), (1, 1)), bias=bias, quant=quant))
-    (y,) = cl.run(b.build(), {x: np.full((1, 1, 1, 1041), 127)}).values()
+    b.add_conv(Conv(x, weights, Geometry(window[:2], (1, 1), (1, 1)), bias=bias, quant=quant))
+    (y,) = cl.run(b.build(), {x: np.full((1, *window), 127)}).values()
     assert y.item() == 7
 
 
@@ -255,6 +256,13 @@ def test_an_activation_fuses_only_if_it_keeps_the_quantization():
         total = b.op("AddV2", b.data(500), b.data(500), quant=b.quant(16))
         b.op("Relu", total, quant=b.quant() if requantized else None)
         assert operator_names(saved_and_checked(b.build())) == names
+
+
+def test_scalars():
+    b = Draws("int8", 0)
+    x = b.op("Mean", b.data(9), [0], quant=b.quant())
+    b.op("Tanh", b.op("Mul", b.op("AddV2", x, x, quant=b.quant()), x, quant=b.quant()))
+    saved_and_checked(b.build())
 
 
 def test_multipliers_at_the_edges():

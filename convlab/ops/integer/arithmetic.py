@@ -7,7 +7,7 @@ import numpy as np
 import convlab.ops.elementwise
 import convlab.ops.quantize
 import convlab.ops.reshaping  # noqa: F401
-from convlab.ops.base import OPS, Call, quantized_kernel
+from convlab.ops.base import OPS, Call, Kernel, quantized_kernel
 from convlab.ops.integer.fixed_point import rescale, round_away, store
 from convlab.ops.integer.operands import (
     operand_quant,
@@ -17,7 +17,7 @@ from convlab.ops.integer.operands import (
     steps,
     tabulated,
 )
-from convlab.tensors import Array
+from convlab.tensors import Array, Tensor
 
 
 def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:
@@ -32,7 +32,23 @@ def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:
     return a, b, common / 2**headroom
 
 
+def _pairwise(kernel: Kernel) -> Kernel:
+    """Where an operand is a short vector, work out each of its entries for every stored value."""
+
+    def looked_up(call: Call) -> Array:
+        x, vector = call.array(0), call.array(1)
+        if x.itemsize > 1 or vector.shape != x.shape[-1:] or x.size < 2 * 256 * vector.size:
+            return np.asarray(kernel(call))
+        every = Tensor.of(np.arange(256, dtype="uint8").view(x.dtype), call.type(0).quant)
+        column = Tensor.of(vector[:, None], call.type(1).quant)
+        table = np.asarray(kernel(Call(call.node, [every, column])))
+        return table.take(x.view("uint8") + np.arange(0, table.size, 256))
+
+    return looked_up
+
+
 @quantized_kernel("AddV2", "Sub")
+@_pairwise
 def _add(call: Call) -> Array:
     a, b, fine = _on_common_scale(call, 20 if call.array().itemsize == 1 else 15)
     total, quant = a - b if call.node.op == "Sub" else a + b, result_quant(call)
@@ -52,6 +68,7 @@ def _product_steps(call: Call) -> Array:
 
 
 @quantized_kernel("Mul")
+@_pairwise
 def _multiply(call: Call) -> Array:
     return store(_product_steps(call), result_quant(call))
 

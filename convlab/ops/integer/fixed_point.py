@@ -4,6 +4,8 @@ A real multiplier M is held as M ≈ multiplier · 2^(shift − 31), with 2^30 �
 Everything here works on arrays, in int64, so there can be a multiplier for each channel.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import numpy.typing as npt
 
@@ -51,8 +53,16 @@ def rounding_shift(x: Array, places: npt.ArrayLike) -> Array:
 
 def multiply_by_quantized_multiplier(x: npt.ArrayLike, multiplier: Array, shift: Array) -> Array:
     """x · multiplier · 2^(shift − 31). It rounds twice: after the product and after the shift."""
-    high = doubling_high_product(x, multiplier << np.maximum(shift, 0))
-    return rounding_shift(high, np.maximum(-shift, 0))
+    # This is rounding_shift(doubling_high_product(x, multiplier), -shift), in fewer passes.
+    places = np.maximum(-shift, 0)
+    half = (1 << places >> 1) << 31
+    product = np.multiply(x, multiplier << (shift + places), dtype="int64")
+    downward = product >> 63
+    downward &= -np.minimum(half, 1 << 31)  # takes a negative tie away from zero
+    product += downward
+    product += half + (1 << 30)
+    product >>= 31 + places
+    return np.asarray(product)
 
 
 def rescale(x: npt.ArrayLike, real: npt.ArrayLike) -> Array:
@@ -70,6 +80,7 @@ def short_multiplier(multiplier: Array) -> Array:
     return np.asarray(np.minimum((multiplier + (1 << 15)) >> 16, 2**15 - 1))
 
 
+@lru_cache(maxsize=1024)
 def activation_range(quant: Quantization, activation: str | None = None) -> tuple[int, int]:
     """The stored values that a result is clamped to. A ValueError if the activation is no clamp."""
     if activation not in _ACTIVATION_BOUNDS:
@@ -81,4 +92,4 @@ def activation_range(quant: Quantization, activation: str | None = None) -> tupl
 def store(steps: Array, quant: Quantization, activation: str | None = None) -> Array:
     """Steps of the result's scale as stored values: add the zero point and clamp."""
     shifted = np.asarray(steps + quant.zero_points[0])
-    return np.clip(shifted, *activation_range(quant, activation), out=shifted).astype(quant.dtype)
+    return shifted.clip(*activation_range(quant, activation), out=shifted).astype(quant.dtype)

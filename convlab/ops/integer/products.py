@@ -14,7 +14,7 @@ import numpy as np
 
 import convlab.ops.backprop
 import convlab.ops.matmul  # noqa: F401
-from convlab.ops.base import OPS, Call, quantized_kernel
+from convlab.ops.base import OPS, Call, channel_axis, quantized_kernel
 from convlab.ops.conv import CONV_OPS, conv_of
 from convlab.ops.elementwise import along_channels
 from convlab.ops.integer.fixed_point import rescale, rescale_wide, round_away, store
@@ -59,16 +59,25 @@ def _per_channel(call: Call, values: Array) -> Array:
     return along_channels(vector, 1)
 
 
-def accumulate(call: Call) -> Array:
-    """The sums of products and the bias, in int64. BLAS adds them up, in floats that are exact."""
-    plain, x = _plain(call), _data(call)
-    weights = steps(call, _WEIGHTS, "float32")
+def _exact_sums(call: Call, x: Array, weights: Array) -> Array:
+    """BLAS adds the products up in float32 if no sum can outgrow its 24 bits."""
     summed = tuple(axis for axis in range(weights.ndim) if axis not in _output_axes(call))
-    widest = 256 ** call.array(x).itemsize - 1
-    reach = widest * float(np.abs(weights).sum(summed).max(initial=0))
-    dtype = "float32" if reach < _EXACT_IN_FLOAT32 else "float64"
-    arrays = {x: steps(call, x, dtype), _WEIGHTS: weights.astype(dtype, copy=False)}
-    sums = _in_floats(plain, arrays).astype("int64")
+    stored_bytes = call.array(_data(call)).itemsize
+    reach = 256**stored_bytes * np.abs(weights).sum(summed).max(initial=0)
+    if reach >= _EXACT_IN_FLOAT32:
+        axis = channel_axis(call.node, x.ndim)
+        dense = call.node.op in ("Conv2D", "Conv3D") and 1 < x.shape[axis] == weights.shape[-2]
+        if dense and stored_bytes == 1:  # two halves in float32 are faster than float64
+            first, second = zip(np.array_split(x, 2, axis), np.array_split(weights, 2, -2))
+            return np.asarray(_exact_sums(call, *first) + _exact_sums(call, *second))
+        x, weights = x.astype("float64"), weights.astype("float64")
+    return _in_floats(call, {_data(call): x, _WEIGHTS: weights}).astype("int64")
+
+
+def accumulate(call: Call) -> Array:
+    """The sums of products and the bias, in int64."""
+    plain = _plain(call)
+    sums = _exact_sums(plain, steps(call, _data(call), "float32"), steps(call, _WEIGHTS, "float32"))
     for bias in call.inputs[len(plain.inputs) :]:
         if bias.value is None or bias.type.is_float:
             raise call.error(f"expected an integer bias for a quantized input, found {bias.type}")

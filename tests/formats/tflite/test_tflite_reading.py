@@ -215,12 +215,20 @@ def test_a_custom_operator_keeps_its_options_and_absent_inputs():
     assert model.operatorCodes[0].customCode == b"Relu"
 
 
-@pytest.mark.parametrize(("beta", "shape", "why"), [(2.0, [4], "beta"), (1.0, [5], "file states")])
-def test_an_operator_that_is_not_understood_is_carried_with_a_warning(beta, shape, why):
+def softmax(beta, shape):
     f = File()
-    y = f.op("SOFTMAX", [f.input([4])], f.tensor(shape), table("SoftmaxOptions", beta=beta))
-    with pytest.warns(ConvlabWarning, match=why):
-        assert ops(round_trip(f.finish(y), runs=False)) == ["SOFTMAX"]
+    options = table("SoftmaxOptions", beta=beta)
+    return f.finish(f.op("SOFTMAX", [f.input([4])], f.tensor(shape), options))
+
+
+def test_an_operator_that_is_not_understood_is_carried_with_a_warning():
+    with pytest.warns(ConvlabWarning, match="expected beta 1"):
+        assert ops(round_trip(softmax(2.0, [4]), runs=False)) == ["SOFTMAX"]
+
+
+def test_operands_overrule_a_stated_shape_as_in_litert():
+    with pytest.warns(ConvlabWarning, match="the file states float32 5"):
+        assert ops(round_trip(softmax(1.0, [5]))) == ["Softmax"]
 
 
 def test_a_buffer_behind_the_flatbuffer():
