@@ -33,7 +33,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.elements.append(Element(tag, attrs))
-        if tag not in ("input", "meta"):
+        if tag not in ("input", "meta", "wbr"):
             self._open.append(self.elements[-1])
 
     def handle_endtag(self, tag):

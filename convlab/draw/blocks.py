@@ -1,8 +1,7 @@
 """One stage of the follow-a-cell picture: its planes side by side, cell by cell."""
 
-import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,8 +25,10 @@ def phase_colour(tile: Tile) -> str:
 
 def extent(sheet: Sheet) -> tuple[int, int, int, int]:
     """The first row and column, and how many there are, padding included."""
-    rows, columns = sheet.plane.size
-    ys, xs = zip((0, 0), (rows - 1, columns - 1), *map(sheet.plane.place, sheet.tiles))
+    rows, columns = sheet.window
+    ys, xs = zip(
+        (rows[0], columns[0]), (rows[-1], columns[-1]), *map(sheet.plane.place, sheet.tiles)
+    )
     return min(ys), min(xs), max(ys) - min(ys) + 1, max(xs) - min(xs) + 1
 
 
@@ -44,6 +45,7 @@ class Block:
     wide: float
     tall: float
     flat: bool
+    name: str = ""
     x: float = 0
     y: float = 0
 
@@ -58,6 +60,7 @@ class Block:
             (name, axis)
             for name, axis in sheet.plane.selectors.items()
             if axis and (varying[axis] or (sheet.plane.shape[axis] > 1 and sheet.phases == 1))
+            if not sheet.stage.constant
         ]
         return [
             " ".join(
@@ -71,7 +74,7 @@ class Block:
     def _pitch(self) -> tuple[float, float]:
         _, _, rows, columns = self._extent
         caption = max(map(len, self._captions))
-        width = max(columns * self.wide, 4.9 * caption)
+        width = max(columns * self.wide, 5.3 * caption)
         return width + GAP, rows * self.tall + (_CAPTION + 3 if caption else GAP)
 
     @property
@@ -83,7 +86,8 @@ class Block:
         """How far the middle of the tensor's own cells is from the left edge."""
         if len(self.sheet.corners) > 1:
             return self.width / 2
-        return (self.sheet.plane.size[1] / 2 - self._extent[1]) * self.wide
+        columns = self.sheet.window[1]
+        return ((columns.start + columns.stop) / 2 - self._extent[1]) * self.wide
 
     @property
     def height(self) -> float:
@@ -101,23 +105,28 @@ class Block:
             self.y + down * self._pitch[1] + (row - top) * self.tall,
         )
 
-    def backdrop(self, is_output: bool) -> Html:
-        """Each plane's outline and caption. A click on an output's outline picks the cell there."""
-        sheet, (rows, columns), parts = self.sheet, self.sheet.plane.size, []
+    def backdrop(self) -> Html:
+        """Each plane's outline and caption."""
+        sheet, (rows, columns), parts = self.sheet, self.sheet.window, []
         top, left, all_rows, _ = self._extent
+        size = {"width": f"{len(columns) * self.wide:g}", "height": f"{len(rows) * self.tall:g}"}
         for corner, caption in zip(sheet.corners, self._captions):
-            x, y = self.at(corner)
-            area = json.dumps([corner, sheet.plane.drawn, sheet.plane.size]) if is_output else None
-            size = {"width": f"{columns * self.wide:g}", "height": f"{rows * self.tall:g}"}
-            parts.append(h("rect.cl-plane", x=f"{x:g}", y=f"{y:g}", data_area=area, **size))
-            below = y + (top + all_rows) * self.tall + 10
-            parts += [text(x + left * self.wide, below, caption, "cl-tiny", "start")] * bool(
-                caption
-            )
+            x, y = self.at(sheet.plane.cell(corner, rows.start, columns.start))
+            parts.append(h("rect.cl-plane", x=f"{x:g}", y=f"{y:g}", **size))
+            x += (left - columns.start) * self.wide
+            y += (top - rows.start + all_rows) * self.tall
+            parts += [text(x, y + 10, caption, "cl-tiny", "start")] * bool(caption)
         if sheet.hidden:
             more = f"+ {sheet.hidden:,} more"
             parts.append(text(self.x, self.y + self.height - 4, more, "cl-tiny", "start"))
         return join(parts)
+
+    def links(self, cell: Index, sources: Iterable[tuple["Block", Index]]) -> str:
+        """A path from the top of a cell to the bottom of each that it reads."""
+        x, y = self.at(cell)
+        ends = ((b, *b.at(at)) for b, at in sources if not b.sheet.stage.constant)
+        start = f"M{x + self.wide / 2:.1f} {y:.1f}"
+        return "".join(f"{start}L{u + b.wide / 2:.1f} {v + b.tall:.1f}" for b, u, v in ends)
 
     def tile(self, cell: Index, tile: Tile, kinds: str, attrs: Mapping[str, str], link: str) -> str:
         """Written by hand, since there are thousands. Nothing in it comes from a model's text."""

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from convlab.draw.markup import Html, h, join, note, sentence, table
+from convlab.draw.markup import Html, breakable, h, join, note, sentence, table
 from convlab.graph import Graph
 from convlab.rewrite import Condition, Fault, Refusal, Rule, Step
+from convlab.tensors import TensorType, format_shape
 from convlab.verify import Comparison
 
 _TONES = {"identical": "good", "close": "good", "different": "bad", "inconclusive": "unsure"}
@@ -38,6 +39,10 @@ def verdict_badge(comparison: Comparison) -> Html:
 
 def verdict(comparison: Comparison) -> Html:
     reasons = comparison.summary.removeprefix(f"{comparison.verdict.capitalize()}: ")
+    if comparison.divergence:  # the cause is the news, so it comes first
+        cause = comparison.divergence.summary
+        figures = note(sentence(reasons.replace(cause, "").strip()))
+        return join(h("p", verdict_badge(comparison), " ", cause), figures)
     quiet = "span.cl-note" if comparison.agrees else "span"
     return h("p", verdict_badge(comparison), " ", h(quiet, sentence(reasons)))
 
@@ -106,6 +111,11 @@ def capped(rows: Sequence[Any], most: int = _MOST_ROWS) -> tuple[Sequence[Any], 
     return rows[:most], note(f"… and {len(rows) - most:,} more.") if rows[most:] else Html()
 
 
+def _typed(held: TensorType) -> Html:
+    quant = held.quant and h("div.cl-note", str(held.quant))
+    return h("div.cl-type", f"{held.dtype} {format_shape(held.shape)}", quant)
+
+
 def shape_diff(step: Step) -> Html:
     """Every tensor that the step removed, added or replaced, with its type on either side."""
 
@@ -117,16 +127,18 @@ def shape_diff(step: Step) -> Html:
     heirs = {name: heir for name, heir in heirs.items() if heir in step.after}
     rows: list[tuple[Any, ...]] = []
     for name in sorted(dict.fromkeys([*old, *heirs]), key=lambda n: step.before.tensor(n).constant):
-        was = str(step.before.type(name))
+        was = _typed(step.before.type(name))
         if name in heirs:
-            now = str(step.after.type(heirs[name]))
+            now = _typed(step.after.type(heirs[name]))
             label = name if heirs[name] == name else f"{name} → {heirs[name]}"
             rows.append(("=" if now == was else "~", label, was, now))
         else:
             rows.append(("−", name, was, "removed"))
     fresh = (name for name in new if name not in heirs.values())
-    rows += [("+", name, "added", str(step.after.type(name))) for name in fresh]
-    shown, rest = capped([(sign, h("code", name), *types) for sign, name, *types in rows])
+    rows += [("+", name, "added", _typed(step.after.type(name))) for name in fresh]
+    shown, rest = capped(
+        [(sign, h("code", breakable(name)), *types) for sign, name, *types in rows]
+    )
     return join(table(("", "tensor", "before", "after"), shown), rest)
 
 

@@ -4,16 +4,17 @@ Images flow from left to right, one graph above the other. Signals flow downward
 with a line from each cell to those that it reads.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from convlab.draw.blocks import GAP, Block, across, extent, phase_colour
 from convlab.draw.grids import text
-from convlab.draw.markup import Html, counted, h, join, shorten, svg
-from convlab.draw.trail import Sheet, Trail
+from convlab.draw.labels import operand_name
+from convlab.draw.markup import Html, counted, h, shorten, svg
+from convlab.draw.trail import Trail
+from convlab.node import Node
 from convlab.tensors import format_shape
-from convlab.verify import Cell, Equation, Taps
+from convlab.verify import Cell
 
 _PAGE = 900
 _CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
@@ -44,14 +45,21 @@ class _Stage:
             "g",
             h("title", stage.tensor),
             text(x, y, self.title, "cl-strong", anchor),
-            text(x, y + 13, format_shape(stage.shape), "cl-tiny", anchor),
+            text(
+                x,
+                y + 13,
+                format_shape(stage.shape) + ", in part" * self.main.sheet.is_cut,
+                "cl-tiny",
+                anchor,
+            ),
         )
 
 
 def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
-    def constant(sheet: Sheet) -> Block:
+    def constant(node: Node, tensor: str) -> Block:
+        sheet, role = trail.sheets[tensor], operand_name(node, node.inputs.index(tensor))
         side = min(_CELL - 2, 100 / max(sheet.plane.size))
-        return Block(sheet, side, side, flat and len(sheet.corners) < 3)
+        return Block(sheet, side, side, flat and len(sheet.corners) < 3, role.partition(" ")[0])
 
     stages, drawn = [], set()
     for name, sheet in trail.sheets.items():
@@ -59,22 +67,21 @@ def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
             inputs = [n for n in dict.fromkeys(trail.graph.node(name).inputs) if n in trail.sheets]
             own = [n for n in inputs if trail.sheets[n].stage.constant and n not in drawn]
             drawn.update(own)
-            constants = [constant(trail.sheets[n]) for n in own]
+            constants = [constant(trail.graph.node(name), n) for n in own]
             stages.append(_Stage(Block(sheet, wide, tall, flat), constants))
     return stages
 
 
 def _constant_caption(block: Block) -> Html:
-    words = "filter" if block.sheet.plane.drawn else block.sheet.stage.tensor.rpartition("/")[2]
-    return text(block.x, block.y - 3, shorten(words, 8), "cl-tiny", "start")
+    return text(block.x, block.y - 3, block.name, "cl-tiny", "start")
 
 
 def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float, float]:
     """Place the stages in rows; return their labels, and the right and lower edge."""
     parts, x, right, bottom = [], 0.0, 0.0, top
     for index, stage in enumerate(stages):
-        below = sum(block.width + 2 * GAP for block in stage.constants) - 2 * GAP
-        width = max(stage.main.width, below, 6.8 * len(stage.title), 50)
+        below = sum(max(block.width, 30) + 2 * GAP for block in stage.constants) - 2 * GAP
+        width = max(stage.main.width, below, 7.5 * len(stage.title), 50)
         if x + width > _PAGE:
             x, top = _ARROW, bottom + 8
         if index:
@@ -84,7 +91,7 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
         left, under = x, top + _TITLE + stage.main.height
         for block in stage.constants:
             block.x, block.y = left, under + 14
-            left += block.width + 2 * GAP
+            left += max(block.width, 30) + 2 * GAP
         parts.append(stage.label(x, top + 12, "start"))
         bottom = max(bottom, *(block.y + block.height for block in (stage.main, *stage.constants)))
         right, x = max(right, x + width), x + width + _ARROW
@@ -92,7 +99,7 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
 
 
 def _downwards(stages: Sequence[_Stage], left: float) -> tuple[list[Html], float, float]:
-    labels = max(6.8 * len(stage.title) for stage in stages) + 16
+    labels = max(90, *(7.5 * len(stage.title) for stage in stages)) + 10
     middle = left + labels + max(stage.main.middle for stage in stages)
     parts, y, right = [], _HEAD + 10.0, left
     for stage in stages:
@@ -114,22 +121,18 @@ def _tiles(
     cells = [Cell(name, at) for name, block in blocks.items() for at in block.sheet.tiles]
     ids = {cell: f"{side}.{index}" for index, cell in enumerate(cells)}
     output = trail.taps.cell
-    yield from (block.backdrop(name == output.tensor) for name, block in blocks.items())
+    yield from (block.backdrop() for block in blocks.values())
     for cell in cells:
         block, tile = blocks[cell.tensor], trail.sheets[cell.tensor].tiles[cell.at]
-        attrs = {"id": ids[cell], "from": " ".join(ids[s] for s in tile.sources if s in ids)}
-        attrs["cell"] = str(list(cell.at)) * (cell.tensor == output.tensor)
-        link = ""
-        if block.flat:
-            x, y = block.at(cell.at)
-            for source in tile.sources:
-                if not (above := blocks[source.tensor]).sheet.stage.constant:
-                    u, v = above.at(source.at)
-                    link += f"M{x + block.wide / 2:.1f} {y:.1f}L{u + above.wide / 2:.1f} {v + above.tall:.1f}"
-        kinds = (
-            "pinned" if cell == output else "odd" * (tile.lit and _only_here(cell, trail, other))
-        )
-        yield Html(block.tile(cell.at, tile, kinds, attrs, link))
+        attrs = {"pick": str(list(cell.at)) * (cell.tensor == output.tensor)}
+        if trail.whole and (other is None or other.whole):
+            sources = " ".join(ids[source] for source in tile.sources)
+            attrs |= {"cell": attrs["pick"], "id": ids[cell], "from": sources}
+        linked = block.flat and (tile.lit or trail.whole)
+        above = [(blocks[source.tensor], source.at) for source in tile.sources if linked]
+        odd = tile.lit and _only_here(cell, trail, other)
+        kinds = "pinned" if cell == output else "odd" * odd
+        yield Html(block.tile(cell.at, tile, kinds, attrs, block.links(cell.at, above)))
 
 
 def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
@@ -141,7 +144,7 @@ def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
 
 
 def picture(*titled: tuple[str, Trail]) -> Html:
-    """The stages of each graph. Every cell carries the ids of those that it reads."""
+    """The stages of each graph. In whole ones, a cell has the ids of those that it reads."""
     trails = [trail for _, trail in titled]
     sheets = [s for trail in trails for s in trail.sheets.values() if not s.stage.constant]
     flat = all(extent(sheet)[2] == 1 for sheet in sheets)
@@ -174,29 +177,7 @@ def lesson(trail: Trail) -> str:
                 apart = " and ".join(dict.fromkeys(map(str, block.tolist())))
                 return (
                     f"SpaceToBatchND deals the padded input into {counted(block.prod(), 'phase')}."
-                    f" Neighbours in a phase lie {apart} cells apart in the input, so a solid window"
-                    " on one phase is a dilated window on the input."
+                    f" Neighbours in a phase lie {apart} cells apart in the input, so a solid"
+                    " window on one phase is a dilated window on the input."
                 )
     return ""
-
-
-def _terms(line: str) -> Html:
-    """A line that breaks between terms only, with constants under their short names."""
-    line = re.sub(r"[^\s·(]*/(?=filter\[|bias\[)", "", line).replace(", ", ",")
-    return join((h("span", term), " ") for term in re.split(r" (?=[+=] )", line))
-
-
-def _equation(equation: Equation) -> Html:
-    names, *rest = equation.lines
-    # A quantized convolution takes a line for each part of its arithmetic.
-    lines = rest if not names.startswith("=") else [" ".join(rest)]
-    head = h("p.cl-names", h("b", str(equation.cell).replace(", ", ",")), " ", _terms(names))
-    return h("div.cl-sum", head, (h("p", _terms(line)) for line in lines))
-
-
-def sums(found: Taps) -> Html:
-    """The cell's arithmetic, written out."""
-    return join(
-        map(_equation, reversed(found.equations)),
-        (h("p.cl-note", stop) for stop in found.stops.values()),
-    )

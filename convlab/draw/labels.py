@@ -1,5 +1,7 @@
 """What a node's box says beside its op and name."""
 
+from collections import Counter
+
 from convlab.graph import Graph
 from convlab.listing import describe_constant, shown_attrs
 from convlab.node import Node
@@ -40,6 +42,8 @@ def details(graph: Graph, node: Node) -> list[str]:
             if value.startswith("<"):  # a lone size would read as a value
                 value = value[1:-1] if "×" in value else f"of size {value[1:-1]}"
             phrases.append(f"{role} {value}")
+    repeats = Counter(phrases).items()
+    phrases = [p if n == 1 else f"{n} {p.replace('constant', 'constants')}" for p, n in repeats]
     if node.op in CONV_OPS and not node.opaque:
         return phrases + _window(graph, node)
     return phrases + [f"{key} {value}" for key, value in shown_attrs(node).items()]

@@ -25,7 +25,7 @@ def join(*children: Any) -> Html:
 
 
 def h(selector: str, /, *children: Any, **attrs: Any) -> Html:
-    """An element from "tag.class.class"; `data_x=1` is data-x="1", and None or False is no attribute."""
+    """An element from "tag.class". `data_x=1` is data-x="1"; None or False is no attribute."""
     tag, *classes = selector.split(".")
     attrs["class"] = " ".join(filter(None, classes)) or None
     spelled = "".join(
@@ -73,6 +73,11 @@ def shorten(text: str, most: int) -> str:
     """Printable text of at most this length. The end is kept, since that tells names apart."""
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
     return text if len(text) <= most else f"…{text[1 - most :]}"
+
+
+def breakable(name: str) -> Html:
+    """A node's name, which wraps after its slashes."""
+    return Html(escape(name).replace("/", "/<wbr>"))
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -5,8 +5,9 @@ from importlib.resources import files
 
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
-from convlab.draw.follow import KEY, picture, sums
+from convlab.draw.follow import KEY, picture
 from convlab.draw.markup import Html, columns, counted, h, join, note, table
+from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.draw.values import ValueDiff
 from convlab.execute import run
@@ -20,7 +21,9 @@ STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = 12
 _PAGE_STYLE = """
 body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--jp-layout-color0) }
-@media (prefers-color-scheme: dark) { :root { --jp-layout-color0: #111; --jp-ui-font-color0: #eee } }
+@media (prefers-color-scheme: dark) {
+  :root { --jp-layout-color0: #111; --jp-ui-font-color0: #eee }
+}
 """
 
 

@@ -1,7 +1,8 @@
 """Which planes and cells of each stage the follow-a-cell picture shows."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from convlab.draw.planes import Index, Plane, is_channels_first
 from convlab.errors import LimitError
 from convlab.graph import Graph
-from convlab.ops import role
+from convlab.ops import OPS, role
 from convlab.tensors import Array
 from convlab.verify import Cell, Stage, TensorMap, cell_map, taps
 from convlab.verify.cells import Read
@@ -18,8 +19,11 @@ from convlab.verify.taps import at_sizes_of
 
 _MOST_PLANES = 4
 _MOST_PHASES = 9
-_MOST_CELLS = 3000  # beyond these, only the cells that take part are drawn
-_MOST_READS = 400_000
+_SMALL_PLANE = 36  # cells; two channels of this size are both shown
+_LONGEST_SIDE, _LONGEST_SIGNAL = 16, 32  # beyond these, only a window is shown
+_MARGIN = 2
+_MOST_CELLS = 600  # of one stage; beyond these, only those that take part are drawn
+_MOST_READS = 200_000
 
 
 @dataclass
@@ -45,21 +49,28 @@ class Sheet:
     phases: int = 1
     tiles: dict[Index, Tile] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        cells = _columns(self.stage.flat, self.stage.shape)
+        self.lit = set(map(tuple, cells[:, self.holds(cells)].T.tolist()))
+        longest = _LONGEST_SIGNAL if self.plane.size[0] == 1 else _LONGEST_SIDE
+        places = zip(*map(self.plane.place, self.lit or self.corners))
+        self.window = [
+            range(size)[max(min(at) - _MARGIN, 0) : max(at) + _MARGIN + 1]
+            if size > longest
+            else range(size)
+            for size, at in zip(self.plane.size, places)
+        ]
+        self.crowded = len(self.corners) * math.prod(map(len, self.window)) > _MOST_CELLS
+
+    @property
+    def is_cut(self) -> bool:
+        return tuple(map(len, self.window)) != self.plane.size
+
     def corner_of(self, cell: Index) -> Index:
         return self.plane.cell(cell, 0, 0)
 
     def phase_of(self, cell: Index) -> int:
         return cell[0] * self.phases // self.stage.shape[0] if self.phases > 1 else -1
-
-    def all_cells(self) -> Iterator[Index]:
-        for corner in self.corners:
-            yield from (self.plane.cell(corner, *place) for place in np.ndindex(self.plane.size))
-
-    def lit_cells(self) -> set[Index]:
-        if not self.stage.shape:
-            return {()}
-        cells = np.array(np.unravel_index(self.stage.flat, self.stage.shape))
-        return set(map(tuple, cells[:, self.holds(cells)].T.tolist()))
 
     def holds(self, cells: Array) -> Array:
         """Which of these cells, given as one column each, lie in a plane that is shown."""
@@ -67,57 +78,87 @@ class Sheet:
         corners = np.array(self.corners)[:, fixed, None]
         return np.asarray((cells[fixed] == corners).all(1).any(0))
 
+    def fill(self, values: Array, marks: TensorMap | None) -> None:
+        places = itertools.product(self.corners, *self.window)
+        cells = sorted(self.lit) if self.crowded else [self.plane.cell(*at) for at in places]
+        steps = [math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim)]
+        flat = np.array(cells, int).reshape(len(cells), values.ndim) @ np.array(steps, int)
+        if marks:
+            fates = zip(*(of[flat].tolist() for of in (marks.phase, marks.padding, marks.cropped)))
+        else:
+            padding = np.isin(flat, self.stage.padding).tolist()
+            fates = zip(map(self.phase_of, cells), padding, [False] * len(cells))
+        for cell, value, fate in zip(cells, values.flat[flat].tolist(), fates):
+            self.tiles[cell] = Tile(value, cell in self.lit, *fate)
+
 
 class Trail:
-    """One cell of one graph, followed back. If `dense`, cells that take no part are there too."""
+    """One cell of one graph, followed back. If `whole`, its neighbours' trails are there too."""
 
     def __init__(self, graph: Graph, cell: Cell, values: Mapping[str, Array]) -> None:
         self.graph = at_sizes_of(graph, values)
         self.taps = taps(self.graph, cell.tensor, cell.at, values=values)
-        stages = self.taps.stages
-        data = [name for name, stage in stages.items() if not stage.constant] or [cell.tensor]
-        read = {*data, *(source for name in data for source in self.graph.node(name).inputs)}
-        self.sheets = {name: self._sheet(stage) for name, stage in stages.items() if name in read}
-        maps = self._maps()
-        self.dense = maps is not None
+        self.sheets = {stage.tensor: self._sheet(stage) for stage in self._stages(values)}
+        try:
+            maps = cell_map(self.graph, outputs=[cell.tensor], most_reads=_MOST_READS)
+        except LimitError:
+            maps = {}
+        self.whole = not any(sheet.is_cut or sheet.crowded for sheet in self.sheets.values())
         for name, sheet in self.sheets.items():
-            _fill(sheet, values[name], maps and maps.get(name))
-        for name in data:
-            self._link(self.sheets[name])
+            sheet.fill(values[name], maps.get(name))
+            if sheet.tiles and self._operands(name):
+                self._link(sheet)
+
+    def _operands(self, tensor: str) -> tuple[str, ...]:
+        """The tensors whose cells this one's are made of."""
+        node = self.graph.node(tensor)
+        if self.graph.tensor(tensor).constant or tensor in self.taps.stops:
+            return ()
+        if role(node) == "move":
+            return node.inputs[OPS[node.op].data]
+        return () if role(node) in ("source", "other") else node.inputs
+
+    def _stages(self, values: Mapping[str, Array]) -> list[Stage]:
+        """Also those in which the cell reads nothing, since its neighbours may."""
+        names = [self.taps.cell.tensor]
+        for name in names:
+            names += [n for n in dict.fromkeys(self._operands(name)) if n not in names]
+        none, graph = np.zeros(0, int), self.graph
+        return [
+            self.taps.stages.get(n)
+            or Stage(n, graph.node(n).op, values[n].shape, none, none, graph.tensor(n).constant)
+            for n in sorted(names, key=graph.position)
+            if values[n].size
+        ]
 
     def _sheet(self, stage: Stage) -> Sheet:
         shape, rank = stage.shape, len(stage.shape)
         plane = Plane.of(shape, is_channels_first(self.graph, stage.tensor))
         if stage.constant:  # a filter shows its kernel axes, anything else single cells
             is_filter = any(role(node) == "conv" for node in self.graph.consumers(stage.tensor))
-            plane = Plane(shape, tuple(range(rank - 2))[-2:] if is_filter else (), {})
-        cells = np.array(np.unravel_index(stage.flat, shape) if rank else np.zeros((0, 1), int))
+            drawn = tuple(range(rank - 2))[-2:] if is_filter else ()
+            plane = Plane(shape, drawn, {"channel": rank - 2} if is_filter else {})
+        cells = _columns(stage.flat, shape)
         cells[list(plane.drawn)] = 0
-        firsts = np.unique(np.ravel_multi_index(tuple(cells), shape)) if rank else np.zeros(1, int)
-        corners = [tuple(map(int, np.unravel_index(at, shape))) for at in firsts[:_MOST_PLANES]]
-        phases = 1 if stage.constant else self._phases(stage)
-        if phases > 1 and phases * len(firsts) <= 2 * _MOST_PHASES and phases <= _MOST_PHASES:
+        corners = sorted(set(map(tuple, cells.T.tolist()))) or [(0,) * rank]
+        count, channel = len(corners), plane.selectors.get("channel")
+        if channel is not None and (shape[channel] > 2 or math.prod(plane.size) > _SMALL_PLANE):
+            corners = [corner for corner in corners if corner[channel] == corners[0][channel]]
+        corners = corners[:_MOST_PLANES]
+        hidden, phases = count - len(corners), 1 if stage.constant else self._phases(stage)
+        if 1 < phases <= _MOST_PHASES and phases * len(corners) <= 2 * _MOST_PHASES:
             batch = shape[0] // phases
             spread = {(p * batch + c[0] % batch, *c[1:]) for c in corners for p in range(phases)}
             corners = sorted(spread)
-        return Sheet(stage, plane, corners, max(len(firsts) - _MOST_PLANES, 0), phases)
+        return Sheet(stage, plane, corners, hidden, phases)
 
     def _phases(self, stage: Stage) -> int:
         """How many times larger the batch is here than at the graph's input."""
         first = self.graph.type(self.graph.inputs[0]).static_shape if self.graph.inputs else None
-        paired = any(other.op == "SpaceToBatchND" for other in self.taps.stages.values())
-        if not (paired and first and stage.shape) or stage.shape[0] % first[0]:
+        paired = any(node.op == "SpaceToBatchND" for node in self.graph.nodes)
+        if not (paired and first and first[0] and stage.shape) or stage.shape[0] % first[0]:
             return 1
         return stage.shape[0] // first[0]
-
-    def _maps(self) -> dict[str, TensorMap] | None:
-        count = sum(len(s.corners) * math.prod(s.plane.size) for s in self.sheets.values())
-        if count > _MOST_CELLS:
-            return None
-        try:
-            return cell_map(self.graph, outputs=[self.taps.cell.tensor], most_reads=_MOST_READS)
-        except LimitError:
-            return None
 
     def _reads(self, sheet: Sheet, cells: list[Index]) -> list[Read]:
         tensor = sheet.stage.tensor
@@ -130,9 +171,7 @@ class Trail:
 
     def _link(self, sheet: Sheet) -> None:
         """Note what each tile reads, and draw the zeros that it reads around their tensor."""
-        if sheet.stage.op == "Placeholder" or sheet.stage.tensor in self.taps.stops:
-            return
-        cells = [at for at, tile in sheet.tiles.items() if _inside(at, sheet.stage.shape)]
+        cells, op = list(sheet.tiles), sheet.stage.op
         for read in self._reads(sheet, cells):
             if (source := self.sheets.get(read.tensor)) is None:
                 continue
@@ -141,27 +180,19 @@ class Trail:
             for reader, inside, *at in table[:, source.holds(table[2:])].T.tolist():
                 tile, cell = sheet.tiles[cells[reader]], tuple(at)
                 if not inside:
-                    if _inside(cell, source.stage.shape) or sheet.stage.op in ("ConcatV2", "Pack"):
+                    beyond = not all(0 <= i < size for i, size in zip(cell, source.stage.shape))
+                    if not beyond or op in ("ConcatV2", "Pack") or not (self.whole or tile.lit):
                         continue
-                    phase = tile.phase if sheet.stage.op == "SpaceToBatchND" else -1
-                    zero = source.tiles.setdefault(cell, Tile(0, False, phase, padding=True))
-                    zero.lit |= tile.lit
-                if cell in source.tiles:
+                    source.tiles.setdefault(cell, Tile(0, False, padding=True)).lit |= tile.lit
+                if origin := source.tiles.get(cell):
                     tile.sources.append(Cell(read.tensor, cell))
+                    # The colours reach just past the pair, also where there is no map of them.
+                    if op == "SpaceToBatchND" and origin.phase < 0:
+                        origin.phase = tile.phase
+                    elif op == "BatchToSpaceND" and tile.phase < 0:
+                        tile.phase = origin.phase
 
 
-def _inside(cell: Index, shape: Index) -> bool:
-    return all(0 <= at < size for at, size in zip(cell, shape))
-
-
-def _fill(sheet: Sheet, values: Array, marks: TensorMap | None) -> None:
-    lit, shape = sheet.lit_cells(), sheet.stage.shape
-    cells = list(sheet.all_cells()) if marks else sorted(lit)
-    flat = np.ravel_multi_index(tuple(np.array(cells).T), shape) if shape else np.zeros(1, int)
-    if marks:
-        fates = zip(*(mark[flat].tolist() for mark in (marks.phase, marks.padding, marks.cropped)))
-    else:
-        padding = np.isin(flat, sheet.stage.padding).tolist()
-        fates = zip(map(sheet.phase_of, cells), padding, [False] * len(cells))
-    for cell, value, (phase, padded, cropped) in zip(cells, values.flat[flat].tolist(), fates):
-        sheet.tiles[cell] = Tile(value, cell in lit, phase, padded, cropped)
+def _columns(flat: Array, shape: Index) -> Array:
+    """Flat positions as one column of indices each."""
+    return np.array(np.unravel_index(flat, shape)) if shape else np.zeros((0, len(flat)), int)

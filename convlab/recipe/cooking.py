@@ -12,7 +12,6 @@ from convlab.recipe.layers import KINDS, Layer
 from convlab.samples import DataKind
 from convlab.tensors import Shape
 
-
 _MOST_CELLS = 2**22
 
 

@@ -22,7 +22,7 @@ class Remedy(NamedTuple):
 
 
 def _nearby(field: Field, present: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """Other values, nearest first: small moves on all axes, any move on one, or one value for all."""
+    """Other values, nearest first: small moves on all axes, any on one, or one value for all."""
     start = tuple(min(max(value, field.least), field.most) for value in present)
     allowed = range(field.least, field.most + 1)
     found = set(itertools.product(*(range(value - 2, value + 3) for value in start)))

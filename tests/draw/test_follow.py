@@ -3,6 +3,7 @@ import pytest
 
 import convlab as cl
 from convlab.draw.follow import picture
+from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.verify import Cell
 from tests.pages import Page
@@ -47,6 +48,19 @@ def test_the_links_that_hovering_follows_reach_just_the_cells_that_take_part(nam
     assert {c.attrs["data-id"] for c in reached} == {c.attrs["data-id"] for c in pinned}
 
 
+def test_a_cell_that_reads_only_padding_still_has_every_stage():
+    found = trail(cl.example("visible-pad"), 0, 7, 0)
+    assert "x" in found.sheets
+    assert not lit(found.sheets["x"])
+
+
+def test_long_names_are_shortened_in_the_sum():
+    b = cl.Builder()
+    y = b.conv(b.input((1, 4, 4, 1), name="model/block/input"), kernel=2, name="model/block/conv")
+    text = Page(sums(trail(b.build(y), 0, 1, 2, 0).taps)).text
+    assert text.startswith("y[0,1,2,0] = x[0,1,2,0]·w[0,0,0,0] + x[0,1,3,0]·w[0,1,0,0]")
+
+
 def test_cells_that_only_one_side_reads_are_ringed():
     graph = cl.example("causal")
     wrong = cl.apply(graph, "tflite-recover-dilation").after
@@ -58,11 +72,12 @@ def test_cells_that_only_one_side_reads_are_ringed():
     assert rings == [0, 2]
 
 
-def test_a_large_tensor_shows_only_the_cells_that_take_part():
+def test_a_large_tensor_shows_a_window_around_the_cells_that_take_part():
     b = cl.Builder()
     y = b.conv(b.space_to_batch(b.input((1, 120, 120, 16)), 12, [(12, 12)] * 2))
     found = trail(b.build(b.batch_to_space(y, 12)), 0, 60, 61, 0)
-    assert not found.dense
+    assert not found.whole
     assert np.unique([at[2] for at in lit(found.sheets["x"])]).tolist() == [49, 61, 73]
-    assert found.sheets["x"].hidden == 12
-    assert len(Page(picture(("", found))).having("cl-cell")) < 200
+    assert found.sheets["x"].hidden == 15
+    assert found.sheets["x"].window == [range(46, 75), range(47, 76)]
+    assert len(Page(picture(("", found))).having("cl-cell")) < 120 * 120 / 10

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from convlab.draw.markup import Html, h, join
+from convlab.draw.markup import Html, h
 from convlab.execute import checked_feeds, run
 from convlab.formats.arrays import load_inputs
 from convlab.graph import Graph
@@ -12,6 +12,7 @@ from convlab_widgets.controls import (
     labelled,
     remember,
     remember_count,
+    row,
     select,
     spinner,
     text_form,
@@ -51,7 +52,7 @@ def open_inputs(session: Session, typed: str) -> None:
 def data_chooser(session: Session) -> Html:
     seed = spinner("seed", session.data_key[1], call(remember_count, "seed"), min=0)
     hint = "Path of a .npy or .npz file"
-    return join(
+    return row(
         labelled("data", select("data", _KINDS, session.data, call(remember, "data"))),
         session.data in ("integers", "random") and labelled("seed", seed),
         session.data == OWN_DATA and text_form("Array file", "Use", call(open_inputs), hint=hint),

@@ -31,7 +31,7 @@ class Job:
             raise KeyboardInterrupt  # the driver ends there and keeps the steps
 
     def wait(self, seconds: float | None) -> Trace | None:
-        """The trace, if it is ready in time. A kernel interrupt ends the job after its next step."""
+        """The trace, if it is ready in time. An interrupt ends the job after its next step."""
         try:
             self._thread.join(seconds)
         except KeyboardInterrupt:

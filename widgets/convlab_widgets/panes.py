@@ -32,7 +32,8 @@ def _pane(title: str, diagram: Diagram, side: str) -> Html:
     keys = (("-", "−", "Zoom out"), ("+", "+", "Zoom in"), ("0", "Fit", "Show all"))
     zooms = (h("button", sign, type="button", data_zoom=key, title=tip) for key, sign, tip in keys)
     shown, total = len(diagram.shown), len(diagram.boxes)
-    extent = shown < total and h("span.cl-note", f" {shown} of {total:,} nodes")
+    tip = f"{shown} of {total:,} nodes. Find a node to see another part."
+    extent = shown < total and h("span.cl-note", f" {shown}/{total}", title=tip)
     return h(
         "figure.cl-figure",
         h("figcaption", h("span", title, extent), h("span.cl-tools", zooms, downloads())),

@@ -79,7 +79,7 @@ class Session:
 
     @property
     def offered_rules(self) -> tuple[Rule, ...]:
-        """The rules of the menu: also the user's inexact ones, and those that an example features."""
+        """The menu's rules: also the user's inexact ones, and those that an example features."""
         further = (r for r in list_rules() if r.name in self.work.featured or not r.built_in)
         return tuple(dict.fromkeys((*self.rules, *further)))
 

@@ -124,7 +124,7 @@ class Workbench(anywidget.AnyWidget):
             session.work, session.ui = work, ui
 
     def _catch_up(self) -> None:
-        """When the pointer comes or goes: show rules defined since, and bring the still up to date."""
+        """When the pointer comes or goes: show newly defined rules, and update the still."""
         work, rules = self._seen
         self._seen = self._session.work, self._session.offered_rules
         if rules != self._session.offered_rules:

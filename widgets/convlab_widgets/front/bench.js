@@ -2,6 +2,7 @@
 
 const PANELS = ["bar", "tabs", "timeline", "notice", "body", "footer", "inspector"];
 const REST = 50; // milliseconds without a click, after which the kernel may work ahead
+const TYPING_PAUSE = 500;
 const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
 
 function render({ model, el }) {
@@ -30,6 +31,14 @@ function render({ model, el }) {
   function hover(cell) {
     if (cell !== hovered) showCell(root, (hovered = cell));
     if (!awaited && hovered !== reported) send(["remember", "hover", JSON.parse((reported = hovered))]);
+  }
+
+  /** Send what was entered, once: after a pause, on Enter, or on leaving the field. */
+  function commit(field) {
+    if (!field.unsent) return;
+    field.unsent = clearTimeout(field.unsent);
+    field.typing = false;
+    send([...JSON.parse(field.dataset.change), field.value]);
   }
 
   function pin(cell) {
@@ -67,12 +76,14 @@ function render({ model, el }) {
   }
 
   on("click", "[data-act]", (control) => send(JSON.parse(control.dataset.act)));
-  on("input", "input", (field) => (field.typing = true));
+  on("input", "input:not([type=range])", (field) => (field.typing = true));
   on("focusout", "input", (field) => (field.typing = false));
-  on("change", "[data-change]", (field) => {
-    if (field.type === "range") field.typing = false;
-    send([...JSON.parse(field.dataset.change), field.value]);
+  on("input", "[data-change]", (field) => {
+    clearTimeout(field.unsent);
+    field.unsent = setTimeout(() => field.value && commit(field), TYPING_PAUSE);
   });
+  on("change", "[data-change]", commit);
+  on("keydown", "[data-change]", (field, event) => event.key === "Enter" && commit(field));
   on("submit", "form", (form, event) => {
     event.preventDefault();
     send([...JSON.parse(form.dataset.submit), form.querySelector("input").value]);
@@ -111,11 +122,9 @@ function render({ model, el }) {
 
   on("pointerover", "[data-cell]", (cell) => hover(cell.dataset.cell));
   on("pointerout", "[data-cell]", (_, event) => {
-    if (!event.relatedTarget?.closest("[data-cell], [data-area]")) hover(null);
+    if (!event.relatedTarget?.closest("[data-cell]")) hover(null);
   });
-  on("pointerout", "[data-area]", () => hover(null));
-  on("click", "[data-cell]", (cell) => pin(JSON.parse(cell.dataset.cell)));
-  on("click", "[data-area]", (area, event) => pin(cellAt(area, event)));
+  on("click", "[data-pick]", (cell) => pin(JSON.parse(cell.dataset.pick)));
 
   on("keydown", ".cl-bench", (_, event) => {
     const { target, key } = event;

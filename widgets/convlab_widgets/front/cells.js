@@ -16,13 +16,3 @@ function showCell(root, cell) {
   picture.style.setProperty("--hot", [...hot][0]?.firstChild.getAttribute("fill") ?? "");
   picture.classList.toggle("hovering", hot.size > 0);
 }
-
-/** The cell under the pointer, in a plane that is too large to draw cell by cell. */
-function cellAt(area, event) {
-  const [cell, axes, [rows, columns]] = JSON.parse(area.dataset.area);
-  const box = area.getBoundingClientRect();
-  const row = Math.floor(((event.clientY - box.top) / box.height) * rows);
-  const column = Math.floor(((event.clientX - box.left) / box.width) * columns);
-  [row, column].slice(2 - axes.length).forEach((at, index) => (cell[axes[index]] = at));
-  return cell;
-}

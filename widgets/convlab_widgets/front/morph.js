@@ -5,7 +5,11 @@ const isField = (node) => node.matches("input, select");
 function morphElement(old, fresh) {
   // A keyed figure is all the same while its key is, and holds a zoom of its own.
   if (old.dataset.key && old.dataset.key === fresh.dataset.key) return;
-  if (old.dataset.key || fresh.dataset.key) return old.replaceWith(fresh);
+  if (old.dataset.key || fresh.dataset.key) {
+    const focused = document.activeElement === old;
+    old.replaceWith(fresh);
+    return focused && fresh.focus({ preventScroll: true });
+  }
   const value = fresh.value;
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);

@@ -8,6 +8,7 @@ from convlab.draw import cards, follow
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, columns, counted, h, join, note, number, shorten
 from convlab.draw.planes import Index, Plane, is_channels_first
+from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.errors import ConvlabError
 from convlab.execute import run
@@ -179,7 +180,7 @@ def _judgement(found: list[Taps], inputs: tuple[str, ...]) -> Html:
         tag = cards.badge(
             "bad", f"{counted(len(read[0] ^ read[1]), 'input cell')} read by one side only"
         )
-    return join(h("b", str(found[0].cell)), f" = {result}, from ", tag)
+    return join(h("b", shorten(str(found[0].cell), 50)), f" = {result}, from ", tag)
 
 
 def _sums(session: Session) -> Html:
@@ -192,15 +193,15 @@ def _sums(session: Session) -> Html:
         h("p", _judgement(found, following.subject.before.inputs)),
         lacking
         and note("The rewritten graph has no such cell, since its output has another shape."),
-        columns(*((side[0], follow.sums(written)) for side, written in zip(sides, found))),
+        columns(*((side[0], sums(written)) for side, written in zip(sides, found))),
     )
 
 
 def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
     following = _Following(session)
     trails = [(title, Trail(*rest)) for title, *rest in following.sides(following.cell)]
-    picture, dense = follow.picture(*trails), all(trail.dense for _, trail in trails)
-    how = "Hover over an output cell, or click to pin it." if dense else "Click in the output."
+    picture, whole = follow.picture(*trails), all(trail.whole for _, trail in trails)
+    how = "Hover over an output cell, or click to pin it." if whole else "Click an output cell."
     return h(
         "figure.cl-figure",
         h("p", follow.lesson(trails[0][1]), " ", h("span.cl-note", how)),

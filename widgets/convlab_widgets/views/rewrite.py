@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
-from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.markup import Html, breakable, h, join, note
 from convlab.errors import ConvlabError
 from convlab.optimizer import list_rules
 from convlab.rewrite import Fault, Step, survey
@@ -38,7 +38,7 @@ def _entries(steps: Iterable[Step], previewed: Step | None) -> list[Html]:
             (
                 h("b", step.rule),
                 cards.rule_tags(step.definition),
-                bool(step.definition.at) and h("span.cl-site", f"at {shorten(step.site, 50)}"),
+                bool(step.definition.at) and h("span.cl-site", "at ", breakable(step.site)),
             ),
             call(remember, "preview", None if step is previewed else [step.rule, step.site]),
             "cl-offer",

@@ -40,7 +40,7 @@ def show_plane(session: Session, chosen: dict[str, int]) -> None:
 def value_diff(
     session: Session, tensors: Mapping[str, Callable[[], ValueDiff]], *more: Html
 ) -> Html:
-    """A menu of tensors, selectors for the axes that are not drawn, and the chosen one's pictures."""
+    """A menu of tensors, selectors for the axes that are not drawn, and the pictures."""
     name = session.ui.get("tensor")
     name = name if name in tensors else next(iter(tensors))
     diff = tensors[name]()

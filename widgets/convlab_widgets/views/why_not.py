@@ -66,7 +66,7 @@ def why_not(session: Session) -> Html:
     shown, rest = cards.capped(misses, _MOST_CARDS)
     chosen = misses[session.ui.get("miss", 0) :][:1]
     culprits = [name for miss in chosen for failed in miss.failed for name in failed.nodes]
-    title = f"× marks what stops {chosen[0].rule}" if chosen else "Graph"
+    title = "× marks the cause" if chosen else "Graph"
     left = h(
         "div.cl-scroll",
         h("h5", "Near misses, nearest first"),

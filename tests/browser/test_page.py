@@ -1,0 +1,96 @@
+"""The workbench as part of the page: size, themes, keys, diagrams, interrupts and saving."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "workbench.ipynb"
+
+OVERFLOWING = """(root) => [root, root.closest(".jp-OutputArea-output"), ...root.children]
+  .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.className)"""
+BRIGHTNESS = """(element) => {
+  const context = new OffscreenCanvas(1, 1).getContext("2d");
+  context.fillStyle = getComputedStyle(element).fill;
+  context.fillRect(0, 0, 1, 1);
+  return context.getImageData(0, 0, 1, 1).data[1];
+}"""
+
+
+@pytest.mark.parametrize("start", ["classic-4", "tcn", "keras_tcn.tflite"])
+def test_no_view_scrolls_sideways_at_1280_pixels(notebook, start):
+    bench = notebook.bench(1, "explore()").choose("Start from", start).click("Step")
+    for tab in bench.root.get_by_role("tab").all_inner_texts():
+        assert bench.tab(tab).root.evaluate(OVERFLOWING) == [], tab
+
+
+def test_diagrams_follow_the_theme(notebook):
+    box = notebook.bench(1, "explore('classic-5')").find("[data-node=conv]")
+    for theme, sign in (("dark", 1), ("light", -1)):
+        notebook.use_theme(theme)
+        ink, paper = (box.locator(part).first.evaluate(BRIGHTNESS) for part in ("text", "path"))
+        assert sign * (ink - paper) > 150
+
+
+def test_the_keyboard_steps_and_moves_the_cell(notebook):
+    bench, keys = notebook.bench(1, "explore('classic-5')").click("Step"), notebook.page.keyboard
+    keys.press("ArrowRight")
+    expect(bench.find("[aria-current]")).to_contain_text("fuse-bias")
+    keys.press("ArrowLeft")  # Step is disabled by now, and must not have taken the focus with it
+    expect(bench.find("[aria-current]")).to_contain_text("recover-dilation")
+    bench.tab("Follow a cell").find(".cl-follow").focus()
+    for key, cell in (("ArrowUp", "[0, 1, 2, 0]"), ("ArrowLeft", "[0, 1, 1, 0]")):
+        keys.press(key)
+        expect(bench.find(".pinned").first).to_have_attribute("data-cell", cell)
+
+
+def test_a_diagram_zooms_pans_is_searched_and_downloads(notebook):
+    bench, page = notebook.bench(1, "explore('classic-5')"), notebook.page
+    box = bench.find("[data-node=conv]")
+    first = box.bounding_box()
+    bench.click("+")
+    zoomed = box.bounding_box()
+    assert zoomed["width"] == pytest.approx(1.25 * first["width"], rel=0.02)
+    page.mouse.move(zoomed["x"] + 30, zoomed["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(zoomed["x"] + 90, zoomed["y"] + 20, steps=3)
+    page.mouse.up()
+    assert box.bounding_box()["x"] == pytest.approx(zoomed["x"] + 60, abs=3)
+    expect(bench.settled().find(".cl-inspector")).to_have_count(0)
+
+    bench.root.get_by_label("Find a node").fill("batchtospace")
+    expect(bench.find(".lit")).to_have_attribute("data-node", "batch_to_space")
+    files = {}
+    for form in ("SVG", "PNG"):
+        with page.expect_download() as download:
+            bench.click(form)
+        files[form] = Path(download.value.path()).read_bytes()
+    assert "Conv2D" in "".join(ElementTree.fromstring(files["SVG"]).itertext())
+    assert files["PNG"].startswith(b"\x89PNG")
+
+
+def test_a_long_run_shows_progress_and_survives_an_interrupt(notebook):
+    code = """import threading
+gate = threading.Event()
+slow = cl.rule("slow", at="_FusedConv2D")(lambda site: gate.wait() and None)
+explore("classic-5", rules=["default", slow])"""
+    bench = notebook.bench(1, code)
+    bench.root.get_by_role("button", name="Run all").click()
+    expect(bench.find(".cl-progress")).to_contain_text("2 steps checked")
+    notebook.command("notebook:interrupt-kernel")
+    assert notebook.printed("gate.set(); del cl.rewrite.RULES['slow']; print('go')") == "go"
+    expect(bench.find("[aria-current]")).to_contain_text("fuse-bias")
+
+
+def test_the_shipped_notebook_opens_and_is_saved_with_a_still_of_the_work(lab):
+    with lab.open(NOTEBOOK) as notebook:
+        notebook.bench(0).click("Step")
+        notebook.page.mouse.move(0, 0)
+        still = notebook.cells.first.locator("[class^=cl-still]")
+        expect(still).to_contain_text("recover-dilation")
+        expect(still).to_be_hidden()
+        notebook.command("docmanager:save")
+        cell = next(c for c in nbformat.read(notebook.path, 4).cells if c.cell_type == "code")
+    assert "recover-dilation" in cell.outputs[-1].data["text/html"]
