@@ -81,7 +81,7 @@ class Numerics(Displayed):
     @property
     def summary(self) -> str:
         worst, last, layers = self.worst, self.layers[-1], count(len(self.layers), "layer")
-        clipped = f", and {100 * worst.saturated:.2g}% of its values do not fit its range"
+        clipped = f", and {100 * worst.saturated:.3g}% of its values do not fit its range"
         sentences = [
             f"The worst layer is {worst.label!r} ({worst.op}): alone it is off by up to"
             f" {worst.alone.largest:.2f} steps{clipped if worst.saturated else ''}.",

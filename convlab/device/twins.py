@@ -52,7 +52,7 @@ class Result:
     def rank(self, candidate: Array, same_stage: bool) -> tuple[bool, float, float]:
         """Values that match come first, saturation aside; failing those, the same last op."""
         miss = self.distance(self.clipped(candidate))
-        return miss > _MATCH and not same_stage, miss, self.distance(candidate)
+        return miss > _MATCH and not same_stage, max(miss, _MATCH), self.distance(candidate)
 
 
 @dataclass(frozen=True, eq=False)

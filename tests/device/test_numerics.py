@@ -93,6 +93,13 @@ def test_a_layer_that_the_float_graph_has_fused_away_is_left_out():
     assert report.unmatched == ("quantize_1",) and not report.failed
 
 
+def test_a_tensor_that_matches_only_once_clipped_is_no_twin():
+    b = cl.Builder()
+    b.mul(b.add(b.mul(b.input((1, 8, 2)), 0), [-0.31, 0.39]), 3)
+    report = numeric_verify(b.build(), quantize(b.build()).graph)
+    assert [layer.twin for layer in report.layers] == ["x", "mul", "add", "mul_1"]
+
+
 def test_pairs_and_fake_quant_ops_count_as_layers():
     assert not numeric_verify(FLOATS, calibrate(FLOATS).after).failed
     floats, fake = cl.Builder(), cl.Builder()

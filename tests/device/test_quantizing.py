@@ -80,11 +80,11 @@ def test_ops_between_layers_run_on_int8(name):
     assert_litert_gives_the_same_bits(quantized(b.build()))
 
 
-def test_an_intermediate_output_and_shared_weights_are_kept():
+def test_shared_weights_and_outputs_from_further_up_are_kept():
     b = cl.Builder()
     weights = b.weights((3, 3, 2, 2))
     first = b.conv(b.input((1, 8, 8, 2)), weights)
-    graph = b.build(b.conv(b.relu(first), weights), first)
+    graph = b.build(b.conv(b.relu(first), weights), first, "x")
     assert_litert_gives_the_same_bits(quantized(graph))
 
 
@@ -131,6 +131,13 @@ def test_ranges_span_all_samples_and_weights_are_symmetric(given):
     assert (y.scales, y.zero_points) == (pytest.approx((0.02,)), (55 - 128,))
     assert weights.scales == pytest.approx((2 / 127, 0.5 / 127))
     assert (weights.zero_points, weights.axis, weights.range) == ((0, 0), 3, (-127, 127))
+
+
+def test_ranges_are_checked_on_values_that_come_from_the_inputs():
+    graph = cl.example("tcn")
+    step = calibrate(graph)
+    assert step.check.verdict == "close" and list(step.check.inputs) == ["x"]
+    assert {node.name for node in graph.nodes} <= {node.name for node in step.after.nodes}
 
 
 def test_own_samples_serve_data_that_seeded_ones_would_clip():

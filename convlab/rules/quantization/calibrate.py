@@ -83,16 +83,25 @@ def _measure(
 
 
 def _add_pairs(site: Site, chosen: Mapping[str, Quantization]) -> dict[str, str]:
-    graph, pairs = site.graph, dict[str, str]()
-    for name in sorted(chosen, key=graph.position):
-        x, quant, node = name, chosen[name], graph.node(name)
-        if name in graph.outputs and node.op != "Placeholder":  # its name passes to the pair
-            site.copy(node, *(pairs.get(operand, operand) for operand in node.inputs))
-            x = site.added[-1].outputs[node.outputs.index(name)]
-        shape = graph.type(name).static_shape
-        if shape and quant.axis is not None and shape[quant.axis] != len(quant.scales):
-            flat = site.op("Reshape", x, [*shape[: quant.axis], -1], name=f"{name}/outputs")
-            pairs[name] = site.op("Reshape", add_pair(site, flat, quant, name), shape)
-        else:
-            pairs[name] = add_pair(site, x, quant, name)
-    return pairs
+    """The nodes that lead to a range are part of the step: it holds for their values only."""
+    graph, new = site.graph, dict[str, str]()
+    upstream = set(graph.ancestors(chosen))
+    passed_through = set(graph.outputs) & set(graph.inputs)  # these cannot hand their names on
+    for node in graph.nodes:
+        computes = node in upstream and not graph.tensor(node.output).constant
+        takes_part = computes or node.output in graph.outputs or passed_through & set(node.inputs)
+        if takes_part and node.op != "Placeholder" and not node.opaque:
+            site.copy(node, *(new.get(name, name) for name in node.inputs))
+            new.update(zip(node.outputs, site.added[-1].outputs))
+        for name in filter(chosen.__contains__, node.outputs):
+            new[name] = _rounded(site, new.get(name, name), chosen[name], name)
+    return {name: pair for name, pair in new.items() if name not in passed_through}
+
+
+def _rounded(site: Site, x: str, quant: Quantization, name: str) -> str:
+    """A depthwise filter with a multiplier is reshaped, to have its outputs on one axis."""
+    shape = site.type(x).static_shape
+    if shape is None or quant.axis is None or shape[quant.axis] == len(quant.scales):
+        return add_pair(site, x, quant, name)
+    flat = site.op("Reshape", x, [*shape[: quant.axis], -1], name=f"{name}/outputs")
+    return site.op("Reshape", add_pair(site, flat, quant, name), shape)
