@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -108,7 +108,7 @@ def write_atomically(path: StrPath, data: bytes) -> None:
 def _read(
     data: bytes, suffix: str, inputs: list[str], outputs: list[str], function: str | None
 ) -> Graph:
-    read = _format(suffix).read
+    read: Callable[..., Graph] = _format(suffix).read
     try:
         content = data.decode("utf-8-sig") if suffix in (".pbtxt", ".mlir") else data
     except UnicodeDecodeError as error:
@@ -116,10 +116,8 @@ def _read(
             f"expected UTF-8 text, found byte {error.object[error.start]:#x} at {error.start};"
             " save the file as UTF-8"
         ) from None
-    graph: Graph
     if SUFFIXES[suffix] == "graphdef":  # cuts first, since the rest may not be a valid graph
-        graph = read(content, inputs, outputs)
-        return graph
+        return read(content, inputs, outputs)
     graph = read(content, function) if suffix == ".mlir" else read(content)
     return graph.cut(inputs, outputs) if inputs or outputs else graph
 

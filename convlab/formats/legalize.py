@@ -106,7 +106,15 @@ def tensorflow_activations(b: Expansion, node: Node) -> str | None:
     return apply("AddV2", apply("Relu", x), apply("Mul", apply("Minimum", x, 0), node.inputs[1]))
 
 
-TO_TENSORFLOW: tuple[Lowering, ...] = (unfuse, tensorflow_padding, tensorflow_activations)
+def matrix_bias(b: Expansion, node: Node) -> str | None:
+    """In a matrix the second axis is the last, and TensorFlow accepts only that way to say it."""
+    if node.op != "BiasAdd" or node.attrs["data_format"] == "NHWC":
+        return None
+    x, bias = node.inputs
+    return b.bias_add(x, bias, name=node.name) if len(b.type(x).shape or ()) == 2 else None
+
+
+TO_TENSORFLOW = (unfuse, tensorflow_padding, tensorflow_activations, matrix_bias)
 
 _UNTYPED = (
     *("Const", "Placeholder", "LogicalAnd", "LogicalNot", "LogicalOr"),

@@ -64,8 +64,8 @@ def transposed(conv: Conv, shape: tuple[int, ...], weights: Array, dy: Array) ->
     geometry, weights = conv.geometry, grouped_filter(conv, weights)
     *kernel, reads, _ = weights.shape
     channels = shape[geometry.channel_axis]
-    groups = np.flip(weights, range(len(kernel))).reshape(*kernel, reads, channels // reads, -1)
-    flipped = groups.swapaxes(-1, -3).reshape(*kernel, -1, channels)
+    groups = weights.reshape(math.prod(kernel), reads, channels // reads, -1)
+    flipped = groups[::-1].swapaxes(1, 3).reshape(*kernel, -1, channels)
     steps = geometry.all_axes(geometry.strides, 1)
     spread = np.zeros([span(size, step) for size, step in zip(dy.shape, steps)], dy.dtype)
     spread[tuple(slice(None, None, step) for step in steps)] = dy

@@ -1,10 +1,12 @@
 """Moves that add or remove elements: pads and slices."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from convlab.bounds import limits
 from convlab.ops.base import Call, define
 from convlab.ops.reshaping import define_move
 from convlab.sizes import Size
@@ -30,6 +32,9 @@ def padded(x: Array, pairs: Sequence[Sequence[Any]], fill: Any = 0) -> Array:
     if not any(front or back for front, back in pairs):
         return x
     shape = [front + size + back for size, (front, back) in zip(x.shape, pairs)]
+    limits.enforce(
+        "tensor_bytes", math.prod(shape) * x.itemsize, f"padding to {format_shape(shape)}"
+    )
     result = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
     result[tuple(slice(front, front + size) for size, (front, _) in zip(x.shape, pairs))] = x
     return result

@@ -94,7 +94,10 @@ _COUNT = {"num_split": REQUIRED}
 define_move("Split", _split_types, _split, arity=(2, 2), attrs=_COUNT, data=slice(1, 2))
 define("SplitV", _split_types, _split, arity=(3, 3), attrs=_COUNT, role="move")
 define_move(
-    "ReverseV2", _reverse_type, lambda call: np.flip(call.array(), call.ints(1)), arity=(2, 2)
+    "ReverseV2",
+    _reverse_type,
+    lambda call: np.flip(call.array(), tuple(call.ints(1))),
+    arity=(2, 2),
 )
 define_move("Tile", _tile_type, lambda call: np.tile(call.array(), call.ints(1)), arity=(2, 2))
 define_move(

@@ -26,7 +26,9 @@ def _range_length(call: Call) -> Size:
 
 
 def _range(call: Call) -> Array:
-    steps = np.arange(np.asarray(_range_length(call), int)).astype(call.array().dtype)
+    length = _range_length(call)
+    assert isinstance(length, int)  # inference asks for the values only where the length is fixed
+    steps = np.arange(length).astype(call.array().dtype)
     return np.asarray(call.array(0) + steps * call.array(2))
 
 

@@ -172,6 +172,20 @@ class _Edge:
             return self.tape.op(op, dy, weights, **self.node.attrs)
         return self.tape.op(for_filter, dy, _ints(self.tape.sizes(weights)), x, **self.node.attrs)
 
+    def matrix_product(self, dy: str) -> str:
+        """For y = a · b they are dy · bᵀ and aᵀ · dy, transposed if the operand is."""
+        flips = [self.node.attrs["transpose_a"], self.node.attrs["transpose_b"]]
+        factors = [(dy, False), (self.other, not flips[1 - self.operand])]
+        factors = factors[::-1] if self.operand else factors
+        if flips[self.operand]:
+            factors = [(name, not flip) for name, flip in reversed(factors)]
+        (a, flip_a), (b, flip_b) = factors
+        return self.tape.op("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
+
+    def softmax(self, dy: str) -> str:
+        mean = self.tape.op("Sum", self.times(dy, self.y), -1, keep_dims=True)
+        return self.times(self.apply("Sub", dy, mean), self.y)
+
     def reduction(self, dy: str) -> str:
         shape, axes = self.tape.sizes(self.x), reduced_axes(self.tape.graph.call(self.node))
         kept = self.tape.reshape(dy, [1 if axis in axes else n for axis, n in enumerate(shape)])
@@ -250,7 +264,9 @@ _SLOPES: dict[str, Callable[[_Edge, str], str]] = {
 _OTHERS: dict[str, Callable[[_Edge, str], str]] = {
     "BiasAdd": _Edge.bias,
     "FusedBatchNormV3": _Edge.batch_norm,
+    "MatMul": _Edge.matrix_product,
     "Mean": _Edge.reduction,
+    "Softmax": _Edge.softmax,
     "Sum": _Edge.reduction,
     "_FusedConv2DBackpropInput": _Edge.transposed_convolution,
     **{for_input: _Edge.transposed_convolution for for_input, _ in BACKPROP_OPS.values()},

@@ -44,13 +44,13 @@ def compare_gradients(
     if not (wanted and outputs):
         return Comparison("inconclusive", "gradients need a float input or weight, and output")
     try:
-        backward = [
+        ours, theirs = [
             _backward(graph, a, *({p[0]: p[side] for p in pairs} for pairs in (outputs, wanted)))
             for side, graph in enumerate((a, b))
         ]
     except ConvlabError as error:
         return Comparison("inconclusive", str(error))
-    result = compare(*backward, samples=samples, seed=seed)
+    result = compare(ours, theirs, samples=samples, seed=seed)
     changed = len(_weights(a)) - len(weights)
     note = (
         f"These are the gradients of {count(len(wanted) - len(weights), 'input')} and"

@@ -109,3 +109,11 @@ def test_what_a_graphdef_cannot_hold_is_refused():
     b.op("Conv2DBackpropInput", [1, 3, 3, 1], weights, dy, **cropping)
     with pytest.raises(FormatError, match="TensorFlow has no padding"):
         encode(b.build(), "model.pb")
+
+
+def test_a_transposed_convolution_whose_sizes_only_a_run_tells():
+    b = cl.Builder()
+    sizes = b.input([None], "int32", "sizes")
+    b.op("Conv2DBackpropInput", sizes, b.weights([2, 2, 1, 1]), b.input([1, 2, 2, 1]), name="y")
+    feeds = {"sizes": [1, 3, 3, 1], "x": np.ones((1, 2, 2, 1))}
+    assert cl.run(round_trip(b.build()), feeds)["y"].shape == (1, 3, 3, 1)

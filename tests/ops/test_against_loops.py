@@ -28,7 +28,7 @@ def check_run(case, graph, feeds):
 
 def test_every_op_has_cases():
     part_of_every_case = {"Const", "Placeholder"}
-    on_integers = {"Quantize", "Dequantize", "Requantize", "Widen"}
+    on_integers = {"Quantize", "Dequantize", "Rescale", "Widen"}
     assert set(CASES) == set(OPS) - part_of_every_case - on_integers
 
 

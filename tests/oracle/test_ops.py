@@ -1,5 +1,7 @@
 """Every float op, written to a GraphDef, gives in TensorFlow what it gives in convlab."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,18 +14,18 @@ from tests.oracle.tensorflow_runner import run_in_tensorflow, tensorflow_runs, w
 
 @pytest.mark.parametrize("op", sorted(CASES))
 def test_values_types_and_shapes(op):
-    checked = 0
-    for case in filter(tensorflow_runs, draw_cases(op, 16 if "Conv" in op or "Slice" in op else 8)):
+    count = 12 if "Conv" in op or "Slice" in op else 8
+    cases = list(islice(filter(tensorflow_runs, draw_cases(op, 60)), count))
+    assert len(cases) == count
+    for case in cases:
         graph, feeds = case.build()
         data, warned = written(graph)
-        checked += 1
         wanted = run_in_tensorflow(data, feeds, graph.outputs, compiled=warned)
         for ours in (graph, decode(data, "model.pb")):
             for (name, got), want in zip(cl.run(ours, feeds).items(), wanted, strict=True):
                 case.check(got, want)
                 assert ours.type(name).dtype == want.dtype
                 assert ours.type(name).admits(want.shape)
-    assert checked >= 5
 
 
 @pytest.mark.parametrize("kind", ["Args", "Vars", "VarsPerChannel"])

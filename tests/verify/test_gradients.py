@@ -92,10 +92,10 @@ def test_a_weight_folded_in_one_of_its_uses_and_a_zero_bias_are_not_unchanged():
 
 def test_what_has_no_gradient_is_named():
     b = cl.Builder()
-    b.op("Softmax", b.input([None, 3]), name="odds")
+    b.op("Erf", b.input([None, 3]), name="odds")
     graph = b.build()
     result = compare_gradients(graph, graph)
-    assert (result.verdict, "'odds' (Softmax)" in result.summary) == ("inconclusive", True)
+    assert (result.verdict, "'odds' (Erf)" in result.summary) == ("inconclusive", True)
     with pytest.raises(cl.ConvlabError, match="fixed sizes"):
         gradient_graph(graph)
     b = cl.Builder()

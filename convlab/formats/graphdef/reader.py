@@ -134,11 +134,11 @@ class _Reader:
         """A tensor's type as far as the attributes around it tell, without inference."""
         name, index = split_name(tensor)
         sizes = self._declared_sizes(self._wiring.nodes[name], index)
-        shape = sizes and tuple(
+        shape = tuple(
             unknown(f"{tensor}[{axis}]") if size is None else size
-            for axis, size in enumerate(sizes)
+            for axis, size in enumerate(sizes or ())
         )
-        return TensorType(self._declared_dtype(tensor), shape)
+        return TensorType(self._declared_dtype(tensor), None if sizes is None else shape)
 
     def _declared_sizes(self, node: Proto, index: int) -> tuple[int | None, ...] | None:
         sizes = None

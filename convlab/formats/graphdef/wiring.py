@@ -88,7 +88,7 @@ class Wiring:
         return [name for name in self.placeholders() if name not in readers]
 
     def marked_outputs(self) -> list[str]:
-        places = {}
+        places: dict[int, str] = {}
         for name, node in self.nodes.items():
             marks = node.attr[OUTPUT_MARK].list.i if OUTPUT_MARK in node.attr else []
             places |= {at: tensor_name(name, index) for index, at in zip(marks[::2], marks[1::2])}
@@ -97,7 +97,7 @@ class Wiring:
     def sinks(self, fed: Iterable[str] = ()) -> list[str]:
         """The nodes that nothing reads and that are results, not checks or leftovers."""
         readers = self._readers()
-        reached, pending = set(), [split_name(t)[0] for t in fed] or self.placeholders()
+        reached, pending = set[str](), [split_name(t)[0] for t in fed] or self.placeholders()
         while pending:
             fresh = set(readers.get(pending.pop(), ())) - reached
             reached |= fresh

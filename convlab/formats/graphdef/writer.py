@@ -15,6 +15,7 @@ from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS
 from convlab.ops.backprop import forward
+from convlab.ops.base import UnknownRank
 from convlab.ops.conv import conv_of
 from convlab.tensors import differ
 
@@ -66,7 +67,7 @@ def _tensor_names(graph: Graph, nodes: list[Node]) -> dict[str, str]:
         name = re.sub(r"[^A-Za-z0-9_./>-]", "_", node.output.removesuffix(":0"))
         legal[node] = name if re.match(r"[A-Za-z0-9.]", name) else f"n{name}"
     ends = {*graph.inputs, *graph.outputs}
-    names, taken = {}, set()
+    names, taken = dict[str, str](), set[str]()
     for node in sorted(nodes, key=lambda n: (legal[n] != n.output, n.output not in ends)):
         name, count = legal[node], 0
         while name in taken:
@@ -130,7 +131,10 @@ def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
         yield f"dilated {node.op}"
     if "Conv" not in node.op or node.op == "Conv2D":
         return
-    call = forward(graph.call(node)) if "Backprop" in node.op else graph.call(node)
+    try:
+        call = forward(graph.call(node)) if "Backprop" in node.op else graph.call(node)
+    except UnknownRank:
+        return
     conv = conv_of(call)
     rank = len(conv.geometry.kernel) + 2
     if conv.depthwise and len(set(conv.geometry.strides)) > 1:
