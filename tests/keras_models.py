@@ -61,7 +61,7 @@ def _images(model, count, seed=0):
 
 
 def enlivened(model):
-    """Untrained batch norm lets the signal die out. Give it statistics, and some scale and shift."""
+    """Untrained batch norm lets the signal die out. Give it statistics, a scale and a shift."""
     rng = np.random.default_rng(0)
     for layer in model.layers:
         if isinstance(layer, layers.BatchNormalization):
