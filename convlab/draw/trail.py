@@ -79,7 +79,8 @@ class Sheet:
         return np.asarray((cells[fixed] == corners).all(1).any(0))
 
     def fill(self, values: Array, marks: TensorMap | None) -> None:
-        places = itertools.product(self.corners, *self.window)
+        rows, columns = self.window
+        places = itertools.product(self.corners, rows, columns)
         cells = sorted(self.lit) if self.crowded else [self.plane.cell(*at) for at in places]
         steps = [math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim)]
         flat = np.array(cells, int).reshape(len(cells), values.ndim) @ np.array(steps, int)

@@ -20,7 +20,7 @@ def _conv(graph: Graph, node: Node) -> Layer | None:
     g = conv.geometry
     causal = tuple(mode_padding("causal", k, d) for k, d in zip(g.kernel, g.dilations))
     padding = "causal" if g.padding == causal else g.padding
-    if padding not in MODES or g.channels_first or conv.bias or conv.activation:
+    if padding not in MODES or conv.bias or conv.activation:
         return None
     filters = (graph.type(conv.filter).static_shape or (1,))[-1]
     layer = Layer("depthwise" if conv.depthwise else "conv", {"filters": filters})
@@ -32,6 +32,8 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
     constants = [value for value in values if value is not None and value.dtype != object]
     shape = graph.type(node.output).shape or ()
     if node.opaque or len(constants) < len(values) or not 3 <= len(shape) <= 5:
+        return None
+    if str(node.attrs.get("data_format")).startswith("NC"):
         return None
     if node.op == "Placeholder" and all(isinstance(size, int) for size in shape[1:]):
         return input_layer(shape)

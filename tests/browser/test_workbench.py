@@ -66,9 +66,8 @@ def test_a_chain_is_built_broken_mended_stepped_followed_and_copied(notebook):
     expect(bench.find("[data-copy]")).to_have_text("Copied")
     code = notebook.page.evaluate("navigator.clipboard.readText()")
     check = "print(len(steps), fingerprint(rewritten) == fingerprint(bench.graph))"
-    assert (
-        notebook.printed(f"{code}\nfrom convlab.structure import fingerprint\n{check}") == "2 True"
-    )
+    imports = "from convlab.structure import fingerprint"
+    assert notebook.printed("\n".join([code, imports, check])) == "2 True"
 
 
 def test_hostile_names_stay_text(notebook):
@@ -99,8 +98,8 @@ def test_500_interactions_make_no_widget_models(notebook):
         bench.root.evaluate(
             """(root) => {
               const buttons = [...root.querySelectorAll("button")];
-              const names = "Rewrite Step Cost Step Back Values Reset Build Keep Rewrite".split(" ");
-              const actions = names.map((name) => buttons.find((b) => b.textContent === name));
+              const names = "Rewrite Step Cost Step Back Values Reset Build Keep Rewrite";
+              const actions = names.split(" ").map((n) => buttons.find((b) => b.textContent === n));
               actions.forEach((button) => ((button.disabled = false), button.click()));
             }"""
         )

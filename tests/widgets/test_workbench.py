@@ -6,6 +6,7 @@ from ipywidgets.widgets.widget import _instances
 
 import convlab as cl
 from convlab.models import sample_model
+from convlab.node import Opaque
 from convlab.structure import fingerprint
 from convlab_widgets import builder, diff, explore, follow_cell, stepper
 from convlab_widgets.registry import ACTIONS, VIEWS
@@ -51,10 +52,9 @@ def test_opt_in_rules_are_reachable_but_never_run_unasked():
 
 
 def test_why_not_points_at_nodes_and_applies_anyway():
-    bench = open_("unequal-blocks").click("Why not?")
-    assert "batch_to_space" in bench.page.nodes("wrong") or "y" in bench.page.nodes("wrong")
-    bench = open_("strided").click("Why not?", "Apply anyway")
-    assert bench.widget.trace.steps[0].forced
+    bench = open_("strided").click("Why not?")
+    assert bench.page.nodes("wrong") == ["conv"]
+    assert bench.click("Apply anyway").widget.trace.steps[0].forced
     assert "✗ different" in bench.text
 
 
@@ -87,6 +87,7 @@ def test_the_data_can_be_chosen(tmp_path):
     assert "77·" in bench.send("open_inputs", f'"{tmp_path}/my data.npy"').text
     bench.widget.inputs = x[:, :4]
     assert "expected float32 1×5×5×1, found 1×4×5×1" in bench.errors[0]
+    assert not bench.set("data", "impulse").errors
     assert explore(inputs=np.ones((2, 9, 3))).graph.type("x").shape == (2, 9, 3)
 
 
@@ -97,6 +98,15 @@ def test_a_cell_is_pinned_hovered_and_moved():
     assert "the same 9 input cells" in bench.send("remember", "hover", [0, 2, 2, 0]).text
     assert bench.widget._body == picture
     assert "y[0, 1, 0, 0]" in bench.send("nudge", 1, -1).text
+
+
+def test_a_step_behind_an_op_that_cannot_run_still_shows_its_values():
+    graph = cl.example("classic-5")
+    mystery = cl.Node("m", "Mystery", ("x",), opaque=Opaque("graphdef", (graph.type("x"),)))
+    rest = [node.renamed({"x": "m"}) for node in graph.nodes if node.name != "x"]
+    bench = open_(cl.Graph([graph.node("x"), mystery, *rest], ["y"])).click("Step", "Values")
+    assert "All 25 elements are equal" in bench.text
+    assert "the same 9 input cells" in bench.click("Follow a cell").text
 
 
 def test_a_click_on_a_node_shows_its_values():

@@ -98,10 +98,14 @@ class Session:
         """What to pass to `cached` along with a function that reads `feeds`."""
         return self.data, self.ui.get("seed", 0)
 
+    def made_up(self, graph: Graph) -> dict[str, Array]:
+        """Data of the chosen kind for any graph; random data stands in for the user's own."""
+        kind: Any = "random" if self.data == OWN_DATA else self.data
+        return sample_inputs(graph, self.data_key[1], kind)
+
     def feeds(self, graph: Graph) -> dict[str, Array]:
         """The chosen data, for the inputs of the model or of a graph that stems from it."""
         if self.data != OWN_DATA or self.inputs is None:
-            kind = "random" if self.data == OWN_DATA else self.data
-            return sample_inputs(graph, self.data_key[1], kind)
+            return self.made_up(graph)
         named = self.inputs if isinstance(self.inputs, Mapping) else {graph.inputs[0]: self.inputs}
         return checked_feeds(graph, named)

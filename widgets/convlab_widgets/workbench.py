@@ -17,15 +17,20 @@ from convlab.errors import ConvlabError, ConvlabWarning
 from convlab.graph import Graph
 from convlab.rewrite import Trace
 from convlab_widgets import shell
+from convlab_widgets.data import data_chooser
 from convlab_widgets.inspector import inspector
 from convlab_widgets.registry import ACTIONS, VIEWS, View
-from convlab_widgets.session import Inputs, Session
+from convlab_widgets.session import OWN_DATA, Inputs, Session
 from convlab_widgets.timeline import forward, timeline
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.views.keep import python_code
 
 _FRONT = files("convlab_widgets") / "front"
 _SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "bench.js")
+
+
+class _Failure(Html):
+    """A panel that shows an error in place of its content."""
 
 
 def _problem(error: BaseException) -> str:
@@ -93,8 +98,9 @@ class Workbench(anywidget.AnyWidget):
     def _ipython_display_(self) -> None:
         """The widget, then a still of its work, which shows wherever the widget cannot."""
         data, metadata = self._repr_mimebundle_() or ({}, {})
-        display(data, metadata=metadata, raw=True)
-        self._still = display(self._still_bundle(), raw=True, display_id=True)
+        show: Callable[..., Any] = display
+        show(data, metadata=metadata, raw=True)
+        self._still = show(self._still_bundle(), raw=True, display_id=True)
 
     def _still_bundle(self) -> dict[str, str]:
         def still(session: Session) -> Html:
@@ -172,7 +178,11 @@ class Workbench(anywidget.AnyWidget):
             renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")
             renderers["footer"] = _nothing
         panels = {name: _guarded(render, session) for name, render in renderers.items()}
-        return panels | ({"footer": ""} if panels["footer"] == panels["body"] else {})  # one error
+        if isinstance(
+            panels["body"], _Failure
+        ):  # if the data is to blame, other data is the way out
+            panels["footer"] = data_chooser(session) if session.data == OWN_DATA else ""
+        return panels
 
 
 def _nothing(_: Session) -> Html:
@@ -183,4 +193,4 @@ def _guarded(render: Callable[[Session], str], session: Session) -> str:
     try:
         return render(session)
     except (Exception, KeyboardInterrupt) as error:
-        return shell.message("error", _problem(error))
+        return _Failure(shell.message("error", _problem(error)))

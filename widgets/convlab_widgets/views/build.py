@@ -68,7 +68,13 @@ def _field(index: int, stage: Stage, field: Field) -> Html:
     value, title = stage.layer[field.name], f"{KINDS[stage.layer.kind].label} {field.label}"
     if field.choices:
         return labelled(
-            field.label, select(title, field.choices, value, call(set_field, index, field.name))
+            field.label,
+            select(
+                title,
+                dict.fromkeys((*field.choices, value)).keys(),
+                value,
+                call(set_field, index, field.name),
+            ),
         )
 
     def box(name: str, number: int, axis: int | None) -> Html:

@@ -15,14 +15,13 @@ from convlab.execute import run
 from convlab.graph import Graph
 from convlab.optimizer import optimize
 from convlab.rewrite import Rule, find_rule, survey
-from convlab.samples import sample_inputs
 from convlab.tensors import Array
 from convlab.verify import Cell, Taps, taps
 from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import downloads
 from convlab_widgets.registry import action, one_model, view
-from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.session import Session
 from convlab_widgets.subjects import Subject, region
 
 _WHOLE, _LAST = "the whole graph", "the last step"
@@ -45,6 +44,8 @@ def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
     """What can be followed, the most telling first."""
     work, size = session.work, len(Diagram(session.work.start).boxes)
     found: dict[str, Callable[[], Subject]] = {}
+    if any(node.opaque for node in work.start.nodes):
+        size = _DRAWABLE + 1  # it cannot run as a whole
     if size <= _SMALL or (size <= _DRAWABLE and work.source is None):
         found[_WHOLE] = partial(_whole, session)
     recovery = find_rule("recover-dilation")
@@ -66,9 +67,7 @@ def _values(session: Session, subject: Subject, _data: Hashable) -> list[dict[st
     if graph is session.work.start:
         feeds = session.feeds(graph)
     else:  # a region has inputs of its own
-        kind, seed = session.data_key
-        feeds = sample_inputs(graph, seed, "random" if kind == OWN_DATA else kind)
-        feeds = sample_inputs(subject.after, seed) | feeds
+        feeds = session.made_up(subject.after) | session.made_up(graph)
     sides = zip((subject.before, subject.after), _pair(session, subject))
     return [
         run(side, {name: feeds[name] for name in side.inputs}, outputs=[tensor], keep_all=True)
@@ -199,7 +198,7 @@ def _sums(session: Session) -> Html:
 
 def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
     following = _Following(session)
-    trails = [(title, Trail(*rest)) for title, *rest in following.sides(following.cell)]
+    trails = [(side[0], Trail(*side[1:])) for side in following.sides(following.cell)]
     picture, whole = follow.picture(*trails), all(trail.whole for _, trail in trails)
     how = "Hover over an output cell, or click to pin it." if whole else "Click an output cell."
     return h(

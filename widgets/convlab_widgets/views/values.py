@@ -1,6 +1,6 @@
 """The values of a tensor before and after, and their difference."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from convlab.draw import cards
@@ -11,7 +11,6 @@ from convlab.errors import GraphError
 from convlab.execute import run
 from convlab.graph import Graph
 from convlab.rewrite import Step
-from convlab.samples import sample_inputs
 from convlab.verify import TensorDiff
 from convlab.verify.difference import real_values as dequantized
 from convlab_widgets.controls import (
@@ -41,7 +40,7 @@ def value_diff(
     session: Session, tensors: Mapping[str, Callable[[], ValueDiff]], *more: Html
 ) -> Html:
     """A menu of tensors, selectors for the axes that are not drawn, and the pictures."""
-    name = session.ui.get("tensor")
+    name = session.ui.get("tensor", "")
     name = name if name in tensors else next(iter(tensors))
     diff = tensors[name]()
     sizes = {label: diff.plane.shape[axis] for label, axis in diff.plane.selectors.items()}
@@ -56,9 +55,9 @@ def _in_model(session: Session, before: Graph, after: Graph, old: str, new: str)
     return ValueDiff(TensorDiff(old, new, *arrays), is_channels_first(before, old))
 
 
-def _in_region(step: Step, seed: int) -> ValueDiff:
+def _in_region(session: Session, step: Step, _data: Hashable) -> ValueDiff:
     before, after, ((old, new),) = region(step)
-    feeds = sample_inputs(after, seed) | sample_inputs(before, seed)
+    feeds = session.made_up(after) | session.made_up(before)
     a, b = (
         dequantized(run(g, {n: feeds[n] for n in g.inputs})[name], g.type(name).quant)
         for g, name in ((before, old), (after, new))
@@ -82,10 +81,12 @@ def values(session: Session) -> Html:
         shown = value_diff(session, tensors, data_chooser(session))
     except GraphError as error:
         alone = {
-            "the step's result": partial(session.cached, _in_region, step, session.data_key[1])
+            "the step's result": partial(
+                session.cached, _in_region, session, step, session.data_key
+            )
         }
         why = note(
-            f"The model does not run this far, so the step runs alone on random data: {error}"
+            f"The model does not run this far, so the step runs alone on made-up data: {error}"
         )
         shown = join(why, value_diff(session, alone))
     return join(
