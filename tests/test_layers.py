@@ -27,9 +27,9 @@ LAYERS = [
     "device hunting",
     "formats models",
     "draw",
-    "cli course",
+    "cli",
     "__init__",
-    "__main__",
+    "__main__ course",
 ]
 HEIGHT = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 REWRITING = {"rewrite", "rules", "optimizer", "converter", "device", "hunting"}

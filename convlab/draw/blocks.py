@@ -11,8 +11,8 @@ from convlab.draw.planes import Index
 from convlab.draw.trail import Sheet, Tile
 
 # Okabe and Ito's palette, and Tol's indigo and olive.
-_PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
-_WEIGHT = "#8b93a1"
+PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
+WEIGHT = "#8b93a1"
 GAP = 7
 _CAPTION = 12
 _LEAST_NUMBERED = 15
@@ -20,7 +20,7 @@ _LEAST_LIT = 5
 
 
 def phase_colour(tile: Tile) -> str:
-    return _PHASES[max(tile.phase, 0) % len(_PHASES)]
+    return PHASES[max(tile.phase, 0) % len(PHASES)]
 
 
 def extent(sheet: Sheet) -> tuple[int, int, int, int]:
@@ -132,7 +132,7 @@ class Block:
         """Written by hand, since there are thousands. Nothing in it comes from a model's text."""
         x, y = self.at(cell)
         wide, tall = (max(side, _LEAST_LIT * tile.lit) for side in (self.wide, self.tall))
-        colour = _WEIGHT if self.sheet.stage.constant else phase_colour(tile)
+        colour = WEIGHT if self.sheet.stage.constant else phase_colour(tile)
         flags = {"lit": tile.lit, "pad": tile.padding, "plain": tile.phase < 0}
         flags["weight"] = self.sheet.stage.constant
         classes = " ".join(["cl-cell", *(flag for flag, on in flags.items() if on), kinds]).strip()
