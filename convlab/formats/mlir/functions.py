@@ -42,10 +42,11 @@ def read(text: str, function: str | None = None, *, strict: bool = True) -> Grap
     """
     stretches = _by_name(text)
     functions = {name: each for name, each in stretches.items() if each.name}
-    if function is None:
+    if not functions:
         for each in stretches.values():
-            if not each.name:
-                _ = each.function  # a fault outside the functions may be what hides the right one
+            _ = each.function  # a syntax error says more
+        raise FormatError("expected a function such as `func.func @main(...)`, found none")
+    if function is None:
         return read_function(_entry(functions), strict)
     if (name := function.removeprefix("@")) not in functions:
         near = difflib.get_close_matches(name, functions, _MOST_LISTED) or list(functions)
@@ -54,8 +55,6 @@ def read(text: str, function: str | None = None, *, strict: bool = True) -> Grap
 
 
 def _entry(functions: dict[str, Definition]) -> Definition:
-    if not functions:
-        raise FormatError("expected a function such as `func.func @main(...)`, found none")
     public = {name: each for name, each in functions.items() if not each.private} or functions
     file = next(iter(public.values())).file
     mentions = Counter(re.findall(r"@([\w$.]+)", re.sub(r"//.*", "", file)))
@@ -74,4 +73,4 @@ def _entry(functions: dict[str, Definition]) -> Definition:
 
 def _listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_LISTED} more" if names[_MOST_LISTED:] else ""
-    return ", ".join(names[:_MOST_LISTED]) + more or "none"
+    return ", ".join(names[:_MOST_LISTED]) + more

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.read_hlo_products import convolution, dot_general
 from convlab.formats.mlir.read_tf import dequantize, quantize
 from convlab.formats.mlir.translation import Translation, Unsupported
+from convlab.ops import CONV_OPS, Conv
 
 
 def _aligned(draft: Translation, x: str, axes: Sequence[int], rank: int) -> str:
@@ -45,7 +47,8 @@ def _broadcast_in_dim(draft: Translation, use: Use) -> str:
     else:
         raise Unsupported("convlab does not follow the arithmetic that gives its shape")
     axes = use.ints("broadcast_dimensions", "dims")
-    return draft.op("BroadcastTo", _aligned(draft, x, axes, len(use.type.shape or ())), sizes)
+    x = _aligned(draft, x, axes, len(use.type.shape or ()))
+    return draft.op("BroadcastTo", x, sizes, quant=use.quant)
 
 
 def _source(draft: Translation, x: str) -> str:
@@ -101,6 +104,36 @@ def _clamp(draft: Translation, use: Use) -> str:
         if (_scalar(draft, low), _scalar(draft, high)) == bounds and use.type.is_float:
             return draft.op(op, x)
     return draft.op("Minimum", draft.op("Maximum", x, _source(draft, low)), _source(draft, high))
+
+
+def _quantize(draft: Translation, use: Use) -> Sequence[str]:
+    """A convolution into int32, a bias and a requantization are one integer convolution."""
+    node, bias = draft.producers[use.operands(1)[0]], None
+    if node.op == "AddV2":
+        node, bias = draft.producers[node.inputs[0]], node.inputs[1]
+    if node.op in CONV_OPS and node.quant and node.quant.dtype == "int32" and use.quant:
+        conv = draft.conv_of(node)
+        sums = [node.output, *use.inputs, *([bias] if bias else [])]
+        fits = not bias or draft.type(bias).shape == (draft.shape(node.output)[-1],)
+        if (
+            fits
+            and not (conv.bias or conv.geometry.channels_first)
+            and _in_steps(draft, conv, sums)
+        ):
+            return [draft.add_conv(replace(conv, bias=bias, quant=use.quant))]
+    return quantize(draft, use)
+
+
+def _in_steps(draft: Translation, conv: Conv, sums: Sequence[str]) -> bool:
+    """Whether these tensors count in steps of the input's scale times the filter's."""
+    given, weights, *counted = (draft.type(x).quant for x in (conv.x, conv.filter, *sums))
+    if not (given and weights):
+        return False
+    step = np.multiply(given.scales, weights.scales)
+    return all(
+        quant and not any(quant.zero_points) and np.allclose(quant.scales, step, 1e-6, 0)
+        for quant in counted
+    )
 
 
 def _reshape(draft: Translation, use: Use) -> str:
@@ -180,7 +213,7 @@ _READERS: dict[str, Reader] = {
     "slice": _slice,
     "transpose": partial(_with_axes, "Transpose", ("permutation", "dims")),
     "uniform_dequantize": dequantize,
-    "uniform_quantize": quantize,
+    "uniform_quantize": _quantize,
 }
 
 

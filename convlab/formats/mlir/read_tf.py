@@ -19,7 +19,7 @@ _ALIASES = {
     "BiasAddV1": "BiasAdd",
     "FusedBatchNorm": "FusedBatchNormV3",
     "FusedBatchNormV2": "FusedBatchNormV3",
-    "Snapshot": "Identity",
+    **dict.fromkeys(("EnsureShape", "Snapshot", "StopGradient"), "Identity"),
 }
 # convlab's ops of these names work on quantized types, and TensorFlow's on ranges.
 _NAMESAKES = ("Quantize", "Dequantize", "Requantize")

@@ -218,7 +218,7 @@ def read_function(definition: Definition, strict: bool) -> Graph:
 
 def _named_outputs(draft: Translation, results: list[str], names: list[str]) -> list[str]:
     """The results under these names. Another tensor that has one of them makes way."""
-    holders = {label: tensor for tensor, label in draft.labels.items()}
+    holders = {draft.labels.get(tensor, tensor): tensor for tensor in draft.producers}
     outputs, named = list(results), set()
     for index, (tensor, name) in enumerate(zip(results, names)):
         holder = holders.get(name)
@@ -229,7 +229,7 @@ def _named_outputs(draft: Translation, results: list[str], names: list[str]) -> 
                 draft.labels[holder] = draft.reserve(name)
             if tensor in named or draft.producers[tensor].op == "Placeholder":
                 tensor = outputs[index] = draft.op("Identity", tensor)
-            holders.pop(draft.labels.get(tensor, ""), None)
+            holders.pop(draft.labels.get(tensor, tensor), None)
             draft.labels[tensor], holders[name] = name, tensor
         named.add(tensor)
     return outputs

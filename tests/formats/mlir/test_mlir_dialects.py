@@ -146,6 +146,48 @@ def test_a_broadcast_vector_is_added_along_its_axis(axis, op):
     np.testing.assert_array_equal(result_of(graph, x, bias), x + bias.reshape(3, *[1] * (3 - axis)))
 
 
+def test_a_quantized_convolution_with_its_bias_and_requantization_is_one_op():
+    def quantized(shape, parameters):
+        return tensor(shape, f"!quant.uniform<{parameters}>")
+
+    x, w = quantized((1, 4, 4, 1), "i8:f32, 0.5:3"), quantized((2, 2, 1, 2), "i8:f32:3, {1.0,2.0}")
+    bias, sums = (
+        quantized((2,), "i32:f32:0, {0.5,1.0}"),
+        quantized((1, 3, 3, 2), "i32:f32:3, {0.5,1.0}"),
+    )
+    y = quantized((1, 3, 3, 2), "i8:f32, 0.5:-2")
+    text = function(
+        f"%x: {x}, %w: {w}",
+        y,
+        f"%b = stablehlo.constant() <{{value = dense<[5, -9]> : tensor<2xi32>}}> : () -> {bias}",
+        "%0 = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],",
+        "  window = {} {precision_config = [#stablehlo<precision DEFAULT>]}",
+        f"  : ({x}, {w}) -> {sums}",
+        f"%1 = stablehlo.broadcast_in_dim %b, dims = [3] : ({bias}) -> {sums}",
+        f"%2 = stablehlo.add %0, %1 : {sums}",
+        f"%y = stablehlo.uniform_quantize %2 : ({sums}) -> {y}",
+    )
+    stored, weights = integers((1, 4, 4, 1), (2, 2, 1, 2))
+    expected = (loop_conv(stored - 3, weights) + np.array([5, -9])) * [1, 2] - 2
+    assert ops(read(text)) == ["_FusedConv2D"]
+    np.testing.assert_array_equal(result_of(read(text), stored, weights), expected)
+    assert ops(read(text.replace("{0.5,1.0}", "{0.5,4.0}"))) == ["Conv2D", "AddV2", "Quantize"]
+
+
+def test_a_clamp_to_other_bounds_and_a_negative_pad():
+    scalar, row, short = "tensor<f32>", "tensor<4xf32>", "tensor<3xf32>"
+    text = function(
+        f"%x: {row}",
+        short,
+        f"%low = mhlo.constant dense<0.0> : {scalar}",
+        f"%high = mhlo.constant dense<5.0> : {scalar}",
+        f"%0 = mhlo.clamp %low, %x, %high : ({scalar}, {row}, {scalar}) -> {row}",
+        "%y = stablehlo.pad %0, %high, low = [-2], high = [1], interior = [0]",
+        f"  : ({row}, {scalar}) -> {short}",
+    )
+    assert result_of(read(text), [1, 2, 9, -3]).tolist() == [5, 0, 5]
+
+
 def test_chlo_broadcasts_by_itself():
     x, bias = integers((2, 2), (2,))
     for attrs, aligned in (("", bias), ("{broadcast_dimensions = array<i64: 0>}", bias[:, None])):

@@ -249,6 +249,11 @@ def test_every_function_of_every_section_is_addressable():
     assert ops(read("".join(parts), "main#2")) == ["Abs"]
 
 
+def test_what_surrounds_a_function_need_not_be_understood():
+    text = f'module @jit {{\n  sdy.mesh @mesh = <["x"=1]>\n{vectors(unary("Neg"))}}}'
+    assert ops(read(text)) == ["Neg"]
+
+
 def test_choosing_a_function():
     a, b = (vectors(unary(op)).replace("@main", f"@{op}") for op in ("Neg", "Abs"))
     assert ops(read(a + b, "@Abs")) == ops(read(a + b.replace("@Abs", "@main"))) == ["Abs"]

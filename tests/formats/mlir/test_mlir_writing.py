@@ -137,6 +137,13 @@ def test_any_name_stays_text():
     assert (back.inputs, back.outputs, ops(back)) == ((hostile + "0",), ("7",), ["Relu"] * 3)
 
 
+def test_an_output_may_have_the_name_that_reading_gives_to_a_filter():
+    b = cl.Builder()
+    b.op("Tanh", b.conv(b.input((1, 4, 4, 1))), name="conv/weights")
+    back = read(write(b.build(), "tfl"))
+    assert back.node("conv/weights").op == "Tanh"
+
+
 def changed_lines(diff):
     return [line for line in diff.splitlines()[2:] if line[0] in "+-"]
 
