@@ -11,7 +11,7 @@ from convlab.errors import GraphError
 from convlab.ops import Conv, Geometry
 from convlab.ops.integer.fixed_point import activation_range, quantize_multiplier, rescale
 from convlab.tensors import Quantization
-from tests.litert import operator_names, saved_and_checked
+from tests.litert import assert_same, operator_names, saved_and_checked
 
 BYTES = ("int8", "uint8")
 ALL = (*BYTES, "int16")
@@ -240,7 +240,11 @@ def test_accumulators_next_to_a_tie_round_as_in_litert(op, dtype):
     ones, attrs = ((1,) * 4, {"fused_ops": ["BiasAdd"]}) if "Conv" in op else ((1, 1), {})
     weights = b.constant(np.zeros((*ones[1:], len(bias)), dtype), quant=scaled)
     b.op(op, b.input(ones, quant=given), weights, bias, quant=wanted, **attrs)
-    saved_and_checked(b.build())
+    graph = b.build()
+    saved_and_checked(graph)
+    if "Conv" in op:
+        (opened,) = cl.optimize(graph, rules=["open-int8-conv"]).steps
+        assert_same(cl.run(opened.after).values(), cl.run(graph).values())
 
 
 def test_16_bit_curves_are_refused_rather_than_approximated():

@@ -42,7 +42,7 @@ def _pairwise(kernel: Kernel) -> Kernel:
         every = Tensor.of(np.arange(256, dtype="uint8").view(x.dtype), call.type(0).quant)
         column = Tensor.of(vector[:, None], call.type(1).quant)
         table = np.asarray(kernel(Call(call.node, [every, column])))
-        return table.take(x.view("uint8") + np.arange(0, table.size, 256))
+        return np.asarray(table.take(x.view("uint8") + np.arange(0, table.size, 256)))
 
     return looked_up
 

@@ -34,9 +34,7 @@ def open_int8_conv(site: Site) -> Replacement | None:
     along_channels = (-1, *[1] * len(conv.geometry.kernel) * conv.geometry.channels_first)
     y = site.add(y, (-zero_point * totals).reshape(along_channels), f"{name}/offset")
     y = y if bias is None else site.add(y, bias.reshape(along_channels), f"{name}/bias")
-    # LiteRT multiplies the scales in float32 for uint8, and in float64 for int8.
-    scales = weights.scales.ravel().astype("float32" if held.dtype == "uint8" else "float64")
-    real = (scales * scale(held.quant)).astype("float64") / scale(conv.quant)
+    real = weights.scales.ravel().astype("float64") * scale(held.quant) / scale(conv.quant)
     multipliers, shifts = (part.astype("int32") for part in quantize_multiplier(real))
     y = site.op(
         "Rescale",
