@@ -59,7 +59,7 @@ def _gradient_type(call: Call) -> TensorType:
     return conv.type(_FORWARD[call.node.op][1])
 
 
-def transposed(conv: Conv, shape: tuple[int, ...], weights: Array, dy: Array) -> Array:
+def _transposed(conv: Conv, shape: tuple[int, ...], weights: Array, dy: Array) -> Array:
     """The gradient of an input of this shape: the flipped filter slides over dy, spread out."""
     geometry, weights = conv.geometry, grouped_filter(conv, weights)
     *kernel, reads, _ = weights.shape
@@ -80,7 +80,7 @@ def transposed(conv: Conv, shape: tuple[int, ...], weights: Array, dy: Array) ->
 
 def _input_gradient(call: Call) -> Array:
     conv = forward(call)
-    return transposed(conv_of(conv), conv.type().static_shape or (), call.array(1), call.array(2))
+    return _transposed(conv_of(conv), conv.type().static_shape or (), call.array(1), call.array(2))
 
 
 def _filter_gradient(call: Call) -> Array:

@@ -14,7 +14,7 @@ def _transposed(call: Call, index: int) -> bool:
     return bool(call[_TRANSPOSE_FLAGS[call.node.op][index]])
 
 
-def factor(call: Call, index: int) -> Array:
+def _factor(call: Call, index: int) -> Array:
     """An operand as it enters the product."""
     return call.array(index).swapaxes(-1, -2) if _transposed(call, index) else call.array(index)
 
@@ -43,7 +43,7 @@ for _name, _flags in _TRANSPOSE_FLAGS.items():
     define(
         _name,
         _product_type,
-        lambda call: np.matmul(factor(call, 0), factor(call, 1)),
+        lambda call: np.matmul(_factor(call, 0), _factor(call, 1)),
         arity=(2, 2),
         attrs=dict.fromkeys(_flags, False),
         multiply_adds=_multiply_adds,
