@@ -8,6 +8,7 @@ import numpy.typing as npt
 
 from convlab.errors import ConvlabError, GraphError
 from convlab.graph import Graph
+from convlab.structure import fingerprint
 from convlab.tensors import Array, format_shape
 from convlab.verify.alignment import Aligned, aligned
 from convlab.verify.comparison import Comparison, Progress, count
@@ -67,7 +68,7 @@ def compare(
         lacking = "convlab has no kernel" in str(failure)
         result = Comparison("inconclusive" if lacking else "different", str(failure))
     except GraphError as error:
-        result = Comparison("inconclusive", f"neither graph runs: {error}")
+        result = Comparison("inconclusive", f"they cannot be run: {error}")
     if result.agrees and not around.complete:
         result = replace(result, verdict="inconclusive", finding="what could be checked agrees")
     return replace(result, notes=(*result.notes, around.note)) if around.note else result
@@ -177,7 +178,7 @@ class _Plan:
     def _proved(
         self, trials: Sequence[Trial], inputs: Sequence[Pair], outputs: Sequence[Pair]
     ) -> str:
-        """What the taps prove at the sizes of all samples, or "" if they do not."""
+        """What the structure proves, or the taps at the sizes of all samples; otherwise ""."""
         by_shapes = {
             ", ".join(format_shape(x.shape) for x in trial.feeds_a.values()): trial
             for trial in trials
@@ -185,6 +186,12 @@ class _Plan:
         same = {theirs: ours for ours, theirs in inputs}
         if any(self.a.type(x).quant != self.b.type(y).quant for x, y in inputs):
             return ""
+        in_order = [
+            list(zip(self.a.inputs, self.b.inputs)),
+            list(zip(self.a.outputs, self.b.outputs)),
+        ]
+        if in_order == [list(inputs), list(outputs)] and fingerprint(self.a) == fingerprint(self.b):
+            return "proved, as both are the same ops with the same weights"
         if not all(Proof(trial.a, trial.b, same).holds(outputs) for trial in by_shapes.values()):
             return ""
         return f"proved for all inputs of {'; '.join(by_shapes)}, as both have the same taps"

@@ -18,6 +18,7 @@ from convlab.verify.rounding import (
     Simulation,
     activation,
     is_coarse,
+    sees_stored,
 )
 
 Pair = tuple[str, str]
@@ -52,7 +53,8 @@ class Trial:
             sorted(filter(None, map(activation, graph.ancestors(graph.outputs))))
             for graph in (self.a, self.b)
         )
-        return ours == theirs
+        in_integers = any(sees_stored(g, node) for g in (self.a, self.b) for node in g.nodes)
+        return ours == theirs and not in_integers
 
     def values(self, side: int, names: Sequence[str]) -> list[Array]:
         """Real values of one graph's tensors."""

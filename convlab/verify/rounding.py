@@ -60,6 +60,16 @@ def is_coarse(graph: Graph) -> bool:
     )
 
 
+def sees_stored(graph: Graph, node: Node) -> bool:
+    """Whether a node turns a quantized tensor into plain integers, or plain integers into one."""
+    if role(node) not in ("elementwise", "channelwise"):
+        return False
+    ends = graph.type(node.inputs[0]), graph.type(node.output)
+    return any(end.quant for end in ends) and any(
+        "int" in end.dtype and not end.quant for end in ends
+    )
+
+
 @cache
 def _pool() -> Array:
     # Drawing afresh would take longer than the convolutions. The length is prime, to fit no shape.
@@ -88,10 +98,15 @@ class Simulation:
         return [live[name] for name in wanted]
 
     def _node(self, graph: Graph, node: Node, operands: list[Array]) -> Sequence[Array]:
+        results: Sequence[Array]
         if node.op == "Const":
             value = real_values(node.attrs["value"], node.quant)
             return [self._off_grid(value, node.quant) if node.quant else self._rounded(value)]
-        if node.op in ("Quantize", "Dequantize"):
+        if sees_stored(graph, node):
+            quants = [graph.type(name).quant for name in node.inputs]
+            stored = [Tensor.of(q.quantize(x) if q else x, q) for x, q in zip(operands, quants)]
+            results = [real_values(y, node.quant) for y in run_node(node, stored)]
+        elif node.op in ("Quantize", "Dequantize"):
             results = operands
         elif node.op.startswith("FakeQuant"):
             results = [self._fake_quantized(node, operands)]
@@ -102,9 +117,14 @@ class Simulation:
         return [self._quantized(y, node.quant) for y in results] if node.quant else results
 
     def _arithmetic(self, graph: Graph, node: Node, operands: list[Array]) -> list[Array]:
+        quants = [graph.type(name).quant for name in node.inputs]
+        if "BiasAdd" in node.attrs.get("fused_ops", ()) and operands[-1].dtype.kind == "i":
+            # A bias with no scale of its own is in the units of the products.
+            scales = [np.array(quant.scales, "float32") for quant in quants if quant]
+            operands[-1] = operands[-1] * math.prod(scales) if scales else operands[-1]
         if self.rng and role(node) in ("conv", "other"):
             at = 2 if "BackpropInput" in node.op else 0
-            operands[at] = self._terms(operands[at], [graph.type(n).quant for n in node.inputs], at)
+            operands[at] = self._terms(operands[at], quants, at)
         function = activation(node)
         if function is None or self.activations == "kept":
             return _kernel(node, operands)

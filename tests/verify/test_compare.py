@@ -1,6 +1,7 @@
 """Verdicts on whole graphs."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -281,3 +282,16 @@ def test_progress_and_seeds():
 def test_bad_arguments(options, message):
     with pytest.raises(cl.ConvlabError, match=message):
         cl.compare(chain(), chain(), **options)
+
+
+def test_a_graph_is_proved_equal_to_itself_even_if_it_is_dead():
+    dead = built(lambda b, x: b.op("Mean", b.relu(b.add(x, -1e9)), [1]))
+    assert cl.compare(dead, dead).evidence == "proved"
+
+
+def test_an_int8_layer_that_is_opened_up_or_has_a_bare_bias():
+    graph = built(int8_layer, quant=INPUT_GRID)
+    nodes = [replace(node, quant=None) if node.name == "bias" else node for node in graph.nodes]
+    for other in (cl.Graph(nodes, ["y"]), cl.apply(graph, "open-int8-conv").after):
+        result = cl.compare(built(float_layer), other)
+        assert result.verdict == "close" and np.median(result.worst.allowed / result.worst.step) < 6
