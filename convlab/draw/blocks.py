@@ -1,6 +1,7 @@
 """One stage of the follow-a-cell picture: its planes side by side, cell by cell."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -146,8 +147,8 @@ class Block:
                 f'<path class="cut" d="M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"/>'
             )
         if min(self.wide, self.tall) >= _LEAST_NUMBERED:
-            words = brief(tile.value)
-            size = min(tall * 0.55, 1.7 * (wide - 2) / len(words))
+            words = re.sub(r"\b0\.", ".", brief(tile.value))
+            size = min(tall * 0.55, 1.6 * (wide - 2) / len(words))
             place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + size * 0.36:.1f}"'
             parts.append(f'<text {place} font-size="{size:.1f}">{words}</text>')
         if link:

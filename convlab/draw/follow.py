@@ -16,7 +16,7 @@ from convlab.node import Node
 from convlab.tensors import format_shape
 from convlab.verify import Cell
 
-_PAGE = 900
+_PAGE, _LEAST_FITTED = 1020, 15
 _CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
 _HEAD, _TITLE, _ARROW, _DROP = 20, 32, 24, 16
 
@@ -143,13 +143,19 @@ def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
     return not (trail.sheets[cell.tensor].tiles[cell.at].padding or (twin and twin.lit))
 
 
+def _cell_width(trails: Sequence[Trail], flat: bool) -> float:
+    """As large as the largest stage allows, but smaller if a row of images then just fits."""
+    spans = [[across(s, flat) * max(extent(s)[2:]) for s in t.data] or [1] for t in trails]
+    wide = min(_CELL, (_SIGNAL if flat else _IMAGE) / max(map(max, spans)))
+    fitting = min((_PAGE - 2 * _ARROW * len(row)) / sum(row) for row in spans)
+    return min(wide, fitting) if not flat and fitting >= _LEAST_FITTED else wide
+
+
 def picture(*titled: tuple[str, Trail]) -> Html:
     """The stages of each graph. In whole ones, a cell has the ids of those that it reads."""
     trails = [trail for _, trail in titled]
-    sheets = [s for trail in trails for s in trail.sheets.values() if not s.stage.constant]
-    flat = all(extent(sheet)[2] == 1 for sheet in sheets)
-    span = max((across(s, flat) * max(extent(s)[2:]) for s in sheets), default=1)
-    wide = min(_CELL, (_SIGNAL if flat else _IMAGE) / span)
+    flat = all(extent(sheet)[2] == 1 for trail in trails for sheet in trail.data)
+    wide = _cell_width(trails, flat)
     parts: list[Html] = []
     width = height = 0.0
     for side, (title, trail) in enumerate(titled):

@@ -20,7 +20,7 @@ from convlab.verify.taps import at_sizes_of
 _MOST_PLANES = 4
 _MOST_PHASES = 9
 _SMALL_PLANE = 36  # cells; two channels of this size are both shown
-_LONGEST_SIDE, _LONGEST_SIGNAL = 16, 32  # beyond these, only a window is shown
+_LONGEST_SIDE, _LONGEST_SIGNAL = 16, 48  # beyond these, only a window is shown
 _MARGIN = 2
 _MOST_CELLS = 600  # of one stage; beyond these, only those that take part are drawn
 _MOST_READS = 200_000
@@ -52,15 +52,26 @@ class Sheet:
     def __post_init__(self) -> None:
         cells = _columns(self.stage.flat, self.stage.shape)
         self.lit = set(map(tuple, cells[:, self.holds(cells)].T.tolist()))
-        longest = _LONGEST_SIGNAL if self.plane.size[0] == 1 else _LONGEST_SIDE
+        self.window = [range(size) for size in self.plane.size]
+
+    @property
+    def is_large(self) -> bool:
+        rows, columns = self.plane.size
+        if rows == 1:
+            return columns * len(self.corners) > _LONGEST_SIGNAL
+        return max(rows, columns) > _LONGEST_SIDE
+
+    @property
+    def crowded(self) -> bool:
+        return len(self.corners) * math.prod(map(len, self.window)) > _MOST_CELLS
+
+    def cut(self) -> None:
+        """Show only the surroundings of the cells that take part."""
         places = zip(*map(self.plane.place, self.lit or self.corners))
         self.window = [
-            range(size)[max(min(at) - _MARGIN, 0) : max(at) + _MARGIN + 1]
-            if size > longest
-            else range(size)
-            for size, at in zip(self.plane.size, places)
+            side[max(min(at) - _MARGIN, 0) : max(at) + _MARGIN + 1]
+            for side, at in zip(self.window, places)
         ]
-        self.crowded = len(self.corners) * math.prod(map(len, self.window)) > _MOST_CELLS
 
     @property
     def is_cut(self) -> bool:
@@ -100,6 +111,9 @@ class Trail:
         self.graph = at_sizes_of(graph, values)
         self.taps = taps(self.graph, cell.tensor, cell.at, values=values)
         self.sheets = {stage.tensor: self._sheet(stage) for stage in self._stages(values)}
+        self.data = [sheet for sheet in self.sheets.values() if not sheet.stage.constant]
+        for sheet in self.data if any(sheet.is_large for sheet in self.data) else ():
+            sheet.cut()
         try:
             maps = cell_map(self.graph, outputs=[cell.tensor], most_reads=_MOST_READS)
         except LimitError:

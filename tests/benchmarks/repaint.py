@@ -5,7 +5,6 @@ a pause the kernel has worked a step ahead, and back to back it has not. To time
 own instead of the DeepLab built here, pass its path.
 """
 
-import statistics
 import sys
 
 import numpy as np
@@ -37,7 +36,8 @@ TIMED_CLICKS = """async (root, [names, pause]) => {
   const times = [];
   for (const name of names) {
     await new Promise((go) => setTimeout(go, pause));
-    const button = [...root.querySelectorAll("button")].find((b) => !name || b.textContent === name);
+    const buttons = [...root.querySelectorAll("button")];
+    const button = buttons.find((b) => !name || b.textContent === name);
     if (button.disabled) break;
     const start = performance.now();
     button.click();
@@ -95,7 +95,7 @@ def main(model=None):
             return ours, empty.evaluate(TIMED_CLICKS, [[""] * len(ours), pause])
 
         def report(title, runs):
-            ours, theirs = (statistics.median(sum(times, [])) for times in zip(*runs))
+            ours, theirs = (np.median(np.concatenate(times)) for times in zip(*runs))
             print(f"{title:<46}{ours:6.0f} ms, empty {theirs:4.0f} ms, ratio {ours / theirs:5.2f}")
 
         # Each pace gets examples of its own, so that neither finds the layouts of the other cached.
