@@ -118,6 +118,6 @@ def _predict(graph: Graph, node: Node, outcome: Step | Refusal | Fault) -> tuple
     if match.conv.bias:
         caveat = (
             " This model has been through a converter already, so something else stood in the way"
-            " then, such as a free batch or a batch norm inside the pair."
+            " then, such as a free batch, or a batch norm or FakeQuant inside the pair."
         )
     return "recovers", f"recovers it rightly. {outcome.why}{caveat}"

@@ -15,8 +15,8 @@ T = TypeVar("T")
 class Draw:
     """Where a family gets its choices. Each one shrinks toward the low end, or the first option."""
 
-    def __init__(self, source: Callable[[int, int], int]) -> None:
-        self._source = source
+    def __init__(self, source: Callable[[int, int], int], favoured: Sequence[str] = ()) -> None:
+        self._source, self._favoured = source, favoured
         self.history: list[int] = []
 
     def integer(self, low: int, high: int) -> int:
@@ -31,6 +31,11 @@ class Draw:
 
     def choice(self, options: Sequence[T]) -> T:
         return options[self.integer(0, len(options) - 1)]
+
+    def op(self, ops: Sequence[str]) -> str:
+        """One of these ops; more often than not, one at which the hunted rule is tried."""
+        favoured = [op for op in ops if op in self._favoured]
+        return self.choice(ops if self.flag() or not favoured else favoured)
 
     def flag(self, one_in: int = 2) -> bool:
         """True about once in so many draws."""

@@ -15,6 +15,7 @@ from convlab.tensors import Array, format_shape
 
 # Rounding may move a value by this much of the largest in its tensor.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
+_INTEGER_ATTEMPTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +74,15 @@ def _on_inputs(step: Step, inputs: Mapping[str, Array]) -> Finding | None:
 
 
 def judge(graph: Graph, outcome: Step | Fault, seed: int) -> Finding | None:
-    """What is wrong with an outcome. Fractions are tried if small integers show nothing."""
+    """What is wrong with an outcome."""
     if isinstance(outcome, Fault):
         return Finding("error", outcome.problem, graph, outcome.site, traceback=outcome.traceback)
-    on_integers = _on_inputs(outcome, sample_inputs(graph, seed, "integers"))
-    return on_integers or _on_inputs(outcome, sample_inputs(graph, seed, "random"))
+    on_integers = (
+        _on_inputs(outcome, sample_inputs(graph, seed + attempt, "integers"))
+        for attempt in range(_INTEGER_ATTEMPTS)
+    )
+    if finding := next(on_integers):
+        return finding
+    # Fractions rarely agree by chance. They are shown only if no small integers tell as much.
+    finding = _on_inputs(outcome, sample_inputs(graph, seed, "random"))
+    return finding and next(filter(None, on_integers), finding)

@@ -26,8 +26,8 @@ def fusions(b: Builder, draw: Draw) -> list[str]:
         twins.append(b.op(node.op, b.op("Neg", node.inputs[0]), *node.inputs[1:], **node.attrs))
     tensors = [y]
     for _ in range(draw.choice([1, 1, 2, 3])):
-        ops = draw.choice([_AFFINE, _AFFINE, _AFFINE, (*ACTIVATIONS, "Maximum", "Minimum")])
-        tensors.append(layer(b, draw, tensors[-1], ops[:-1] if rank == 1 else ops))
+        ops = (*_AFFINE, *_AFFINE, *ACTIVATIONS, "Maximum", "Minimum")
+        tensors.append(layer(b, draw, tensors[-1], ops))
     return [*with_leak(draw, tensors), *twins]
 
 

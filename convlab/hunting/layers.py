@@ -115,7 +115,8 @@ def _borders(b: Builder, draw: Draw, x: str) -> list[tuple[int, int]]:
     """Amounts on the spatial axes of one layout or the other, or on every axis."""
     rank = len(b.shape(x))
     spared = draw.choice([(0, rank - 1), (0, rank - 1), (0, 1), (0,), ()])
-    return [(0, 0) if axis in spared else pair for axis, pair in enumerate(pairs(draw, rank))]
+    amounts = pairs(draw, rank, 0, draw.integer(1, 2))
+    return [(0, 0) if axis in spared else pair for axis, pair in enumerate(amounts)]
 
 
 def pad(b: Builder, draw: Draw, x: str, op: str = "Pad") -> str:
@@ -135,8 +136,9 @@ def crop(b: Builder, draw: Draw, x: str, op: str = "StridedSlice") -> str:
     if op == "Slice":
         lengths = [size - sum(pair) if pair[1] else -1 for pair, size in zip(crops, shape)]
         return b.op(op, x, fronts, lengths)
-    if draw.flag(6):
-        return b.op(op, x, fronts, [0] * len(shape), draw.integers(1, 2, len(shape)), end_mask=63)
+    if draw.flag(4):
+        steps, zeros = [1 + bool(back) for _, back in crops], [0] * len(shape)
+        return b.op(op, x, zeros, zeros, steps, end_mask=2 ** len(shape) - 1)
     return b.crop(x, crops)
 
 
@@ -199,7 +201,7 @@ _COMMON = (
 
 def layer(b: Builder, draw: Draw, x: str, ops: Sequence[str]) -> str:
     """One of these ops, applied to `x`."""
-    op = draw.choice(ops)
+    op = draw.op(ops)
     if not b.shape(x):
         raise ConvlabError(f"cannot draw a {op} of a scalar")
     return _LAYERS[op](b, draw, x, op)

@@ -4,7 +4,7 @@ import contextlib
 import random
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TypeAlias
 
 from convlab.errors import ConvlabError, RuleError
@@ -25,7 +25,7 @@ class _SmallEnough(BaseException):
     """Ends the shrinking. Hypothesis would take an ordinary exception for another failure."""
 
 
-def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: bool) -> None:
+def _find(condition: Callable[[random.Random], bool], examples: int, seed: int) -> None:
     """Offer choices until the condition holds, then ever simpler ones for which it may."""
     import hypothesis
     from hypothesis import configuration, errors, strategies
@@ -34,7 +34,7 @@ def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: b
     sources = strategies.randoms(use_true_random=False)
     settings = hypothesis.settings(
         max_examples=examples,
-        phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         verbosity=hypothesis.Verbosity.quiet,
         database=None,
         deadline=None,
@@ -44,12 +44,7 @@ def _find(condition: Callable[[Draw], bool], examples: int, seed: int, shrink: b
         configuration.set_hypothesis_home_dir(home)
         try:
             with contextlib.suppress(errors.NoSuchExample, _SmallEnough):
-                hypothesis.find(
-                    sources,
-                    lambda source: condition(Draw(source.randint)),
-                    settings=settings,
-                    random=random.Random(seed),
-                )
+                hypothesis.find(sources, condition, settings=settings, random=random.Random(seed))
         finally:
             configuration.set_hypothesis_home_dir(None)
 
@@ -67,7 +62,8 @@ class _Search:
 
     def _judge(self, family: Family, graph: Graph, data_seed: int) -> Finding | None:
         outcomes = survey(graph, [self.rule])
-        findings = [judge(graph, one, data_seed) for one in (*outcomes.steps, *outcomes.faults)]
+        findings = [judge(graph, step, data_seed) for step in outcomes.steps]
+        findings += [judge(graph, fault, data_seed) for fault in outcomes.faults]
         self.interest[family] += 3 if findings else bool(outcomes.refusals)
         if outcomes.steps:
             self.fired += 1
@@ -87,46 +83,49 @@ class _Search:
             return None
         return self.judged[key]
 
-    def run(self, family: Family, examples: int, silent: bool) -> bool:
-        """Whether there is a finding; if `silent`, one in which nothing but values changes."""
+    def run(self, family: Family, examples: int, kinds: Collection[str]) -> bool:
+        """Whether there is a finding of one of these kinds, which is then shrunk."""
         shrinks = 0
 
-        def wanted(draw: Draw) -> bool:
+        def wanted(source: random.Random) -> bool:
             nonlocal shrinks
-            finding = self._finding(family, draw)
-            found = finding is not None and (finding.kind == "values" or not silent)
+            finding = self._finding(family, Draw(source.randint, self.rule.at))
+            found = finding is not None and finding.kind in kinds
             shrinks += found or shrinks > 0
-            if shrinks > _MOST_SHRINKS * self.shrink:
+            if shrinks > (_MOST_SHRINKS if self.shrink else 0):
                 raise _SmallEnough
             return found
 
-        _find(wanted, examples, self.seed, self.shrink)
+        _find(wanted, examples, self.seed)
         return shrinks > 0
 
     def through(self, families: list[Family], examples: int) -> None:
         """Look at each family briefly, then share the examples out by where the rule applied."""
-        first_look = families if len(families) > 1 else []
+        kinds = ["values"] if self.shrink else ["values", "type"]
         brief = min(_FIRST_LOOK, -(-examples // len(families)))
-        if any(self.run(family, brief, silent=True) for family in first_look):
+        if families[1:] and any(self.run(family, brief, kinds) for family in families):
             return
+        if any(self.judged.values()):
+            examples = -(-examples // 2)  # there is a fault already, only not a silent one
         interest = self.interest + Counter(families if self.fired < _FIRST_LOOK else ())
         for family, weight in interest.most_common():
-            if self.run(family, -(-examples * weight // interest.total()), silent=True):
+            if self.run(family, -(-examples * weight // interest.total()), kinds):
                 return
-        troubled = [(finding.size, f) for (f, _), finding in self.judged.items() if finding]
+        troubled = {finding: family for (family, _), finding in self.judged.items() if finding}
         if troubled and self.shrink:
-            self.run(min(troubled, key=lambda entry: entry[0])[1], examples, silent=False)
+            best = min(troubled, key=_preference)
+            self.run(troubled[best], examples, [best.kind])
 
 
-def _preference(finding: Finding) -> tuple[bool, int]:
+def _preference(finding: Finding) -> tuple[int, int]:
     """A wrong value that nothing else gives away is the more telling counterexample."""
-    return finding.kind != "values", finding.size
+    return ("values", "type", "error").index(finding.kind), finding.size
 
 
 def _families(rule: Rule, wanted: FamilyChoice | Iterable[FamilyChoice] | None) -> list[Family]:
     if wanted is None:
         fitting = [each for each in FAMILIES.values() if not rule.at or each.ops & set(rule.at)]
-        return [*fitting, stacks_for(rule)]
+        return [stacks_for(rule), *fitting]  # the smallest graphs first
     if isinstance(wanted, Family):
         return [wanted]
     if callable(wanted):
@@ -152,6 +151,7 @@ def hunt(
 
     `family` is a name, a function of a `Builder` and a `Draw` that returns the outputs, or a list
     of those; by default, every ready-made family with the rule's ops. They share the `examples`.
+    Without `shrink`, the search ends at the first changed result.
     """
     if examples < 1:
         raise RuleError(f"expected 1 or more examples, found {examples}")

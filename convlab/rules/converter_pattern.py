@@ -70,6 +70,9 @@ def match_chain(site: Site) -> Match:
     _require_pattern(site, chain, conv)
     _require_plain_conv(site, inner.node, conv)
     site.require_private(chain.entry, *(each.node for each in chain.inners))
+    twins = _twins(site, chain.entry)
+    found = f"the converter first merges {chain.entry.name} with {twins[0].name}" if twins else ""
+    site.require(not twins, "no equal SpaceToBatchND reads the same input", found, *twins)
     entering, leaving = chain.block, block_of(site, chain.exit, len(chain.block_after))
     found = f"{spelled_block(entering)} going in, {spelled_block(leaving)} coming out"
     site.require(entering == leaving, "the two block shapes are equal", found, chain.entry)
@@ -94,6 +97,30 @@ def match_chain(site: Site) -> Match:
     return _guess(site, chain, inner, paddings, crops, pads)
 
 
+def _twins(site: Site, entry: Node) -> list[Node]:
+    """Other nodes that compute what `entry` does, as the two branches of a gated unit have."""
+    others = [node for node in site.graph.nodes if node.op == entry.op and node is not entry]
+    return [node for node in others if _same(site, node.output, entry.output)]
+
+
+def _same(site: Site, first: str, second: str) -> bool:
+    pending, seen = [(first, second)], set()
+    while pending:
+        pair = pending.pop()
+        if pair[0] == pair[1] or pair in seen:
+            continue
+        seen.add(pair)
+        a, b = map(site.producer, pair)
+        if (a.op, a.quant, len(a.inputs)) != (b.op, b.quant, len(b.inputs)) or a.opaque:
+            return False
+        if a.op == "Placeholder" or a.outputs.index(pair[0]) != b.outputs.index(pair[1]):
+            return False
+        if not all(np.array_equal(value, b.attrs[key]) for key, value in a.attrs.items()):
+            return False
+        pending += zip(a.inputs, b.inputs)
+    return True
+
+
 def _require_pattern(site: Site, chain: Chain, conv: Conv) -> None:
     """The ops inside the pair, spelled as they were before any conversion, must fit the pattern."""
     words: list[str] = []
@@ -104,8 +131,8 @@ def _require_pattern(site: Site, chain: Chain, conv: Conv) -> None:
             op = "ExpandDims" if len(inner.view.origins) > inner.view.rank else "Squeeze"
         if op == "BiasAdd" and inner.node.attrs["data_format"] == "NCHW":
             op = "BiasAdd(NCHW)"  # an earlier pass turns it into other ops
-        if op == "Identity":
-            continue  # an earlier pass drops it
+        if op == "Identity" or (op in ("Quantize", "Dequantize") and conv.bias):
+            continue  # an earlier pass drops the one, and a later pass placed the others
         if op != "Squeeze":
             words, fused = words + fused, []
         words.append("conv" if inner.conv else op)

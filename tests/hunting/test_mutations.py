@@ -1,0 +1,100 @@
+"""One-line mutations of the built-in rules, each of which the hunt must catch unaided."""
+
+import inspect
+import types
+from importlib import import_module
+
+import pytest
+
+from convlab.hunting import hunt
+
+# rule, module under convlab.rules, text, and what it is changed to
+MUTATIONS = [
+    ("recover-dilation", "phases", "d * self.block[a]", "self.block[a]"),
+    ("recover-dilation", "phases", "stride > 1 and self.block[axis] > 1", "False"),
+    ("recover-dilation", "phases", "list(block) == leaving", "True"),
+    ("recover-dilation", "phases", "self.conv), self.block)", "self.conv), [1] * 5)"),
+    ("recover-dilation", "phases", "self.node), 1), self.block)", "self.node), 1), [1] * 5)"),
+    ("recover-dilation", "chain_margins", "net = minus(plus(", "net = plus(plus("),
+    (
+        "recover-dilation",
+        "chain_margins",
+        "return added(net), cut(net)",
+        "return cut(net), added(net)",
+    ),
+    ("sink-space-to-batch", "branching", "(x), inner.margins,", "(x), inner.margins[::-1],"),
+    ("cancel-batch-pair", "branching", "minus(paddings, crops)", "minus(crops, paddings)"),
+    ("fold-pad", "fold_margins", "fill == zero and not pad.quant", "True"),
+    ("fold-pad", "fold_margins", "plus(_fixed(site, paddings), own)", "_fixed(site, paddings)"),
+    ("fold-pad", "margins", "(p + r, q + s)", "(q + r, p + s)"),
+    ("fold-crop", "fold_margins", "geometry.all_axes(geometry.strides, 1)", "[1] * 5"),
+    ("fold-crop", "fold_margins", "entry.step in (None, 1)", "True"),
+    ("fuse-bias", "conv_result", "axis == self.channel_axis", "True"),
+    ("fuse-activation", "conv_result", "require(not found,", "require(True,"),
+    ("add-to-bias", "add_to_bias", "-bias if subtracts else bias", "bias"),
+    ("add-to-bias", "add_to_bias", "(subtracts and constant_first)", "False"),
+    ("add-to-bias", "conv_result", "set(varying) <= {self.channel_axis}", "True"),
+    ("fold-scale", "conv_result", "require(not widens,", "require(True,"),
+    ("fold-scale", "fold_affine", "factor = 1 / factor", "pass"),
+    ("fold-scale", "fold_affine", "require(not constant_first,", "require(True,"),
+    ("fold-scale", "fold_affine", "(1 if factor is None else factor)", "1"),
+    ("fold-scale", "fold_affine", "result.require_no_activation()", "pass"),
+    ("fold-scale", "fold_affine", "old.shape[-1 - conv.depthwise :]", "old.shape[-1:]"),
+    ("fold-shift", "fold_affine", "-addend if subtracts else addend", "addend"),
+    ("fold-shift", "fold_affine", "-1.0)", "1.0)"),
+    ("fold-batch-norm", "fold_affine", 'variance + node.attrs["epsilon"]', "variance"),
+    ("fold-batch-norm", "fold_affine", "offset - mean * factor", "offset - mean"),
+    ("expand-dilation", "expand_dilation", "max(geometry.strides) == 1", "True"),
+    ("expand-dilation", "expand_dilation", "plus(list(fills), cut(margins)[1:])", "fills"),
+    ("to-nhwc", "layout", "(y, inverse(order))", "(y, order)"),
+    ("to-nchw", "layout", "zip(flat[::2], flat[1::2])", "zip(flat[1::2], flat[::2])"),
+    ("cancel-transposes", "orders", "permuted(inner, order)", "permuted(order, inner)"),
+    ("sink-transpose", "orders", "_amounts(site, name)[order]", "_amounts(site, name)[back]"),
+    (
+        "sink-transpose",
+        "orders",
+        "back[axis] for axis in reduced",
+        "order[axis] for axis in reduced",
+    ),
+    ("space-to-depth", "space_to_depth", "[0, 2, 1, 3, 4, 5]", "[0, 2, 3, 1, 4, 5]"),
+    ("space-to-depth", "space_to_depth", "[-front % stride", "[front % stride"),
+    ("space-to-depth", "space_to_depth", "max(geometry.dilations) == 1", "True"),
+    (
+        "negative-padding-as-slice",
+        "negative_padding",
+        "all_axes(crops,",
+        "all_axes([c[::-1] for c in crops],",
+    ),
+    ("merge-adds", "merge_adds", "np.subtract(u, v)", "np.subtract(v, u)"),
+    ("merge-adds", "merge_adds", "(sign * a_sign, a)", "(a_sign, a)"),
+]
+
+
+def functions(code):
+    """The code of a module's functions and methods."""
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from [inner] if inner.co_flags & inspect.CO_NEWLOCALS else functions(inner)
+
+
+def mutate(monkeypatch, module, old, new):
+    """Swap the changed function's code in place, so that all who imported it see the change."""
+    source = inspect.getsource(module)
+    assert source.count(old) == 1, f"the mutation no longer fits {module.__name__}"
+    versions = (
+        compile(text, module.__file__, "exec") for text in (source, source.replace(old, new))
+    )
+    (code,) = (after for before, after in zip(*map(functions, versions)) if before != after)
+    target = module
+    for name in code.co_qualname.split("."):
+        target = getattr(target, name)
+    for wrapped in ("function", "func"):  # a rule, or a cached property
+        target = getattr(target, wrapped, target)
+    monkeypatch.setattr(target, "__code__", code)
+
+
+@pytest.mark.parametrize(("rule", "module", "old", "new"), MUTATIONS)
+def test_the_hunt_catches_a_mutation(monkeypatch, rule, module, old, new):
+    mutate(monkeypatch, import_module(f"convlab.rules.{module}"), old, new)
+    found = hunt(rule, shrink=False)
+    assert found.verdict == "wrong", found
