@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from convlab.graph import Graph
+from convlab.ops import role
 from convlab.verify.cells import (
     Untraceable,
     compact,
@@ -38,7 +39,8 @@ class Proof:
     def holds(self, pairs: Collection[tuple[str, str]]) -> bool:
         try:
             self.obstacle = "the two sides are not the same sums of the same elements"
-            return all(self._same_tensor(*pair) for pair in pairs)
+            ours, theirs = (_functions(g, names) for g, names in zip((self.a, self.b), zip(*pairs)))
+            return ours == theirs and all(self._same_tensor(*pair) for pair in pairs)
         except TooLarge:
             self.obstacle = "it is too large to compare the taps"
         except Untraceable as error:
@@ -117,6 +119,19 @@ class Proof:
                 numbers = numbers * size + cell
         listed = np.broadcast_to(np.where(inside, numbers, -1), shape)
         return np.sort(listed.reshape(-1, *shape[len(total.terms) :]), axis=0)
+
+
+def _functions(graph: Graph, tensors: Sequence[str]) -> set[str]:
+    """The kinds of arithmetic behind some tensors. Where those differ, unfolding is wasted."""
+    ops = {
+        op
+        for node in graph.ancestors(tensors)
+        if role(node) in ("conv", "elementwise", "channelwise")
+        and not graph.tensor(node.output).constant
+        and graph.known(node.output) is None
+        for op in (node.attrs.get("fused_ops", ()) if role(node) == "conv" else [node.op])
+    }
+    return {"AddV2" if op == "BiasAdd" else op for op in ops}
 
 
 def _agree(a: Any, b: Any, where: Any) -> bool:

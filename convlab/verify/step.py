@@ -1,5 +1,6 @@
 """Checking one rewrite step on the region that it changed."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from convlab.verify.saturation import unless_swamped
 from convlab.verify.sizing import shrunk
 
 _WIDENINGS = 3
+_MANY_CELLS = 200
+_AFFINE = ("AddV2", "BiasAdd", "FusedBatchNormV3", "Mul", "Sub")
 _WORTH_SHRINKING = 20_000  # elements of an input
 
 
@@ -184,7 +187,10 @@ def _trials(
 
     yield "", trial(old, new, 1)
     # Large inputs reach the far ends of activations, and small ones keep integers off theirs.
-    yield "", trial(old, new, 1 / 8 if exact or lossy else 16)
+    # An affine region has no such ends, and many cells tell as much as a second sample.
+    cells = sum(math.prod(old.type(name).static_shape or ()) for name in old.outputs)
+    if cells < _MANY_CELLS or not all(map(_is_affine, (*old.nodes, *new.nodes))):
+        yield "", trial(old, new, 1 / 8 if exact or lossy else 16)
     if lossy:
         return
     blank = [old.node(name) for name in shared if name in old and _is_blank(old, old.node(name))]
@@ -195,6 +201,11 @@ def _trials(
         yield how, trial(old, new, 1)
     if not exact and any(map(activation, old.nodes)) and (leaky := trial(old, new, 1)).can_leak:
         yield f"{how} behind an activation that saturates", replace(leaky, activations="leaky")
+
+
+def _is_affine(node: Node) -> bool:
+    plain = role(node) in ("source", "move", "conv") or node.op in _AFFINE
+    return plain and not (node.quant or activation(node))
 
 
 def _is_blank(graph: Graph, node: Node) -> bool:
