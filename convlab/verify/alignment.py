@@ -193,4 +193,8 @@ def _same_place(trial: Trial, ours: _Profile, theirs: _Profile) -> bool:
 def same_point(trial: Trial, name_a: str, name_b: str) -> bool:
     """Whether neither tensor merely lacks a scale, bias or activation that the other has fused."""
     ours, theirs = _still_to_come(trial.a, name_a), _still_to_come(trial.b, name_b)
-    return ours == theirs and (not ours or stage(trial.a, name_a) == stage(trial.b, name_b))
+    if not (ours or theirs):
+        return True
+    # A quantized tensor's range may already clip as the activation to come will.
+    real = not (trial.a.type(name_a).quant or trial.b.type(name_b).quant)
+    return real and ours == theirs and stage(trial.a, name_a) == stage(trial.b, name_b)

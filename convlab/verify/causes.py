@@ -138,19 +138,18 @@ def _shaped_like(value: Array, other: Array) -> Array:
     return value.reshape(other.shape) if value.squeeze().shape == other.squeeze().shape else value
 
 
-def _filter(graph: Graph) -> Array | None:
-    name = _convolutions(graph)[-1].inputs[1]
+def _real_constant(graph: Graph, name: str) -> Array | None:
     value = constant_value(graph, name)
-    return None if value is None else finite(real_values(value, graph.type(name).quant))
+    return None if value is None else real_values(value, graph.type(name).quant)
 
 
 def _weights(a: Graph, b: Graph) -> str:
-    ours, theirs = _filter(a), _filter(b)
+    ours, theirs = (_real_constant(g, _convolutions(g)[-1].inputs[1]) for g in (a, b))
     if ours is None or theirs is None:
         return "the weights differ"
     if ours.size != theirs.size:
         return f"the filters are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
-    theirs = theirs.reshape(ours.shape)
+    ours, theirs = finite(ours), finite(theirs).reshape(ours.shape)
     channels = math.prod(ours.shape[-2 if a.conv(_convolutions(a)[-1]).depthwise else -1 :])
 
     def misfit(candidate: Array) -> float:
@@ -188,7 +187,7 @@ def _attributes(a: Graph, b: Graph) -> Iterator[str]:
         if x.quant and y.quant:
             settings["the quantization"] = x.quant, y.quant
         for number, names in enumerate(zip(x.inputs, y.inputs), 1):
-            settings[f"operand {number}"] = constant_value(a, names[0]), constant_value(b, names[1])
+            settings[f"operand {number}"] = _real_constant(a, names[0]), _real_constant(b, names[1])
         for what, pair in settings.items():
             if not np.array_equal(*pair):
                 one, other = map(_brief, pair)

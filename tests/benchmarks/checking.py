@@ -1,64 +1,50 @@
-"""Checked `optimize` against the TFLite converter, which checks nothing, on one frozen GraphDef.
+"""Rewriting with every step checked, against the TFLite converter, which checks nothing."""
 
-The model is a DeepLab-like stack at 513×513 with about 1,000 nodes. Times are the processor's.
-"""
-
+import os
+import subprocess
+import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import tensorflow as tf
-
 import convlab as cl
+from tests.benchmarks import conversion
+from tests.benchmarks.timing import Ratio, best_seconds, print_ratios
 
 
-def normalized(b, x):
-    channels = b.shape(x)[-1]
-    moments = np.random.default_rng(channels).uniform(0.5, 1.5, (4, channels)).astype("float32")
-    return b.op("FusedBatchNormV3", x, *(b.op("Identity", moment) for moment in moments))
+def optimized(file):
+    shapes = file.shape and {file.input: file.shape}
+    trace = cl.optimize(cl.load(file.path, inputs=file.input, outputs=file.output, shapes=shapes))
+    assert trace.steps and not trace.faults and all(step.check.agrees for step in trace.steps)
+    return trace
 
 
-def inverted_residual(b, x, rate):
-    channels, size = b.shape(x)[-1], b.shape(x)[1]
-    y = b.op("Relu6", normalized(b, b.conv(x, kernel=1, filters=6 * channels)))
-    paddings, crops = cl.chain_paddings([size, size], kernel=3, rate=rate)
-    y = b.batch_to_space(b.conv(b.space_to_batch(y, rate, paddings), depthwise=True), rate, crops)
-    y = b.conv(b.op("Relu6", normalized(b, y)), kernel=1, filters=channels)
-    return b.add(x, normalized(b, y))
+def cold_times(chain, folder):
+    # The first round compiles the modules of both, as installing them would.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+    commands = [
+        [sys.executable, "-m", "convlab", "optimize", chain.path, "-o", folder / "out.tflite"],
+        [sys.executable, "-P", conversion.__file__, chain.path, chain.input, chain.output],
+    ]
+    run = partial(subprocess.run, env=env, check=True, capture_output=True)
+    return best_seconds([partial(run, command) for command in commands], rounds=4)
 
 
-def deeplab():
-    b = cl.Builder()
-    x = b.input((1, 513, 513, 3))
-    for filters in (16, 32, 64):
-        x = b.op("Relu6", normalized(b, b.conv(x, filters=filters, stride=2, padding="SAME")))
-    for block in range(24):
-        x = inverted_residual(b, x, 2 if block < 12 else 4)
-    return b.build(b.op("Identity", x, name="y"))
-
-
-def seconds(action):
-    start = time.process_time()
-    action()
-    return time.process_time() - start
-
-
-def main():
-    graph = deeplab()
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder) / "model.pb")
-        cl.save(graph, path)
-        converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph
-        ours = min(seconds(lambda: cl.optimize(cl.load(path))) for _ in range(2))
-        theirs = min(seconds(lambda: converter(path, ["x"], ["y"]).convert()) for _ in range(2))
-    trace = cl.optimize(graph)
-    assert not trace.faults and all(step.check.agrees for step in trace.steps)
-    print(
-        f"{len(graph.nodes):,} nodes, {len(trace.steps)} checked steps: {ours:.2f} s against the"
-        f" converter's {theirs:.2f} s, {ours / theirs:.2f} times"
+def ratios(deeplab, folder):
+    cl.save(cl.example("classic-1"), path := str(folder / "chain.pb"))
+    chain = conversion.FrozenFile(path, "x", "y")
+    ours, theirs = best_seconds([partial(optimized, chain), chain.convert_and_run], 10, repeats=3)
+    yield Ratio("Load, rewrite and check a chain", ours, "convert and run it", theirs, 0.2)
+    ours, theirs = cold_times(chain, folder)
+    yield Ratio("`convlab optimize` on it, cold", ours, "the same as a script", theirs, 0.1)
+    trace = optimized(deeplab)
+    work = (
+        f"Load DeepLab's {len(trace.start.nodes):,} nodes, take and check {len(trace.steps)} steps"
     )
+    ours, theirs = best_seconds([partial(optimized, deeplab), deeplab.convert], rounds=3)
+    yield Ratio(work, ours, "convert it", theirs, 1)
 
 
-if __name__ == "__main__":
-    main()
+def main(deeplab):
+    with tempfile.TemporaryDirectory() as folder:
+        print_ratios(ratios(deeplab, Path(folder)))

@@ -295,3 +295,16 @@ def test_an_int8_layer_that_is_opened_up_or_has_a_bare_bias():
     for other in (cl.Graph(nodes, ["y"]), cl.apply(graph, "open-int8-conv").after):
         result = cl.compare(built(float_layer), other)
         assert result.verdict == "close" and np.median(result.worst.allowed / result.worst.step) < 6
+
+
+def test_a_range_may_clip_ahead_of_its_activation():
+    def converted(b, x):
+        y = b.op("Quantize", float_layer(b, x), quant=grid(6 / 255, -128))
+        return b.op(
+            "Quantize", b.op("Mean", b.op("Dequantize", b.relu(y)), [1, 2]), quant=grid(0.01)
+        )
+
+    assert (
+        verdict(lambda b, x: b.op("Mean", b.relu(float_layer(b, x)), [1, 2]), converted)
+        != "different"
+    )
