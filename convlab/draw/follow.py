@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from convlab.draw.blocks import GAP, Block, across, extent, phase_colour
 from convlab.draw.grids import text
 from convlab.draw.labels import operand_name
-from convlab.draw.markup import Html, counted, h, shorten, svg
+from convlab.draw.markup import Html, h, shorten, svg
 from convlab.draw.trail import Trail
 from convlab.node import Node
 from convlab.tensors import format_shape
 from convlab.verify import Cell
+from convlab.verify.comparison import count
 
 _PAGE, _LEAST_FITTED = 1020, 15
 _CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
@@ -182,7 +183,7 @@ def lesson(trail: Trail) -> str:
             if block is not None:
                 apart = " and ".join(dict.fromkeys(map(str, block.tolist())))
                 return (
-                    f"SpaceToBatchND deals the padded input into {counted(block.prod(), 'phase')}."
+                    f"SpaceToBatchND deals the padded input into {count(block.prod(), 'phase')}."
                     f" Neighbours in a phase lie {apart} cells apart in the input, so a solid"
                     " window on one phase is a dilated window on the input."
                 )

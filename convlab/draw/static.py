@@ -6,7 +6,7 @@ from importlib.resources import files
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.follow import KEY, picture
-from convlab.draw.markup import Html, columns, counted, h, join, note, table
+from convlab.draw.markup import Html, columns, h, join, note, table
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.draw.values import ValueDiff
@@ -16,6 +16,7 @@ from convlab.hunting.finding import Finding
 from convlab.hunting.result import Hunt
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
 from convlab.verify import Cell, Comparison, Stage, Taps
+from convlab.verify.comparison import count
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = 12
@@ -42,7 +43,7 @@ def to_page(subject: object) -> Html:
     content = body(subject)
     if isinstance(subject, Trace):
         steps = (join(h("h2", f"Step {n}"), body(step)) for n, step in enumerate(subject.steps, 1))
-        content = join(h("h1", counted(len(subject.steps), "rewrite step")), content, steps)
+        content = join(h("h1", count(len(subject.steps), "rewrite step")), content, steps)
     head = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">')
     head = join(head, h("title", "convlab"), h("style", Html(STYLE + _PAGE_STYLE)))
     page = h("html", h("head", head), h("body", h("div.cl", content)), lang="en")
@@ -124,7 +125,7 @@ def _hunt(hunt: Hunt) -> Html:
     tone = {"no fault found": "good", "never applied": "unsure"}.get(hunt.verdict, "bad")
     card = h("div.cl-card.cl-step", cards.badge(tone, hunt.verdict), " ", hunt.summary)
     if hunt.finding is None:
-        refusals = [(count, demand) for demand, count in hunt.refusals.items()]
+        refusals = [(times, demand) for demand, times in hunt.refusals.items()]
         return join(card, bool(refusals) and table(("refused", "by the condition"), refusals))
     if hunt.step is None:
         return join(card, body(hunt.finding.graph), h("pre", hunt.finding.traceback))

@@ -48,14 +48,14 @@ def test_the_keyboard_steps_and_moves_the_cell(notebook):
 
 def test_a_diagram_zooms_pans_is_searched_and_downloads(notebook):
     bench, page = notebook.bench(1, "explore('classic-5')"), notebook.page
-    box = bench.find("[data-node=conv]")
+    box = bench.find("[data-node=conv] text").first
     first = box.bounding_box()
     bench.click("+")
     zoomed = box.bounding_box()
     assert zoomed["width"] == pytest.approx(1.25 * first["width"], rel=0.02)
-    page.mouse.move(zoomed["x"] + 30, zoomed["y"] + 20)
+    page.mouse.move(zoomed["x"] + 30, zoomed["y"] + 5)
     page.mouse.down()
-    page.mouse.move(zoomed["x"] + 90, zoomed["y"] + 20, steps=3)
+    page.mouse.move(zoomed["x"] + 90, zoomed["y"] + 5, steps=3)
     page.mouse.up()
     assert box.bounding_box()["x"] == pytest.approx(zoomed["x"] + 60, abs=3)
     expect(bench.settled().find(".cl-inspector")).to_have_count(0)

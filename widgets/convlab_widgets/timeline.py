@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from convlab.draw.cards import verdict_sign
 from convlab.draw.diagram import WHOLE_GRAPH_NODES
-from convlab.draw.markup import Html, counted, h
+from convlab.draw.markup import Html, h
 from convlab.graph import Graph
 from convlab.optimizer import apply
 from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
+from convlab.verify.comparison import count
 from convlab_widgets.controls import button, call, whole_number
 from convlab_widgets.job import Job
 from convlab_widgets.registry import action
@@ -88,7 +89,7 @@ def run_all(session: Session) -> None:
 def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
     if session.job and (trace := session.job.wait(seconds)):
         session.move(session.work.then(trace.steps, trace.stopped, trace.faults))
-        session.notice = "info", f"{counted(len(trace.steps), 'step')} taken. {trace.stopped}"
+        session.notice = "info", f"{count(len(trace.steps), 'step')} taken. {trace.stopped}"
 
 
 @action
@@ -97,12 +98,12 @@ def stop(session: Session) -> None:
     if session.job:
         steps, reason = list(session.job.steps), "Interrupted; the steps so far are kept."
         session.move(session.work.then(steps, reason))
-        session.notice = "info", f"{counted(len(steps), 'step')} taken. {reason}"
+        session.notice = "info", f"{count(len(steps), 'step')} taken. {reason}"
 
 
 def _progress(job: Job) -> Html:
     steps = list(job.steps)
-    words = f"{counted(len(steps), 'step')} checked" + (f": {steps[-1].title}" if steps else "")
+    words = f"{count(len(steps), 'step')} checked" + (f": {steps[-1].title}" if steps else "")
     bar = h("progress", aria_label="Running all rules")
     status = h("span.cl-progress", words, data_poll=call(poll))
     return h("div.cl-row", button("Stop", call(stop), "cl-primary"), bar, status)

@@ -1,7 +1,8 @@
 // The widget: Python sends panels of HTML, and the controls in them send small actions back.
 
 const PANELS = ["bar", "tabs", "timeline", "notice", "body", "footer", "inspector"];
-const REST = 50; // milliseconds without a click, after which the kernel may work ahead
+const SLOW = 600;
+const REST = 100; // milliseconds without a click, after which the kernel may work ahead
 const TYPING_PAUSE = 500;
 const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
 
@@ -16,7 +17,7 @@ function render({ model, el }) {
   el.append(root, hideStill);
 
   let awaited = null;
-  let resting;
+  let timer; // runs until an answer counts as slow, or until a rest has lasted
   let hovered = null;
   let reported = null; // the hovered cell as the kernel knows it
   const painted = {};
@@ -25,6 +26,8 @@ function render({ model, el }) {
     awaited = Math.random().toString(36).slice(2);
     root.setAttribute("aria-busy", "true");
     model.send({ action, id: awaited });
+    clearTimeout(timer);
+    timer = setTimeout(() => root.classList.add("cl-waiting"), SLOW);
   }
 
   /** The picture answers at once. The kernel is asked for the sum, one question at a time. */
@@ -59,11 +62,12 @@ function render({ model, el }) {
     if (model.get("_answered") === awaited) awaited = null;
     if (awaited) return;
     root.setAttribute("aria-busy", "false");
+    root.classList.remove("cl-waiting");
+    clearTimeout(timer);
+    timer = setTimeout(() => model.send({ event: "idle" }), REST);
     const running = root.querySelector("[data-poll]");
     if (running) send(JSON.parse(running.dataset.poll));
     else hover(hovered);
-    clearTimeout(resting);
-    resting = setTimeout(() => awaited || model.send({ event: "idle" }), REST);
   }
 
   /** Handle the events of a type that happen inside elements which match a selector. */
@@ -148,7 +152,7 @@ function render({ model, el }) {
   paint();
   return () => {
     sizes.disconnect();
-    clearTimeout(resting);
+    clearTimeout(timer);
   };
 }
 

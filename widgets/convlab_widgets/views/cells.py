@@ -6,7 +6,7 @@ from functools import partial
 
 from convlab.draw import cards, follow
 from convlab.draw.diagram import Diagram
-from convlab.draw.markup import Html, columns, counted, h, join, note, number, shorten
+from convlab.draw.markup import Html, columns, h, join, note, number, shorten
 from convlab.draw.planes import Index, Plane, is_channels_first
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
@@ -17,6 +17,7 @@ from convlab.optimizer import optimize
 from convlab.rewrite import Rule, find_rule, survey
 from convlab.tensors import Array
 from convlab.verify import Cell, Taps, taps
+from convlab.verify.comparison import count
 from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import downloads
@@ -174,10 +175,10 @@ def _judgement(found: list[Taps], inputs: tuple[str, ...]) -> Html:
     old, new = (number(side.value, 6) for side in found)
     result = f"{old} on both sides" if old == new else f"{old} against {new}"
     if read[0] == read[1]:
-        tag = cards.badge("good", f"the same {counted(len(read[0]), 'input cell')}")
+        tag = cards.badge("good", f"the same {count(len(read[0]), 'input cell')}")
     else:
         tag = cards.badge(
-            "bad", f"{counted(len(read[0] ^ read[1]), 'input cell')} read by one side only"
+            "bad", f"{count(len(read[0] ^ read[1]), 'input cell')} read by one side only"
         )
     return join(h("b", shorten(str(found[0].cell), 50)), f" = {result}, from ", tag)
 
