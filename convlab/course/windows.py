@@ -1,0 +1,147 @@
+"""The sliding window of one convolution, and the receptive field of a stack of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from convlab.builder import Builder, per_axis
+from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
+from convlab.course.pictures import Picture
+from convlab.draw.grids import text
+from convlab.draw.markup import Html, counted, h, join, note, number
+from convlab.draw.planes import Index
+from convlab.errors import ConvlabError
+from convlab.execute import run
+from convlab.tensors import Array
+
+_WIDEST_FIELD = 128
+_FIELD_SIDE, _FIELD_DROP = 24, 62
+
+
+def convolve(
+    x: Array, w: Array, stride: int = 1, dilation: int = 1, padding: tuple[int, int] = (0, 0)
+) -> Array:
+    """A convolution of a bare signal or image, with no batch and no channels."""
+    b = Builder()
+    source = b.input((1, *x.shape, 1))
+    pairs = [padding] * x.ndim
+    y = b.conv(source, w[..., None, None], stride=stride, dilation=dilation, padding=pairs)
+    return run(b.build(y), {source: x[None, ..., None]})[y][0, ..., 0]
+
+
+def _layout(x: Index, w: Index, y: Index) -> tuple[Board, Board, Board]:
+    """Signals flow downwards and images to the right."""
+    if len(x) == 1:
+        centred = MARGIN + SIDE * (x[0] - y[0]) / 2
+        return Board(MARGIN, 16, x), Board(MARGIN, 70, w), Board(centred, 142, y)
+    source = Board(0, 22, x)
+    weights = Board(source.right + SIDE, 22, w)
+    return source, weights, Board(weights.right + SIDE, 22, y)
+
+
+def _factor(value: float) -> str:
+    return f"({number(value)})" if value < 0 else number(value)
+
+
+def window(
+    x: npt.ArrayLike,
+    w: npt.ArrayLike,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    padding: tuple[int, int] = (0, 0),
+    at: int = 0,
+) -> Picture:
+    """The filter `w` sliding over the signal or image `x`.
+
+    The window stands at the output cell under the pointer, or else at cell number `at`.
+    """
+    signal, weights = small(x, "an input"), small(w, "a filter")
+    if weights.ndim != signal.ndim:
+        raise ConvlabError(f"expected a {signal.ndim}-D filter, found a {weights.ndim}-D one")
+    pairs = amounts(padding, signal.ndim, "padding")
+    padded = small(np.pad(signal, pairs), "a padded input")
+    is_padding = np.pad(np.zeros(signal.shape, bool), pairs, constant_values=True)
+    y = convolve(signal, weights, stride, dilation, padding)
+    source, kernel, result = _layout(padded.shape, weights.shape, y.shape)
+    flat, foot = signal.ndim == 1, max(source.bottom, result.bottom) + 38
+
+    def input_tile(cell: Index, kinds: str = "") -> Html:
+        return tile(source.at(cell), padded[cell], kinds + " pad" * bool(is_padding[cell]))
+
+    def written(cell: Index) -> str:
+        terms = (f"{_factor(padded[c])}·{_factor(weights[tap])}" for tap, c in reads(cell).items())
+        return f"y{list(cell)} = {' + '.join(terms)} = {number(y[cell])}"
+
+    def reads(cell: Index) -> dict[Index, Index]:
+        return {
+            tap: tuple(stride * start + dilation * k for start, k in zip(cell, tap))
+            for tap in np.ndindex(weights.shape)
+        }
+
+    def stop(order: int, cell: Index) -> Html:
+        over = [input_tile(read, "lit") for read in reads(cell).values()]
+        for tap, read in reads(cell).items() if flat else ():
+            under = kernel.at(read)
+            over += [wire(source.at(read), under), wire(under, result.at(cell))]
+            over.append(tile(under, weights[tap], "lit weight"))
+        over.append(tile(result.at(cell), y[cell], "lit", 2))
+        over.append(text(MARGIN * flat, foot, written(cell), anchor="start"))
+        kind = "g.cl-stop" + ".cl-chosen" * (order == at % y.size)
+        return h(kind, tile(result.at(cell), y[cell], phase=2), h("g.cl-over", over), tabindex=0)
+
+    parts = [source.title("input x"), kernel.title("filter w"), result.title("output y")]
+    parts += map(input_tile, np.ndindex(padded.shape))
+    if flat:
+        parts += _indices(Board(source.at([padding[0]])[0], 0, signal.shape), source.top - 4)
+        parts += _indices(result, result.bottom + 11)
+    else:
+        parts += [tile(kernel.at(tap), v, "lit weight") for tap, v in np.ndenumerate(weights)]
+    parts += [stop(order, cell) for order, cell in enumerate(np.ndindex(y.shape))]
+    longest = max(len(written(cell)) for cell in np.ndindex(y.shape))
+    width = max(source.right, result.right + SIDE, MARGIN * flat + 7.2 * longest)
+    drawing = canvas(width, foot + 6, "a filter sliding over its input", parts)
+    hint = note("Point at an output cell to move the window there.")
+    return Picture(join(drawing, hint), f"y = {y.tolist()}")
+
+
+def _indices(board: Board, y: float) -> list[Html]:
+    return [text(board.at([i])[0] + SIDE / 2, y, str(i), "cl-tiny") for i in range(*board.shape)]
+
+
+def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
+    """The cells that one output depends on, through a stack of layers with these dilations."""
+    if not len(dilations):
+        raise ConvlabError("expected the dilation of at least one layer")
+    rates = per_axis(dilations, len(dilations), "dilations")
+    (kernel,) = per_axis(kernel, 1, "a kernel size")
+    width = 1 + (kernel - 1) * sum(rates)
+    if width > _WIDEST_FIELD:
+        raise ConvlabError(f"expected a field of up to {_WIDEST_FIELD} cells, found {width}")
+    left, parts = MARGIN + 40, []
+    lit = {(kernel - 1) * sum(rates) // 2 + 1}  # one spare cell stands on each side
+
+    def place(layer: int, cell: int) -> tuple[float, float]:
+        return left + _FIELD_SIDE * cell, _FIELD_DROP * layer
+
+    for layer in range(len(rates), -1, -1):
+        name = f"layer {layer}, dilation {rates[layer - 1]}" if layer else "input"
+        parts.append(text(0, place(layer, 0)[1] + 16, name, "cl-strong", "start"))
+        for cell in range(width + 2):
+            kinds = "lit" if cell in lit else "weight"
+            parts.append(tile(place(layer, cell), None, kinds, side=_FIELD_SIDE))
+        if layer:
+            # The fronts add up to half of the whole width, also where a layer's own span is even.
+            before, through = ((kernel - 1) * sum(rates[:n]) // 2 for n in (layer - 1, layer))
+            offsets = [rates[layer - 1] * k - (through - before) for k in range(kernel)]
+            links = [(cell + offset, cell) for cell in sorted(lit) for offset in offsets]
+            parts += [wire(place(layer - 1, a), place(layer, b), _FIELD_SIDE) for a, b in links]
+            lit = {read for read, _ in links}
+    summary = (
+        f"The field is {counted(width, 'cell')} wide, and the output reads {len(lit)} of them."
+    )
+    right, bottom = place(len(rates), width + 2)
+    return Picture(
+        join(canvas(right, bottom + _FIELD_SIDE, summary, parts), note(summary)), summary
+    )
