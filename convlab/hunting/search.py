@@ -4,7 +4,7 @@ import contextlib
 import random
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeAlias
 
 from convlab.errors import ConvlabError, RuleError
@@ -83,13 +83,15 @@ class _Search:
             return None
         return self.judged[key]
 
-    def run(self, family: Family, examples: int, kinds: Collection[str]) -> bool:
+    def run(
+        self, family: Family, examples: int, kinds: Collection[str], near: Sequence[int] = ()
+    ) -> bool:
         """Whether there is a finding of one of these kinds, which is then shrunk."""
         shrinks = 0
 
         def wanted(source: random.Random) -> bool:
             nonlocal shrinks
-            finding = self._finding(family, Draw(source.randint, self.rule.at))
+            finding = self._finding(family, Draw(_near(near, source), self.rule.at))
             found = finding is not None and finding.kind in kinds
             shrinks += found or shrinks > 0
             if shrinks > (_MOST_SHRINKS if self.shrink else 0):
@@ -106,15 +108,34 @@ class _Search:
         if families[1:] and any(self.run(family, brief, kinds) for family in families):
             return
         if any(self.judged.values()):
-            examples = -(-examples // 2)  # there is a fault already, only not a silent one
+            examples = -(-examples // 3)  # there is a fault already, only not a silent one
         interest = self.interest + Counter(families if self.fired < _FIRST_LOOK else ())
         for family, weight in interest.most_common():
             if self.run(family, -(-examples * weight // interest.total()), kinds):
                 return
-        troubled = {finding: family for (family, _), finding in self.judged.items() if finding}
-        if troubled and self.shrink:
-            best = min(troubled, key=_preference)
-            self.run(troubled[best], examples, [best.kind])
+        if self.shrink and any(self.judged.values()):
+            family, _ = self._smallest(["type", "error"])
+            self.run(family, 3 * examples, ["type", "error"])
+            # Where a fault changes a shape, slightly other sizes often hide it.
+            family, choices = self._smallest(["type", "error"])
+            self.run(family, examples, ["values"], near=choices)
+
+    def _smallest(self, kinds: Collection[str]) -> tuple[Family, tuple[int, ...]]:
+        found = {f: case for case, f in self.judged.items() if f and f.kind in kinds}
+        return found[min(found, key=_preference)]
+
+
+def _near(choices: Sequence[int], source: random.Random) -> Callable[[int, int], int]:
+    """A source that repeats most of these choices, and draws the others anew."""
+    remaining = iter(choices)
+
+    def choose(low: int, high: int) -> int:
+        old = next(remaining, None)
+        if old is not None and low <= old <= high and source.randint(0, 4) < 4:
+            return old
+        return source.randint(low, high)
+
+    return choose
 
 
 def _preference(finding: Finding) -> tuple[int, int]:
