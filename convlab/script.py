@@ -27,6 +27,7 @@ from convlab.tensors import Array, Quantization, Tensor
 
 _WIDTH = 96
 _MOST_LISTED = 1024  # larger constants are written as bytes
+_MOST_SAMPLE_BYTES = 1 << 20
 _METHODS = {
     "SpaceToBatchND": "space_to_batch",
     "BatchToSpaceND": "batch_to_space",
@@ -38,7 +39,7 @@ _METHODS = {
     "Mul": "mul",
     "Relu": "relu",
 }
-_RESERVED = ("b", "base64", "cl", "graph", "np", "rewritten", "steps", "float")
+_RESERVED = ("b", "base64", "cl", "graph", "np", "rewritten", "samples", "steps", "float")
 
 
 class _Name(str):
@@ -245,6 +246,13 @@ def with_imports(code: str) -> str:
     return f"{''.join(imports)}import convlab as cl\n\n{code}\n"
 
 
+def _samples_line(samples: Sequence[Mapping[str, Array]]) -> str:
+    if sum(x.nbytes for sample in samples for x in sample.values()) > _MOST_SAMPLE_BYTES:
+        return "# Your calibration data is too large to write out: assign it to `samples` first."
+    entries = (", ".join(f"{name!r}: {literal(x)}" for name, x in s.items()) for s in samples)
+    return "samples = [\n" + "".join(textwrap.indent(f"{{{e}}},\n", "    ") for e in entries) + "]"
+
+
 def to_python(
     graph: Graph,
     steps: Sequence[Step] = (),
@@ -261,9 +269,14 @@ def to_python(
         options = [f"{key}={literal(value)}" for key, value in load_options.items()]
         lines = [f"graph = {_format('cl.load', [repr(os.fspath(source)), *options])}"]
     for index, step in enumerate(steps):
-        arguments = ["steps[-1].after" if index else "graph", repr(step.rule)]
-        arguments += [repr(step.site)] * bool(step.definition.at) + ["force=True"] * step.forced
-        applied = _format("cl.apply", arguments, len("steps.append()"))
+        before = "steps[-1].after" if index else "graph"
+        if step.definition.samples:
+            lines.append(_samples_line(step.definition.samples))
+            applied = f"cl.calibrate({before}, samples)"
+        else:
+            arguments = [before, repr(step.rule)]
+            arguments += [repr(step.site)] * bool(step.definition.at) + ["force=True"] * step.forced
+            applied = _format("cl.apply", arguments, len("steps.append()"))
         lines.append(f"steps.append({applied})" if index else f"\nsteps = [{applied}]")
     if steps:
         lines.append("rewritten = steps[-1].after")

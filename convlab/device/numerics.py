@@ -69,6 +69,10 @@ class Numerics(Displayed):
     tolerance: float
     unmatched: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.tolerance < np.inf:
+            raise ConvlabError(f"expected a tolerance of 0 or more steps, found {self.tolerance}")
+
     @property
     def worst(self) -> Layer:
         """The layer that adds the largest error of its own."""
@@ -122,8 +126,6 @@ def numeric_verify(
 
     `tolerance` is in steps of each layer's result. Without `inputs`, seeded random ones are used.
     """
-    if not 0 <= tolerance < np.inf:
-        raise ConvlabError(f"expected a tolerance of 0 or more steps, found {tolerance}")
     graph = optimize(quantized_graph, "fake-quant-to-pair", check=False).graph
     nodes = [node for node in graph.ancestors(graph.outputs) if _is_layer(graph, node)]
     if not nodes:

@@ -17,7 +17,7 @@ from convlab.verify.comparison import count
 ANY = "*"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Target(Displayed):
     """A device, as a table from op names to the element types that it runs them on.
 
@@ -138,7 +138,7 @@ def place(graph: Graph, targets: Sequence[Target] = (ACCELERATOR, CPU)) -> Place
     homes, unsupported = {}, {}
     for node in graph.nodes:
         if does_work(graph, node):
-            lacking = [target.lacks(*_demand(graph, node)) for target in targets]
+            lacking = [target.lacks(*demand(graph, node)) for target in targets]
             homes[node.name] = targets[lacking.index("")].name if "" in lacking else CPU.name
             if lacking[0]:
                 unsupported[node.name] = lacking[0]
@@ -148,7 +148,7 @@ def place(graph: Graph, targets: Sequence[Target] = (ACCELERATOR, CPU)) -> Place
     return Placement(graph, targets, subgraphs, _transfers(graph, subgraphs), unsupported)
 
 
-def _demand(graph: Graph, node: Node) -> tuple[str, str]:
+def demand(graph: Graph, node: Node) -> tuple[str, str]:
     """The row and the column of a target's table that decide about a node."""
     by_result = node.op in ("Quantize", "Conv2DBackpropInput") or not node.inputs
     held = graph.type(node.output if by_result else node.inputs[0])

@@ -1,6 +1,6 @@
 """From a float or FakeQuant graph to int8, as a trace of the quantization rules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import wraps
 from typing import TypeAlias
@@ -14,6 +14,7 @@ from convlab.execute import checked_feeds
 from convlab.graph import Graph
 from convlab.optimizer import apply, optimize
 from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
+from convlab.rewrite.driver import INTERRUPTED
 from convlab.rules import DEFAULT_RULES
 from convlab.rules.quantization.calibrate import calibrate_on
 from convlab.tensors import Array
@@ -39,19 +40,31 @@ def calibrate(graph: Graph, samples: Samples | None = None) -> Step:
     return apply(graph, _calibration(graph, samples))
 
 
-def quantize(graph: Graph, samples: Samples | None = None) -> Trace:
+def quantize(
+    graph: Graph,
+    samples: Samples | None = None,
+    *,
+    progress: Callable[[Step], None] | None = None,
+) -> Trace:
     """Recover and fold in floats, calibrate the ranges that no FakeQuant gives, and go to int8.
 
     Inputs and outputs stay floats, and so do ops without an int8 form; `trace.stopped` names them.
+    `progress` is called with each step.
     """
     calibration = _calibration(graph, samples)
-    prepared = optimize(graph, _IN_FLOATS)
+    prepared = optimize(graph, _IN_FLOATS, progress=progress)
+    if prepared.stopped == INTERRUPTED:
+        return prepared
     ranged = attempt(calibration, prepared.graph, prepared.graph.nodes[-1])
     if ranged is not None and not isinstance(ranged, Step):
         raise RuleError(repr(ranged))
-    finished = optimize(ranged.after if ranged else prepared.graph, [*_TO_INTEGERS, "tidy"])
+    if ranged and progress:
+        progress(ranged)
+    paired = ranged.after if ranged else prepared.graph
+    finished = optimize(paired, [*_TO_INTEGERS, "tidy"], progress=progress)
     steps = (*prepared.steps, *filter(None, [ranged]), *finished.steps)
-    return Trace(graph, steps, _left_in_floats(finished.graph), prepared.faults + finished.faults)
+    stopped = INTERRUPTED if finished.stopped == INTERRUPTED else left_in_floats(finished.graph)
+    return Trace(graph, steps, stopped, prepared.faults + finished.faults)
 
 
 def _calibration(graph: Graph, samples: Samples | None) -> Rule:
@@ -61,13 +74,13 @@ def _calibration(graph: Graph, samples: Samples | None) -> Rule:
     listed = [samples] if isinstance(samples, Mapping | np.ndarray) else list(samples)
     if not listed:
         raise ConvlabError("expected at least one sample to calibrate on, found none")
-    feeds = [_feeds(graph, sample) for sample in listed]
+    feeds = tuple(_feeds(graph, sample) for sample in listed)
 
     @wraps(seeded.function)
     def on_samples(site: Site) -> Replacement | None:
         return calibrate_on(site, feeds)
 
-    return replace(seeded, function=on_samples)
+    return replace(seeded, function=on_samples, samples=feeds)
 
 
 def _feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
@@ -75,10 +88,11 @@ def _feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
     feeds = checked_feeds(graph, named)
     if missing := [name for name in graph.inputs if name not in feeds]:
         raise ConvlabError(f"expected a value for each input, found none for {missing}")
-    return feeds
+    return {name: value.copy() for name, value in feeds.items()}  # the step keeps them
 
 
-def _left_in_floats(graph: Graph) -> str:
+def left_in_floats(graph: Graph) -> str:
+    """A sentence on the ops that do not compute on integers."""
     left = [
         f"{node.name} ({node.op})"
         for node in graph.nodes

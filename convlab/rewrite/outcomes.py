@@ -67,7 +67,8 @@ class Step(Outcome):
 
     def _checked(self, replay: Callable[[Graph], Comparison | None] | None = None) -> Comparison:
         change = self.before, self.after, self.replaced, self.removed, self.added
-        return check_step(*change, lossy=self.definition.kind == "lossy", replay=replay)
+        lossy, samples = self.definition.kind == "lossy", self.definition.samples
+        return check_step(*change, lossy=lossy, replay=replay, samples=samples)
 
     def _replayed(self, graph: Graph) -> Comparison | None:
         outcome = self.retry(graph) if self.retry else None

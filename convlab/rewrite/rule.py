@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
@@ -13,6 +13,7 @@ from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS
 from convlab.rewrite.site import Replacement, Site
+from convlab.tensors import Array
 
 RuleFunction: TypeAlias = Callable[[Site], Replacement | None]
 Kind: TypeAlias = Literal["exact", "lossy", "unsound"]
@@ -23,13 +24,15 @@ class Rule:
     """A rewrite that is tried at nodes of the ops in `at`, or once for each graph if that is empty.
 
     An "exact" rule keeps the values, up to float rounding. A "lossy" one changes them on purpose,
-    and an "unsound" one is an exhibit of a fault.
+    and an "unsound" one is an exhibit of a fault. A rule that was fitted to a user's `samples` of
+    the inputs holds for data like those only, so its steps are checked and replayed on them.
     """
 
     name: str
     function: RuleFunction = field(repr=False)
     at: tuple[str, ...]
     kind: Kind = "exact"
+    samples: tuple[Mapping[str, Array], ...] = field(default=(), repr=False)
 
     @property
     def identity(self) -> str:

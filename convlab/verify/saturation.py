@@ -11,11 +11,12 @@ from convlab.tensors import Array
 from convlab.verify.comparison import Comparison, count
 from convlab.verify.difference import TensorDiff, Tolerance, distance, finite
 from convlab.verify.judge import Trial, allowance
-from convlab.verify.rounding import is_coarse
+from convlab.verify.rounding import Simulation, is_coarse
 
 _LEAST_LIVE = 0.05  # of an output's elements must respond to the input, for agreement to count
 _SWAMPED = 0.4  # of the mean value, as a mean error
 _FLOAT_MARGIN = 30  # times their tolerance
+_FEW_STEPS = 1.5  # an error that needs no explaining
 
 
 def _scores(graph: Graph, name: str) -> tuple[str, str] | None:
@@ -76,6 +77,27 @@ def unless_swamped(result: Comparison) -> Comparison:
             )
             return replace(result, verdict="inconclusive", finding=finding)
     return result
+
+
+def clipping_notes(trial: Trial, tensor: TensorDiff | None) -> tuple[str, ...]:
+    """If a lossy step's largest error is where a range cut a value off, the error elsewhere."""
+    if trial.grids != "unclipped" or tensor is None or tensor.step is None:
+        return ()
+    if (largest := tensor.max_steps or 0) < _FEW_STEPS:
+        return ()
+    clipped = np.zeros(tensor.a.shape, bool)
+    for (graph, feeds), name in zip(trial.sides, (tensor.name_a, tensor.name_b)):
+        (held,), (free,) = (
+            Simulation(grids=grids).run(graph, feeds, [name]) for grids in ("redrawn", "unclipped")
+        )
+        clipped |= distance(held, free) > tensor.step / 2
+    elsewhere = np.max(tensor.error / tensor.step, where=~clipped, initial=0)
+    if clipped.all() or largest - elsewhere < 0.5:
+        return ()
+    return (
+        f"That error is saturation: these inputs drive {clipped.mean():.2%} of the elements beyond"
+        f" a quantized range. Elsewhere the largest error, in steps, is {elsewhere:.3g}.",
+    )
 
 
 def look_further_in(result: Comparison, trial: Trial, other: Trial) -> tuple[Comparison, Trial]:

@@ -1,7 +1,7 @@
 """Checking one rewrite step on the region that it changed."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,10 +19,11 @@ from convlab.verify.judge import OneSideFails, Pair, Trial
 from convlab.verify.proof import Proof
 from convlab.verify.region import Region, Side
 from convlab.verify.rounding import activation
-from convlab.verify.saturation import unless_swamped
+from convlab.verify.saturation import clipping_notes, unless_swamped
 from convlab.verify.sizing import shrunk
 
 _WIDENINGS = 3
+_MOST_GIVEN = 4  # samples of the user's
 _MANY_CELLS = 200
 _AFFINE = ("AddV2", "BiasAdd", "FusedBatchNormV3", "Mul", "Sub")
 _WORTH_SHRINKING = 20_000  # elements of an input
@@ -37,17 +38,21 @@ def check_step(
     *,
     lossy: bool = False,
     replay: Callable[[Graph], Comparison | None] | None = None,
+    samples: Sequence[Mapping[str, Array]] = (),
 ) -> Comparison:
     """Whether each tensor in `replaced` has the value of the one that stands for it.
 
     Integer results must keep every bit, unless the step is `lossy`. `replay` applies the step's
     rule to another graph and checks that; it shows faults that blank weights would hide.
+    With `samples` of the graph's inputs, the step is judged on those and not on random data.
     """
     changed = set(removed), set(added)
     pairs = [pair for pair in replaced.items() if not _plainly_equal(before, after, pair, *changed)]
     if not pairs:
         finding = "proved, since each tensor is replaced by itself or by its constant value"
         return Comparison("identical", finding, "proved")
+    if samples:
+        return _on_samples(before, after, pairs, samples)
     olds, news = zip(*pairs)
     region = Region(Side(before, changed[0], olds), Side(after, changed[1], news))
     blank = _blank_constants(region) if replay and not lossy else []
@@ -65,6 +70,17 @@ def check_step(
             note = f"The values of {names} hide this; it shows when the rule is given others."
             return replace(other, notes=(*other.notes, note))
     return result
+
+
+def _on_samples(
+    before: Graph, after: Graph, pairs: Sequence[Pair], samples: Sequence[Mapping[str, Array]]
+) -> Comparison:
+    runnable = [p for p in pairs if not any(node.opaque for node in before.ancestors(p[:1]))]
+    trials = [("", Trial(before, after, x, x, "unclipped")) for x in samples[:_MOST_GIVEN]]
+    result = _judge(trials, runnable or pairs, None)
+    share = f"the first {len(trials)} of " * (len(trials) < len(samples))
+    finding = f"tested on {share}your {count(len(samples), 'sample')}"
+    return replace(result, finding=finding) if result.agrees else result
 
 
 def _plainly_equal(
@@ -148,10 +164,15 @@ def _sample(
         if not lossy and len({(held.dtype, held.quant) for held in kinds}) > 1:
             return Comparison("different", f"{ours!r} was {kinds[0]}, and is now {kinds[1]}")
     exact = not lossy and not any(old.type(name).is_float for name, _ in pairs)
-    tolerance = Tolerance() if exact else None
+    return _judge(_trials(old, new, shared, lossy, exact), pairs, Tolerance() if exact else None)
+
+
+def _judge(
+    trials: Iterable[tuple[str, Trial]], pairs: Sequence[Pair], tolerance: Tolerance | None
+) -> Comparison:
     results: list[Comparison] = []
     try:
-        for how, trial in _trials(old, new, shared, lossy, exact):
+        for how, trial in trials:
             tensors = tuple(trial.judge(trial.measure(pairs), tolerance))
             result = Comparison(
                 "identical" if all(tensor.identical for tensor in tensors) else "close",
@@ -164,7 +185,7 @@ def _sample(
             )
             if not all(tensor.agrees for tensor in tensors):
                 return replace(result, verdict="different", finding=f"the values change{how}")
-            results.append(result)
+            results.append(replace(result, notes=clipping_notes(trial, result.worst)))
     except OneSideFails as failure:
         return Comparison("different", str(failure))
     except ConvlabError as error:

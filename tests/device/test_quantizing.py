@@ -4,6 +4,7 @@ import pytest
 import convlab as cl
 from convlab.device import QUANTIZE_RULES, calibrate, place, quantize
 from convlab.samples import sample_inputs
+from convlab.structure import fingerprint
 from tests.quantizing import assert_litert_gives_the_same_bits, error_share, random_layer
 from tests.rewriting import only_conv, ops, refusal
 
@@ -173,3 +174,51 @@ def test_a_range_that_is_no_constant_stays_a_float_op():
     x = b.input((1, 4, 4, 1))
     b.conv(b.op("FakeQuantWithMinMaxVars", x, -3.0, b.op("Max", x, [0, 1, 2, 3]), name="fake"))
     assert "fake (FakeQuantWithMinMaxVars)" in quantize(b.build()).stopped
+
+
+def _wide_samples(graph, count):
+    """Far from the seeded ones, so that ranges from either misfit the other."""
+    return [40 + 9 * sample_inputs(graph, seed)["x"] for seed in range(count)]
+
+
+def test_a_calibration_on_own_samples_is_checked_on_them():
+    graph = cl.example("post-training")
+    samples = _wide_samples(graph, 6)
+    check = calibrate(graph, samples).check
+    assert check.verdict == "close" and "the first 4 of your 6 samples" in check.summary
+    assert np.array_equal(check.inputs["x"], samples[0])
+    assert max(tensor.max_steps or 0 for tensor in check.tensors) < 4
+
+
+def test_a_calibration_on_own_samples_replays_exactly():
+    graph, namespace = cl.example("tcn"), {}
+    trace = quantize(graph, samples := _wide_samples(graph, 3))
+    samples[0][:] = 0  # the step has kept its own
+    exec(cl.to_python(graph, trace.steps), namespace)
+    assert fingerprint(namespace["rewritten"]) == fingerprint(trace.graph)
+    assert fingerprint(trace.graph) != fingerprint(quantize(graph).graph)
+
+
+def test_samples_too_large_to_write_out_are_asked_for():
+    b = cl.Builder()
+    graph = b.build(b.conv(b.input((1, 600, 600, 1))))
+    namespace = {"samples": _wide_samples(graph, 1)}
+    step = calibrate(graph, namespace["samples"])
+    code = cl.to_python(graph, [step])
+    assert len(code) < 2000 and "assign it to `samples`" in code
+    exec(code, namespace)
+    assert fingerprint(namespace["rewritten"]) == fingerprint(step.after)
+
+
+@pytest.mark.parametrize("last", ["recover-dilation", "int8-conv"])
+def test_an_interrupt_ends_quantizing_and_keeps_the_steps(last):
+    seen = []
+
+    def progress(step):
+        seen.append(step)
+        if step.rule == last:
+            raise KeyboardInterrupt
+
+    trace = quantize(cl.example("tcn"), progress=progress)
+    assert list(trace.steps) == seen and seen[-1].rule == last
+    assert trace.stopped.startswith("Interrupted")

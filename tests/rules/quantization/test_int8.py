@@ -133,7 +133,7 @@ def _integer_conv(b, dtype="int8", size=6, padding="SAME", stride=1, **parts):
     geometry = Geometry((3, 3), (stride, 1), (1, 1), padding)
     bias = b.constant(np.array([900, -2000], "int32"))
     conv = Conv(x, b.constant(levels, quant=quant), geometry, bias=bias)
-    return b.add_conv(replace(conv, quant=int8(0.15, middle + 4, dtype=dtype), **parts))
+    return b.add_conv(replace(conv, **{"quant": int8(0.15, middle + 4, dtype=dtype), **parts}))
 
 
 @pytest.mark.parametrize("options", [{"dtype": "uint8"}, {"padding": ((2, -1), (-1, 0))}])
@@ -189,6 +189,15 @@ def test_a_folded_constant_moves_results_by_a_step_at_most(graph):
     assert step.check.agrees and step.check.worst.max_steps < 1.01
     assert_litert_gives_the_same_bits(step.after)
     assert not cl.optimize(graph).steps
+
+
+def test_a_large_error_where_the_convolution_used_to_saturate_is_told_apart():
+    graph = _followed_by("AddV2", quant=int8(0.02))
+    check = cl.apply(graph, "fold-int8-arithmetic").check
+    assert check.worst.max_steps > 5 and "That error is saturation" in check.summary
+    assert "Elsewhere the largest error, in steps, is 1." in check.summary
+    roomy = cl.apply(_followed_by("AddV2"), "fold-int8-arithmetic")
+    assert "saturation" not in roomy.check.summary
 
 
 @pytest.mark.parametrize(
