@@ -11,7 +11,7 @@ function place(pane, { x, y, scale }) {
 
 function fit(pane, least = 0) {
   const { width, height } = pane.querySelector("svg").viewBox.baseVal;
-  const whole = Math.min(1.1, pane.clientWidth / width, pane.clientHeight / height);
+  const whole = Math.min(1, pane.clientWidth / width, pane.clientHeight / height);
   const scale = Math.max(whole, least);
   const x = (pane.clientWidth - width * scale) / 2;
   place(pane, { x, y: 0, scale });
