@@ -9,11 +9,12 @@ from convlab.builder import Builder, per_axis
 from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
 from convlab.course.pictures import Picture
 from convlab.draw.grids import text
-from convlab.draw.markup import Html, counted, h, join, note, number
+from convlab.draw.markup import Html, h, join, note, number
 from convlab.draw.planes import Index
 from convlab.errors import ConvlabError
 from convlab.execute import run
 from convlab.tensors import Array
+from convlab.verify.comparison import count
 
 _WIDEST_FIELD = 128
 _FIELD_SIDE, _FIELD_DROP = 24, 62
@@ -139,7 +140,7 @@ def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
             parts += [wire(place(layer - 1, a), place(layer, b), _FIELD_SIDE) for a, b in links]
             lit = {read for read, _ in links}
     summary = (
-        f"The field is {counted(width, 'cell')} wide, and the output reads {len(lit)} of them."
+        f"The field is {count(width, 'cell')} wide, and the output reads {len(lit)} of them."
     )
     right, bottom = place(len(rates), width + 2)
     return Picture(

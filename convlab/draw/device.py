@@ -7,8 +7,9 @@ from convlab.device import Cost, Layer, Numerics, Placement, Target
 from convlab.draw import cards
 from convlab.draw.diagram import Cluster, Diagram
 from convlab.draw.grids import NEGATIVE, POSITIVE, text
-from convlab.draw.markup import Html, columns, counted, h, join, note, number, shorten, svg, table
+from convlab.draw.markup import Html, columns, h, join, note, number, shorten, svg, table
 from convlab.draw.static import body
+from convlab.verify.comparison import count
 
 _TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
 _LEFT, _TOP, _BOTTOM = 44, 24, 158  # the frame of the plot
@@ -63,7 +64,7 @@ def placement_diagram(placement: Placement) -> Diagram:
         for index, (target, nodes) in enumerate(subgraphs, 1)
     ]
     notes = {
-        graph.node(tensor).name: f"⇢ {counted(size, 'byte')} to {subgraphs[destination].target}"
+        graph.node(tensor).name: f"⇢ {count(size, 'byte')} to {subgraphs[destination].target}"
         for tensor, _, destination, size in placement.transfers
     }
     return Diagram(graph, around=list(placement.unsupported), notes=notes, clusters=clusters)
