@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from convlab.display import Displayed
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.optimizer import optimize
@@ -18,7 +19,7 @@ _PAIR_RULES = ("recover-dilation", "sink-space-to-batch", "cancel-batch-pair")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChainReport:
+class ChainReport(Displayed):
     """The chain that ends at the BatchToSpaceND `site`.
 
     `recovery` is what recover-dilation makes of it; `recoverable` also counts the pairs that

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from convlab.converter import ChainReport
 from convlab.draw.markup import Html, breakable, h, join, note, sentence, table
 from convlab.graph import Graph
 from convlab.rewrite import Condition, Fault, Refusal, Rule, Step
@@ -12,6 +13,12 @@ from convlab.verify import Comparison
 
 _TONES = {"identical": "good", "close": "good", "different": "bad", "inconclusive": "unsure"}
 _SIGNS = {"good": "✓", "bad": "✗", "unsure": "?"}
+_PREDICTIONS = {
+    "recovers": ("good", "recovers it"),
+    "keeps": ("unsure", "keeps the chain"),
+    "fails": ("bad", "fails"),
+    "miscompiles": ("bad", "gets it wrong"),
+}
 _MOST_ROWS = 40
 
 LEGEND = h(
@@ -60,6 +67,18 @@ def pointing_at(nodes: Iterable[str]) -> str:
 def heading(outcome: Step | Refusal | Fault, *further: Any) -> Html:
     site = bool(outcome.definition.at) and h("span.cl-site", " at ", h("code", outcome.site))
     return h("h4", h("span", outcome.rule, rule_tags(outcome.definition), site), *further)
+
+
+def chain_card(report: ChainReport, *further: Any) -> Html:
+    """What the TFLite converter does with a chain."""
+    return h(
+        "div.cl-card",
+        h("h4", h("code", report.site), badge(*_PREDICTIONS[report.converter]), *further),
+        h("p", report.converter_sentence),
+        h("details", h("summary", "Its conditions"), checklist(report.converter_conditions)),
+        note(report.sentence),
+        data_nodes=pointing_at([report.site]),
+    )
 
 
 def checklist(conditions: Sequence[Condition]) -> Html:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from convlab.draw.blocks import GAP, Block, across, extent, phase_colour
-from convlab.draw.grids import text
+from convlab.draw.grids import brief, text
 from convlab.draw.labels import operand_name
 from convlab.draw.markup import Html, h, shorten, svg
 from convlab.draw.trail import Trail
@@ -18,6 +18,7 @@ from convlab.verify import Cell
 from convlab.verify.comparison import count
 
 _PAGE, _LEAST_FITTED = 1020, 15
+_ROOMY_CELL = 28  # for a signal whose numbers would run together
 _CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
 _HEAD, _TITLE, _ARROW, _DROP = 20, 32, 24, 16
 
@@ -60,7 +61,8 @@ def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
     def constant(node: Node, tensor: str) -> Block:
         sheet, role = trail.sheets[tensor], operand_name(node, node.inputs.index(tensor))
         side = min(_CELL - 2, 100 / max(sheet.plane.size))
-        return Block(sheet, side, side, flat and len(sheet.corners) < 3, role.partition(" ")[0])
+        width = max(side, wide) if flat and sheet.plane.size[1] < 5 else side
+        return Block(sheet, width, side, flat and len(sheet.corners) < 3, role.partition(" ")[0])
 
     stages, drawn = [], set()
     for name, sheet in trail.sheets.items():
@@ -147,7 +149,11 @@ def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
 def _cell_width(trails: Sequence[Trail], flat: bool) -> float:
     """As large as the largest stage allows, but smaller if a row of images then just fits."""
     spans = [[across(s, flat) * max(extent(s)[2:]) for s in t.data] or [1] for t in trails]
-    wide = min(_CELL, (_SIGNAL if flat else _IMAGE) / max(map(max, spans)))
+    tiles = (tile for t in trails for sheet in t.data for tile in sheet.tiles.values())
+    roomy = flat and any(len(brief(tile.value)) > 2 for tile in tiles)
+    wide = min(
+        _ROOMY_CELL if roomy else _CELL, (_SIGNAL if flat else _IMAGE) / max(map(max, spans))
+    )
     fitting = min((_PAGE - 2 * _ARROW * len(row)) / sum(row) for row in spans)
     return min(wide, fitting) if not flat and fitting >= _LEAST_FITTED else wide
 

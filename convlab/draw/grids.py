@@ -17,6 +17,7 @@ POSITIVE, NEGATIVE, NOT_FINITE = "#1f88d0", "#e8701a", "#cc79a7"
 _STRONGEST = 0.8
 _WIDTH = 260
 _MOST_NUMBERED = 12  # columns
+_LEAST_FONT = 6.5
 _MOST_AS_CELLS = 1024
 _MOST_PIXELS = 640  # on a side
 
@@ -42,6 +43,9 @@ def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | Non
     rows, columns = values.shape
     numbered = columns <= _MOST_NUMBERED and rows <= 2 * _MOST_NUMBERED
     wide = min(36, _WIDTH / max(columns, 1 if numbered else rows))
+    longest = max(map(len, map(brief, values.ravel().tolist())), default=1) if numbered else 1
+    font = min(12, wide / 2.7, 1.55 * wide / longest)
+    numbered = numbered and font >= _LEAST_FONT
     tall = max(wide, 24 / rows)
     if values.size > _MOST_AS_CELLS:
         size = {"width": columns * wide, "height": rows * tall, "preserveAspectRatio": "none"}
@@ -57,7 +61,7 @@ def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | Non
         side = max(wide, 8), max(tall, 8)
         x, y = (ring[1] + 0.5) * wide - side[0] / 2, (ring[0] + 0.5) * tall - side[1] / 2
         frame = join(frame, h("rect.cl-ring", x=x, y=y, width=side[0], height=side[1], fill="none"))
-    shifted = h("g", body, frame, transform="translate(2 2)", font_size=f"{min(12, wide / 2.7):g}")
+    shifted = h("g", body, frame, transform="translate(2 2)", font_size=f"{font:.3g}")
     return svg("cl-grid", columns * wide + 4, rows * tall + 4, label, shifted)
 
 
@@ -96,7 +100,8 @@ def scale_bar(limit: float) -> Html:
     shades = (
         _cell(v, 1, 60 + 8 * i, 3, 8, 10, False) for i, v in enumerate(np.linspace(-1, 1, 15))
     )
-    ends = text(54, 12, number(-limit), anchor="end"), text(186, 12, number(limit), anchor="start")
+    low, high = number(-limit, 2), number(limit, 2)
+    ends = text(54, 12, low, anchor="end"), text(186, 12, high, anchor="start")
     return svg("cl-scale", 240, 16, f"colour scale up to {limit:g}", shades, ends, font_size=11)
 
 

@@ -13,6 +13,7 @@ _OPERANDS = {
     "BatchToSpaceND": ("input", "block", "crops"),
     "BiasAdd": ("input", "bias"),
     "ExpandDims": ("input", "axis"),
+    "FusedBatchNormV3": ("input", "scale", "offset", "mean", "variance"),
     "Pad": ("input", "paddings"),
     "Reshape": ("input", "shape"),
     "Slice": ("input", "begin", "size"),

@@ -3,6 +3,7 @@
 from functools import singledispatch
 from importlib.resources import files
 
+from convlab.converter import ChainReport
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.follow import KEY, picture
@@ -70,6 +71,7 @@ def _step(step: Step) -> Html:
 
 body.register(Refusal, cards.refusal_card)
 body.register(Fault, cards.fault_card)
+body.register(ChainReport, cards.chain_card)
 
 
 @body.register

@@ -55,7 +55,9 @@ class ValueDiff:
             return f"The shapes differ, {a} against {b}, so there is no difference to take."
         if self.worst is None:
             return f"All {self.errors.size:,} elements are equal."
-        a, b = (number(float(array[self.worst]), 7) for array in (self.tensor.a, self.tensor.b))
+        pair = [float(array[self.worst]) for array in (self.tensor.a, self.tensor.b)]
+        spellings = [[number(value, digits) for value in pair] for digits in (7, 9, 17)]
+        a, b = next((both for both in spellings if both[0] != both[1]), spellings[0])
         return (
             f"{np.count_nonzero(self.errors):,} of {self.errors.size:,} elements are not equal."
             f" The worst is {list(self.worst)}: {a} against {b}."

@@ -65,3 +65,8 @@ def test_another_suffix_is_refused(tmp_path):
     with pytest.raises(cl.ConvlabError, match=r"expected \.svg, \.png, \.dot or \.html.*\.jpg"):
         export(cl.example(), tmp_path / "a.jpg")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_chain_report_shows_what_the_converter_does():
+    (report,) = cl.converter_report(cl.example("guessed-padding"))
+    assert "gets it wrong" in Page(report._repr_html_()).text

@@ -80,3 +80,19 @@ def test_one_wrong_cell_of_a_large_plane_stays_visible():
     (image,) = (e for e in Page(heatmap(values, 1, "")).elements if e.tag == "image")
     pixels = imread(io.BytesIO(base64.b64decode(image.attrs["href"].partition(",")[2])))
     assert np.count_nonzero(pixels[..., 3]) == 1
+
+
+def test_numbers_shrink_to_fit_their_cells_or_are_left_out():
+    def font(values):
+        page = Page(heatmap(values, 1, "values"))
+        (group,) = (element for element in page.elements if element.tag == "g")
+        return float(group.attrs["font-size"]), sum(e.tag == "text" for e in page.elements)
+
+    assert font(np.ones((1, 4))) == (12, 4)
+    assert font(np.full((1, 4), -0.034)) == (9.3, 4)
+    assert font(np.full((1, 12), -0.034))[1] == 0
+
+
+def test_neighbouring_floats_are_written_with_enough_digits_to_differ():
+    a = np.float32([0.1123354])
+    assert "0.112335399 against 0.112335406" in drawn(a, np.nextafter(a, 1)).text

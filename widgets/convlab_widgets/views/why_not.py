@@ -13,12 +13,6 @@ from convlab_widgets.session import Session
 from convlab_widgets.timeline import apply_rule
 
 _MOST_CARDS = 25
-_PREDICTIONS = {
-    "recovers": ("good", "recovers it"),
-    "keeps": ("unsure", "keeps the chain"),
-    "fails": ("bad", "fails"),
-    "miscompiles": ("bad", "gets it wrong"),
-}
 
 
 def _can_be_forced(graph: Graph, rule: Rule, site: str) -> bool:
@@ -38,20 +32,10 @@ def _miss(session: Session, refusal: Refusal, index: int) -> Html:
 
 def _prediction(report: ChainReport) -> Html:
     step = report.converter_step
-    differs = step and report.converter == "miscompiles"
-    return h(
-        "div.cl-card",
-        h(
-            "h4",
-            h("code", report.site),
-            cards.badge(*_PREDICTIONS[report.converter]),
-            step and differs and button("Do as it does", call(apply_rule, step.rule, step.site)),
-        ),
-        h("p", report.converter_sentence),
-        h("details", h("summary", "Its conditions"), cards.checklist(report.converter_conditions)),
-        note(report.sentence),
-        data_nodes=cards.pointing_at([report.site]),
-    )
+    if step and report.converter == "miscompiles":
+        act = call(apply_rule, step.rule, step.site)
+        return cards.chain_card(report, button("Do as it does", act))
+    return cards.chain_card(report)
 
 
 def _converter(session: Session) -> Html:
