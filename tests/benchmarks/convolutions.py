@@ -1,0 +1,81 @@
+"""One float convolution through `cl.run`, against TensorFlow eager and ONNX Runtime.
+
+Each gets its data in its own layout, and ONNX Runtime packs its weights beforehand.
+"""
+
+import statistics
+
+import numpy as np
+import onnx
+import onnxruntime
+import tensorflow as tf
+
+import convlab as cl
+from convlab.ops.geometry import same_padding
+from tests.benchmarks.timing import Ratio, best_seconds, duration, print_ratios, print_table
+from tests.litert import assert_same
+
+# Size, channels, filters (None for depthwise), kernel, stride and rate, all with SAME padding.
+CASES = {
+    "128×128, 3 to 8 channels, 5×5, rate 2": (128, 3, 8, 5, 1, 2),
+    "224×224, 3 to 64, 7×7, stride 2": (224, 3, 64, 7, 2, 1),
+    "56×56, 64 to 64, 3×3": (56, 64, 64, 3, 1, 1),
+    "33×33, 256 to 256, 3×3, rate 6": (33, 256, 256, 3, 1, 6),
+    "28×28, 256 to 256, 1×1": (28, 256, 256, 1, 1, 1),
+    "depthwise 65×65×192, 3×3, rate 2": (65, 192, None, 3, 1, 2),
+}
+
+
+def in_convlab(x, w, depthwise, stride, rate):
+    b = cl.Builder()
+    window = {"stride": stride, "dilation": rate, "padding": "SAME"}
+    graph = b.build(b.conv(b.input(x.shape), w, depthwise=depthwise, name="y", **window))
+    return lambda: cl.run(graph, {"x": x})["y"]
+
+
+def in_tensorflow(x, w, depthwise, stride, rate):
+    x, w = tf.constant(x), tf.constant(w)
+    conv = tf.nn.depthwise_conv2d if depthwise else tf.nn.conv2d
+    return lambda: conv(x, w, [1, stride, stride, 1], "SAME", dilations=[rate, rate])
+
+
+def in_onnx_runtime(x, w, depthwise, stride, rate):
+    front, back = same_padding(x.shape[1], len(w), stride, rate)
+    x, w = x.transpose(0, 3, 1, 2).copy(), w.transpose((2, 3, 0, 1) if depthwise else (3, 2, 0, 1))
+    make, floats = onnx.helper, onnx.TensorProto.FLOAT
+    window = {"strides": [stride] * 2, "dilations": [rate] * 2, "pads": [front, front, back, back]}
+    graph = make.make_graph(
+        [make.make_node("Conv", ["x", "w"], ["y"], group=len(w) if depthwise else 1, **window)],
+        "conv",
+        [make.make_tensor_value_info("x", floats, x.shape)],
+        [make.make_tensor_value_info("y", floats, None)],
+        [onnx.numpy_helper.from_array(w, "w")],
+    )
+    model = make.make_model_gen_version(graph, opset_imports=[make.make_opsetid("", 17)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda: session.run(None, {"x": x})[0].transpose(0, 2, 3, 1)
+
+
+def seconds(size, channels, filters, kernel, stride, rate):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1, size, size, channels), "float32")
+    w = rng.standard_normal((kernel, kernel, channels, filters or 1), "float32")
+    runners = in_convlab, in_tensorflow, in_onnx_runtime
+    actions = [runner(x, w, filters is None, stride, rate) for runner in runners]
+    assert_same([np.asarray(peer()) for peer in actions[1:]], [actions[0]()] * 2)
+    return best_seconds(actions, rounds=15, repeats=4)
+
+
+def main(_):
+    times = {name: seconds(*case) for name, case in CASES.items()}
+    head = "Convolution", "convlab", "TensorFlow eager", "ONNX Runtime"
+    print_table(head, ([name, *map(duration, row)] for name, row in times.items()))
+    ours, tensorflow, onnx_runtime = map(statistics.geometric_mean, zip(*times.values()))
+    print_ratios(
+        [
+            Ratio("Geometric mean", ours, "TensorFlow eager", tensorflow, 0.8),
+            Ratio("Geometric mean", ours, "ONNX Runtime", onnx_runtime, 1.6),
+        ]
+    )

@@ -1,0 +1,57 @@
+"""Time and memory at ten times the nodes, and at ten times the pixels."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import convlab as cl
+from tests.benchmarks.deeplab import deeplab, stack
+from tests.benchmarks.timing import (
+    best_seconds,
+    duration,
+    megabytes,
+    peak_bytes,
+    print_table,
+    verdict,
+)
+
+TARGET = 12
+
+
+def stages(graph, path):
+    cl.save(graph, path)
+    result = cl.optimize(graph, check=False).graph
+    return {
+        "load": partial(cl.load, path),
+        "optimize": partial(cl.optimize, graph),
+        "run": partial(cl.run, graph),
+        "compare": partial(cl.compare, graph, result, samples=1),
+        "save": partial(cl.save, graph, path),
+        "cost": partial(cl.cost, graph),
+    }
+
+
+def rows(graphs, folder, names=None):
+    small, large = (stages(graph, folder / f"{at}.pb") for at, graph in enumerate(graphs))
+    for name in names or small:
+        actions = small[name], large[name]
+        times, peaks = best_seconds(actions, rounds=2), list(map(peak_bytes, actions))
+        ratios = [after / before for before, after in (times, peaks)]
+        yield (
+            f"`{name}`",
+            " to ".join(map(duration, times)),
+            f"{ratios[0]:.1f}",
+            " to ".join(map(megabytes, peaks)),
+            f"{ratios[1]:.1f}",
+            verdict(max(ratios), TARGET),
+        )
+
+
+def main(_):
+    head = "Time", "Ratio", "Peak memory", "Ratio", "Target"
+    with tempfile.TemporaryDirectory() as folder:
+        graphs = stack(1_000), stack(10_000)
+        title = " to ".join(f"{len(graph.nodes):,}" for graph in graphs)
+        print_table((f"{title} nodes", *head), rows(graphs, Path(folder)))
+        pictures = rows((deeplab(81), deeplab(257)), Path(folder), ["optimize", "run", "compare"])
+        print_table(("DeepLab, 81×81 to 257×257", *head), pictures)
