@@ -191,11 +191,15 @@ def numerics_table(numerics: Numerics) -> Html:
     return join(table(head, (row(*entry) for entry in sorted(shown)), "cl-numbers"), rest)
 
 
+def numerics_card(numerics: Numerics) -> Html:
+    verdict = ("bad", "over the tolerance") if numerics.failed else ("good", "within the tolerance")
+    return _card(cards.badge(*verdict), " ", numerics.summary)
+
+
 @body.register
 def _numerics(numerics: Numerics) -> Html:
-    verdict = ("bad", "over the tolerance") if numerics.failed else ("good", "within the tolerance")
     return join(
-        _card(cards.badge(*verdict), " ", numerics.summary),
+        numerics_card(numerics),
         h("h5", "Largest error of each layer, in its quantization steps"),
         numerics_plot(numerics),
         numerics_table(numerics),

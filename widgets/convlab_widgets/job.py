@@ -1,26 +1,30 @@
 """Running all rules in the background, so that the widget can show progress and stop."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from convlab.graph import Graph
-from convlab.optimizer import optimize
-from convlab.rewrite import Rule, Step, Trace
+from convlab.rewrite import Step, Trace
 
 
 class Job:
-    """`steps` grows while it runs. `trace` is set at the end, however that comes."""
+    """`steps` grows while it runs. `trace` is set at the end, however that comes.
 
-    def __init__(self, graph: Graph, rules: Sequence[Rule]) -> None:
+    `rewrite` is called like `optimize`. Of a `stepwise` job's steps only the first is taken, and
+    the others wait on the timeline.
+    """
+
+    def __init__(self, graph: Graph, rewrite: Callable[..., Trace], stepwise: bool = False) -> None:
+        self.stepwise = stepwise
         self.steps: list[Step] = []
         self.trace: Trace | None = None
         self.stopping = False
-        self._thread = threading.Thread(target=self._run, args=(graph, rules), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(graph, rewrite), daemon=True)
         self._thread.start()
 
-    def _run(self, graph: Graph, rules: Sequence[Rule]) -> None:
+    def _run(self, graph: Graph, rewrite: Callable[..., Trace]) -> None:
         try:
-            self.trace = optimize(graph, rules, progress=self._record)
+            self.trace = rewrite(graph, progress=self._record)
         except Exception as error:
             reason = f"Stopped by {type(error).__name__}: {error}"
             self.trace = Trace(graph, tuple(self.steps), reason)

@@ -21,7 +21,7 @@ Inputs = Mapping[str, npt.ArrayLike] | npt.ArrayLike
 OWN_DATA = "your array"
 _MOST_CACHED = 48
 _MOST_UNDONE = 50
-_LASTING = ("view", "data", "seed")  # settings that outlive the model
+_LASTING = ("view", "data", "seed", "device", "targets")  # settings that outlive the model
 
 
 class Session:

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 from convlab.draw.cards import verdict_sign
 from convlab.draw.diagram import WHOLE_GRAPH_NODES
 from convlab.draw.markup import Html, h
 from convlab.graph import Graph
-from convlab.optimizer import apply
+from convlab.optimizer import apply, optimize
 from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
 from convlab.verify.comparison import count
 from convlab_widgets.controls import button, call, whole_number
@@ -80,7 +81,7 @@ def apply_rule(session: Session, rule: str, site: str, force: bool = False) -> N
 @action
 def run_all(session: Session) -> None:
     session.move(session.work)
-    session.job = Job(session.work.graph, session.rules)
+    session.job = Job(session.work.graph, partial(optimize, rules=session.rules))
     _show_steps(session)
     poll(session)
 
@@ -88,8 +89,13 @@ def run_all(session: Session) -> None:
 @action
 def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
     if session.job and (trace := session.job.wait(seconds)):
-        session.move(session.work.then(trace.steps, trace.stopped, trace.faults))
-        session.notice = "info", f"{count(len(trace.steps), 'step')} taken. {trace.stopped}"
+        work = session.work.then(trace.steps, trace.stopped, trace.faults)
+        words = f"{count(len(trace.steps), 'step')} taken. {trace.stopped}"
+        if session.job.stepwise and len(trace.steps) > 1:
+            work = work.at(session.work.cursor + 1)
+            words = f"The first of {len(trace.steps)} steps is taken. Press Step for the next."
+        session.move(work)
+        session.notice = "info", words
 
 
 @action

@@ -1,6 +1,5 @@
 """The one widget. It turns the browser's actions into state, and state into panels of HTML."""
 
-import traceback
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -13,11 +12,12 @@ from IPython.display import display
 
 from convlab.draw.markup import Html, h, join, note
 from convlab.draw.static import STYLE, to_html
-from convlab.errors import ConvlabError, ConvlabWarning
+from convlab.errors import ConvlabWarning
 from convlab.graph import Graph
 from convlab.rewrite import Trace
 from convlab_widgets import shell
 from convlab_widgets.data import data_chooser
+from convlab_widgets.failures import Failure, guarded, problem
 from convlab_widgets.inspector import inspector
 from convlab_widgets.registry import ACTIONS, VIEWS, View
 from convlab_widgets.session import OWN_DATA, Inputs, Session
@@ -27,25 +27,14 @@ from convlab_widgets.views.keep import python_code
 
 _FRONT = files("convlab_widgets") / "front"
 _SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "bench.js")
-
-
-class _Failure(Html):
-    """A panel that shows an error in place of its content."""
-
-
-def _problem(error: BaseException) -> str:
-    if isinstance(error, KeyboardInterrupt):
-        return "Interrupted. Your work is as it was."
-    if isinstance(error, ConvlabError | OSError):
-        return str(error)
-    return "convlab has a bug. Your work is kept.\n" + "".join(traceback.format_exception(error))
+_STYLES = ("bench.css", "device.css")
 
 
 class Workbench(anywidget.AnyWidget):
     """What `explore` returns. `graph` and `trace` follow the user's clicks."""
 
     _esm = "\n".join((_FRONT / name).read_text("utf-8") for name in _SCRIPTS)
-    _css = STYLE + (_FRONT / "bench.css").read_text("utf-8")
+    _css = STYLE + "".join((_FRONT / name).read_text("utf-8") for name in _STYLES)
 
     # One trait for each panel, so that only those which changed are sent.
     _bar = traitlets.Unicode().tag(sync=True)
@@ -107,7 +96,7 @@ class Workbench(anywidget.AnyWidget):
             return to_html(comparison(session) if session.work.other else session.work.trace)
 
         with warnings.catch_warnings(action="ignore"):
-            html = h(f"div.cl-still-{self._still_id}", _guarded(still, self._session))
+            html = h(f"div.cl-still-{self._still_id}", guarded(still, self._session))
         return {"text/html": html, "text/plain": ""}
 
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
@@ -147,7 +136,7 @@ class Workbench(anywidget.AnyWidget):
             try:
                 change()
             except (Exception, KeyboardInterrupt) as error:
-                session.notice = "error", _problem(error)
+                session.notice = "error", problem(error)
             panels = self._panels()
         caveats = {str(w.message): None for w in caught if issubclass(w.category, ConvlabWarning)}
         notices = [session.notice, *(("warning", caveat) for caveat in caveats)]
@@ -177,9 +166,9 @@ class Workbench(anywidget.AnyWidget):
         if session.work.broken and current != "build":
             renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")
             renderers["footer"] = _nothing
-        panels = {name: _guarded(render, session) for name, render in renderers.items()}
+        panels = {name: guarded(render, session) for name, render in renderers.items()}
         if isinstance(
-            panels["body"], _Failure
+            panels["body"], Failure
         ):  # if the data is to blame, other data is the way out
             panels["footer"] = data_chooser(session) if session.data == OWN_DATA else ""
         return panels
@@ -187,10 +176,3 @@ class Workbench(anywidget.AnyWidget):
 
 def _nothing(_: Session) -> Html:
     return Html()
-
-
-def _guarded(render: Callable[[Session], str], session: Session) -> str:
-    try:
-        return render(session)
-    except (Exception, KeyboardInterrupt) as error:
-        return _Failure(shell.message("error", _problem(error)))

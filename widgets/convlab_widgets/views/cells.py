@@ -25,7 +25,7 @@ from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.subjects import Subject, region
 
-_WHOLE, _LAST = "the whole graph", "the last step"
+_WHOLE, LAST_STEP = "the whole graph", "the last step"
 _SMALL, _DRAWABLE = 12, 40  # nodes
 
 
@@ -53,7 +53,7 @@ def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
     ahead = session.cached(survey, work.graph, (recovery,)).steps
     taken = [step for step in reversed(work.trace.steps) if step.definition is recovery]
     if work.step and work.step.rule != "tidy":
-        found[_LAST] = partial(session.cached, region, work.step)
+        found[LAST_STEP] = partial(session.cached, region, work.step)
     for step in (*taken, *ahead) if size > _SMALL else ():
         found[f"the chain at {shorten(step.site, 60)}"] = partial(session.cached, region, step)
     if size <= _DRAWABLE:

@@ -46,7 +46,7 @@ def save(session: Session, typed: str, accepted: list[str] | None = None) -> Non
         session.notice = "info", f"Saved {path.resolve()}. {checked}".strip()
 
 
-def _objections(session: Session) -> Html | None:
+def objections_message(session: Session) -> Html | None:
     if "objections" not in session.ui:
         return None
     typed, objections = session.ui["objections"]
@@ -75,7 +75,7 @@ def keep(session: Session) -> Html:
                 for title, name, about in forms
             ),
         ),
-        _objections(session),
+        objections_message(session),
         h(
             "section",
             h("h4", h("span", "Code that rebuilds the graph and replays the steps"), copy),

@@ -1,0 +1,58 @@
+"""What the parts of the Device tab share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, h
+from convlab.graph import Graph
+from convlab.tensors import Array
+from convlab_widgets.controls import button, call, remember, row, text_form
+from convlab_widgets.data import open_inputs
+from convlab_widgets.panes import found
+from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.work import Work
+
+
+def float_graph(work: Work) -> Graph:
+    """The last graph of the timeline before any step changed values on purpose."""
+    lossy = (step.before for step in work.trace.steps if step.definition.kind == "lossy")
+    return next(lossy, work.step.after if work.step else work.start)
+
+
+def has_own_data(session: Session) -> bool:
+    return session.data == OWN_DATA and session.inputs is not None
+
+
+def own_data(session: Session) -> dict[str, Array] | None:
+    """The user's inputs. Ramps and small integers would not fit calibrated ranges."""
+    return session.feeds(session.work.start) if has_own_data(session) else None
+
+
+def data_source(session: Session, purpose: str) -> Html:
+    """Says whether the user's inputs are used, and offers the other choice."""
+    if has_own_data(session):
+        other = button("Use random inputs", call(remember, "data", "random"), "cl-link")
+        return h("div.cl-row.cl-note", f"{purpose} on your array.", other)
+    asking = session.ui.get("asking for data", False)
+    own = (
+        button("Use your array", call(remember, "data", OWN_DATA), "cl-link")
+        if session.inputs is not None
+        else button("Use your own…", call(remember, "asking for data", not asking), "cl-link")
+    )
+    form = text_form("Array file", "Use", call(open_inputs), hint="Path of a .npy or .npz file")
+    return row(h("span.cl-note", f"{purpose} on seeded random inputs."), own, asking and form)
+
+
+def switch(label: Any, on: bool, act: str, **attrs: Any) -> Html:
+    return button(label, act, "cl-switch", role="checkbox", aria_checked=str(on).lower(), **attrs)
+
+
+def _focused(draw: Callable[[Any], Diagram], subject: Any, focus: tuple[str, ...]) -> Diagram:
+    return replace(draw(subject), focus=focus)
+
+
+def drawn(session: Session, draw: Callable[[Any], Diagram], subject: Any) -> Diagram:
+    """`draw(subject)`, laid out once, around the node that the user searched for."""
+    return session.cached(_focused, draw, subject, found(session))

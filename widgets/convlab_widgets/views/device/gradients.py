@@ -1,0 +1,62 @@
+"""Whether the rewritten graph would train as the old one does."""
+
+from dataclasses import replace
+from functools import partial
+
+from convlab.draw import cards
+from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.planes import is_channels_first
+from convlab.draw.values import ValueDiff
+from convlab.graph import Graph
+from convlab.verify import TensorDiff
+from convlab.verify.gradients import compare_gradients
+from convlab_widgets.controls import call, labelled, remember, select
+from convlab_widgets.session import Session
+from convlab_widgets.views.device.common import float_graph
+from convlab_widgets.views.values import value_diff
+
+
+def _spans(session: Session) -> dict[str, tuple[Graph, Graph]]:
+    work = session.work
+    if work.other:
+        return {"the two models": (work.start, work.other)}
+    floats = float_graph(work)
+    if work.step and floats is work.graph:
+        return {"all steps": (work.start, floats), "the last step": (work.step.before, floats)}
+    return {} if floats is work.start else {"the steps in floats": (work.start, floats)}
+
+
+def _label(graph: Graph, gradient: TensorDiff) -> str:
+    name = gradient.name_a.removeprefix("d/")
+    return f"{'input' if name in graph.inputs else 'weight'} {shorten(name, 200)}"
+
+
+def _diff(graph: Graph, gradient: TensorDiff) -> ValueDiff:
+    name, shape = gradient.name_a.removeprefix("d/"), gradient.a.shape
+    if name in graph.inputs:
+        return ValueDiff(gradient, is_channels_first(graph, name))
+    # A filter has no batch axis, and its two channel axes are shown as one.
+    drawn = (1, *shape[:-2], -1) if len(shape) > 2 else shape
+    a, b = (side.reshape(drawn) for side in (gradient.a, gradient.b))
+    return ValueDiff(replace(gradient, a=a, b=b, allowed=0.0))
+
+
+def gradients(session: Session) -> Html:
+    spans = _spans(session)
+    if not spans:
+        return note("Take a step in floats, and the gradients before and after it appear here.")
+    span = session.ui["span"] if session.ui.get("span") in spans else next(iter(spans))
+    before, after = spans[span]
+    result = session.cached(compare_gradients, before, after)
+    tensors = {_label(before, tensor): partial(_diff, before, tensor) for tensor in result.tensors}
+    across = labelled("across", select("across", list(spans), span, call(remember, "span")))
+    lossy = after is not session.work.graph
+    return join(
+        h(
+            "div.cl-card.cl-step",
+            cards.verdict(result),
+            lossy
+            and note("Rounding has no useful gradient, so this ends before the first lossy step."),
+        ),
+        value_diff(session, tensors, across) if tensors else across,
+    )

@@ -1,0 +1,51 @@
+"""The current graph in three dialects of MLIR."""
+
+from convlab.draw import cards
+from convlab.draw.diagram import Diagram
+from convlab.draw.lowering import composites_diagram, mlir_html, shown_part
+from convlab.draw.markup import Html, columns, h, join, note
+from convlab.errors import ConvlabError
+from convlab.formats.mlir import text_diff, write
+from convlab.graph import Graph
+from convlab.rewrite import Step
+from convlab_widgets.controls import call, remember, row
+from convlab_widgets.panes import diagrams
+from convlab_widgets.session import Session
+from convlab_widgets.views.device.common import drawn, switch
+
+_DIALECTS = {"tf": "tf", "tfl": "tfl", "stablehlo": "StableHLO"}
+
+
+def _column(subject: Graph | Step, dialect: str, composites: bool) -> Html:
+    try:
+        if isinstance(subject, Graph):
+            return mlir_html(write(subject, dialect, composites, elide=True))
+        changed = text_diff(subject.before, subject.after, dialect)
+    except ConvlabError as error:
+        return h("div.cl-message.cl-warning", str(error))
+    return cards.code_diff(changed) if changed else note("This dialect spells both graphs alike.")
+
+
+def lowering(session: Session) -> Html:
+    work = session.work
+    composites = session.ui.get("composites", False)
+    step = work.step if session.ui.get("lowered diff") else None
+    diagram = drawn(session, Diagram, work.graph)
+    part = session.cached(shown_part, diagram)
+    if composites:
+        diagram = session.cached(composites_diagram, diagram, part)
+    texts = (
+        (title, session.cached(_column, step or part, dialect, composites))
+        for dialect, title in _DIALECTS.items()
+    )
+    partial = part is not work.graph and not step
+    return join(
+        row(
+            switch("Composite functions", composites, call(remember, "composites", not composites)),
+            work.step
+            and switch("Only the last step", bool(step), call(remember, "lowered diff", not step)),
+            partial and h("span.cl-note", "The texts hold the part that the diagram shows."),
+        ),
+        h("div.cl-dialects", columns(*texts)),
+        diagrams(("Each box is a private function" if composites else "Graph", diagram)),
+    )

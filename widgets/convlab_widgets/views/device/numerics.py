@@ -1,0 +1,95 @@
+"""Which layer of the quantized graph is how far from the float graph."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from convlab.device import Numerics, numeric_verify
+from convlab.draw.device import numerics_card, numerics_diagram, numerics_plot, numerics_table
+from convlab.draw.markup import Html, h, join, note
+from convlab.errors import ConvlabError
+from convlab.graph import Graph
+from convlab.verify.rounding import quantizes
+from convlab_widgets.controls import button, call, labelled
+from convlab_widgets.panes import diagrams
+from convlab_widgets.registry import action
+from convlab_widgets.session import Session
+from convlab_widgets.views.device.common import (
+    data_source,
+    drawn,
+    float_graph,
+    has_own_data,
+)
+from convlab_widgets.views.device.quantizing import to_int8
+
+_PLOT_WIDTH = 520
+
+
+def _measured(session: Session, floats: Graph, quantized: Graph, _data: Hashable) -> Numerics:
+    inputs = session.feeds(floats) if has_own_data(session) else None
+    return numeric_verify(floats, quantized, inputs)
+
+
+def _with_tolerance(report: Numerics, tolerance: float) -> Numerics:
+    return replace(report, tolerance=tolerance)
+
+
+def _graphs(session: Session) -> tuple[Graph, Graph]:
+    """The float graph and the quantized one, in whichever order two models were given."""
+    first, second = float_graph(session.work), session.work.graph
+    return (first, second) if quantizes(second) else (second, first)
+
+
+def _report(session: Session) -> Numerics:
+    return session.cached(_measured, session, *_graphs(session), has_own_data(session))
+
+
+@action
+def set_tolerance(session: Session, typed: str) -> None:
+    try:
+        tolerance = float(typed)
+    except ValueError:
+        raise ConvlabError(f"expected a number of steps, found {typed!r}") from None
+    session.ui["tolerance"] = _with_tolerance(_report(session), tolerance).tolerance
+
+
+def numerics(session: Session) -> Html:
+    floats, quantized = _graphs(session)
+    if floats is quantized or not quantizes(quantized):
+        both = h("code", "explore(float_model, int8_model)")
+        return join(
+            note(
+                "This needs a float graph and its quantized form: quantize one, or open ", both, "."
+            ),
+            not (session.work.other or quantizes(quantized))
+            and h("p", button("Quantize all at once", call(to_int8))),
+        )
+    report = _report(session)
+    report = session.cached(_with_tolerance, report, session.ui.get("tolerance", report.tolerance))
+    field = h(
+        "input.cl-amount",
+        type="number",
+        value=f"{report.tolerance:g}",
+        min=0,
+        step="any",
+        aria_label="tolerance",
+        data_change=call(set_tolerance),
+    )
+    side = "after" if quantized is session.work.graph else "start"
+    coloured = "Coloured by error alone", drawn(session, numerics_diagram, report)
+    return join(
+        h(
+            "div.cl-row.cl-apart",
+            labelled("tolerance", field, h("span", "quantization steps")),
+            data_source(session, "Measured"),
+        ),
+        numerics_card(report),
+        h(
+            "div.cl-split.cl-wide",
+            h(
+                "div",
+                numerics_plot(report, _PLOT_WIDTH),
+                h("div.cl-scroll", numerics_table(report)),
+            ),
+            diagrams(coloured, sides=[side]),
+        ),
+    )

@@ -1,0 +1,129 @@
+"""Which target runs each op, and how the partitions change along the timeline."""
+
+from convlab.device import ACCELERATOR, CPU, Target, place
+from convlab.device.cost import does_work
+from convlab.device.placement import demand
+from convlab.draw.device import placement_diagram, placement_table
+from convlab.draw.markup import Html, h, join, note, table
+from convlab.graph import Graph
+from convlab.verify.comparison import count
+from convlab_widgets.controls import button, call, remember, row, section
+from convlab_widgets.panes import diagrams
+from convlab_widgets.registry import action
+from convlab_widgets.session import Session
+from convlab_widgets.timeline import jump
+from convlab_widgets.views.device.common import drawn, switch
+
+_USUAL_TYPES = ("float32", "int8", "uint8")
+_MOST_BARS, _MOST_TARGETS = 32, 4
+
+
+def _targets(session: Session) -> tuple[Target, ...]:
+    """Those that can be edited. The CPU comes after them, and takes whatever is left."""
+    targets: tuple[Target, ...] = session.ui.get("targets", (ACCELERATOR,))
+    return targets
+
+
+@action
+def toggle_support(session: Session, index: int, op: str, dtype: str) -> None:
+    targets = list(_targets(session))
+    edited = targets[index].with_ops(**{op: sorted({*targets[index].ops.get(op, ())} ^ {dtype})})
+    targets[index] = Target(edited.name, edited.ops, "An illustration, with your edits.")
+    session.ui["targets"] = tuple(targets)
+
+
+@action
+def add_target(session: Session) -> None:
+    targets = _targets(session)
+    added = Target(f"accelerator {len(targets) + 1}", {}, "An illustration: tick what it runs.")
+    session.ui["targets"] = (*targets, added)
+
+
+def _demands(*graphs: Graph) -> list[tuple[str, str]]:
+    return sorted({demand(g, node) for g in graphs for node in g.nodes if does_work(g, node)})
+
+
+def _target_table(session: Session, index: int, demands: list[tuple[str, str]]) -> Html:
+    target, needed = _targets(session)[index], dict.fromkeys(op for op, _ in demands)
+    dtypes = list(dict.fromkeys([*_USUAL_TYPES, *(dtype for _, dtype in demands)]))
+
+    def tick(op: str, dtype: str) -> Html:
+        act, label = call(toggle_support, index, op, dtype), f"{target.name} runs {op} on {dtype}"
+        return switch("", not target.lacks(op, dtype), act, aria_label=label)
+
+    def rows(ops: list[str]) -> Html:
+        ticks = ((op, *(tick(op, dtype) for dtype in dtypes)) for op in ops)
+        return table(("op", *dtypes), ticks, "cl-ticks")
+
+    others = sorted(op for op in target.ops if op not in needed)
+    return join(
+        h("h5", target.name),
+        note(target.note),
+        rows(list(needed)),
+        bool(others) and section(session, f"Other ops of {target.name}", lambda: rows(others)),
+    )
+
+
+def _tables(session: Session) -> Html:
+    work, targets = session.work, _targets(session)
+    demands = session.cached(_demands, work.start, work.graph)
+    return h(
+        "div.cl-scroll",
+        (_target_table(session, index, demands) for index in range(len(targets))),
+        h("h5", CPU.name),
+        note(CPU.note),
+        row(
+            button("Add a target", call(add_target), disabled=len(targets) >= _MOST_TARGETS),
+            "targets" in session.ui and button("Restore", call(remember, "targets", None)),
+        ),
+    )
+
+
+def _partitions(graphs: tuple[Graph, ...], targets: tuple[Target, ...]) -> list[int]:
+    return [len(place(graph, targets).subgraphs) for graph in graphs]
+
+
+def _history(session: Session, targets: tuple[Target, ...], now: int) -> Html:
+    """A bar for each point of the timeline, or for evenly spaced ones of a long timeline."""
+    work = session.work
+    if not work.steps:
+        return note("Press Step or Run all, and the partitions after each step appear here.")
+    points = sorted({round(len(work.steps) * bar / _MOST_BARS) for bar in range(_MOST_BARS + 1)})
+    graphs = tuple(work.at(point).graph for point in points)
+    counts = dict(zip(points, session.cached(_partitions, graphs, targets))) | {work.cursor: now}
+    most = max(*counts.values(), 1)
+
+    def bar(point: int, partitions: int) -> Html:
+        step = work.at(point).step
+        label = (
+            f"{count(partitions, 'partition')} {f'after {step.title}' if step else 'at the start'}"
+        )
+        return button(
+            (h("span", partitions), h("i", style=f"height: {40 * partitions / most:.0f}px")),
+            call(jump, point),
+            "cl-ahead" * (point > work.cursor),
+            title=label,
+            aria_label=label,
+            aria_current=point == work.cursor and "step",
+        )
+
+    bars = h("div.cl-history", (bar(*entry) for entry in sorted(counts.items())))
+    return h("figure", h("figcaption", "Partitions along the timeline"), bars)
+
+
+def placement(session: Session) -> Html:
+    targets = (*_targets(session), CPU)
+    placed = session.cached(place, session.work.graph, targets)
+    return join(
+        h(
+            "div.cl-card.cl-step",
+            h("p", placed.summary),
+            not session.work.other and _history(session, targets, len(placed.subgraphs)),
+        ),
+        h(
+            "div.cl-split.cl-wide",
+            diagrams(("Subgraphs", drawn(session, placement_diagram, placed))),
+            _tables(session),
+        ),
+        section(session, "Subgraphs and transfers", lambda: placement_table(placed), opened=True),
+    )

@@ -1,0 +1,126 @@
+"""From floats to int8 on the timeline, and into one int8 convolution."""
+
+from functools import partial
+
+from convlab.device.quantizing import left_in_floats, quantize
+from convlab.draw import cards
+from convlab.draw.diagram import Diagram, step_diagrams
+from convlab.draw.markup import Html, breakable, h, join, note, number, shorten
+from convlab.graph import Graph
+from convlab.ops import role
+from convlab.optimizer import apply
+from convlab.rewrite import Step
+from convlab.verify.rounding import quantizes
+from convlab_widgets.controls import button, call, row, select, text_form
+from convlab_widgets.job import Job
+from convlab_widgets.panes import diagrams, found
+from convlab_widgets.registry import action
+from convlab_widgets.session import Session
+from convlab_widgets.timeline import jump, poll
+from convlab_widgets.views.cells import LAST_STEP
+from convlab_widgets.views.device.common import data_source, drawn, own_data
+from convlab_widgets.views.keep import objections_message, save
+
+_OPEN = "open-int8-conv"
+_LISTED = 7  # steps around the current one; each lossy one costs a check
+
+
+@action
+def to_int8(session: Session, stepwise: bool = False) -> None:
+    """`stepwise` takes the first step only, and leaves the others ahead on the timeline."""
+    run = partial(quantize, samples=own_data(session))
+    session.move(session.work)
+    session.job = Job(session.work.graph, run, stepwise)
+    poll(session)
+
+
+@action
+def open_conv(session: Session, name: str) -> None:
+    if name:
+        session.move(session.work.then([apply(session.work.graph, _OPEN, name)]))
+
+
+@action
+def follow_in_integers(session: Session) -> None:
+    session.ui |= {"view": "cells", "subject": LAST_STEP, "cell": None}
+
+
+def _int8_convs(graph: Graph) -> list[str]:
+    return [node.name for node in graph.nodes if role(node) == "conv" and node.quant]
+
+
+def _error(step: Step) -> Html:
+    """A lossy step's verdict, with its largest error in quantization steps."""
+    errors = [tensor.max_steps for tensor in step.check.tensors if tensor.max_steps is not None]
+    size = f" off by {number(max(errors), 2)} q" if errors else f" {step.check.verdict}"
+    return h("span.cl-site", cards.verdict_sign(step.check), size)
+
+
+def _steps(session: Session) -> Html:
+    steps, cursor = session.work.steps, session.work.cursor
+    first = max(min(cursor - 1 - _LISTED // 2, len(steps) - _LISTED), 0)
+    entries = (
+        button(
+            (
+                h("b", h("span.cl-note", f"{at} "), step.rule),
+                cards.rule_tags(step.definition),
+                bool(step.definition.at) and h("span.cl-site", breakable(shorten(step.site, 28))),
+                step.definition.kind == "lossy" and at <= cursor and _error(step),
+            ),
+            call(jump, at),
+            "cl-offer" + ".cl-ahead" * (at > cursor),
+            aria_pressed=str(at == cursor).lower(),
+        )
+        for at, step in enumerate(steps[first : first + _LISTED], first + 1)
+    )
+    key = note("q is one quantization step of the result.")
+    return h("div.cl-scroll", h("h5", f"Step {cursor} of {len(steps)}"), entries, key)
+
+
+def _controls(session: Session) -> Html:
+    work = session.work
+    convs, busy = _int8_convs(work.graph), session.job is not None
+    names = {"": "Open an int8 convolution…"} | {name: shorten(name, 60) for name in convs}
+    followable = work.step is not None and work.step.rule in ("int8-conv", _OPEN)
+    return row(
+        button("Step by step", call(to_int8, True), disabled=busy),
+        button("All at once", call(to_int8), disabled=busy),
+        bool(convs) and select("Open an int8 convolution", names, "", call(open_conv)),
+        followable and button("Follow a cell in integers", call(follow_in_integers)),
+    )
+
+
+def _saving(session: Session) -> Html:
+    work = session.work
+    opened = [at for at, step in enumerate(work.trace.steps) if step.rule == _OPEN]
+    if opened:
+        why = h("span.cl-note", "LiteRT has no operators for an opened convolution.")
+        return row(why, button("Close it to save", call(jump, opened[0])))
+    name = f"{work.source.stem if work.source else 'chain'}_int8.tflite"
+    state = h("span.cl-note", session.cached(left_in_floats, work.graph))
+    return join(
+        row(text_form("The int8 model", "Save", call(save), name), state),
+        objections_message(session),
+    )
+
+
+def quantizing(session: Session) -> Html:
+    work = session.work
+    if work.step:
+        before, after = session.cached(step_diagrams, work.step, found(session))
+        card = cards.step_card(work.step)
+        picture = diagrams(("Before", before), ("After", after), legend=cards.LEGEND)
+    else:
+        plan = (
+            "Chains are recovered and constants folded in floats. Calibration then gives each"
+            " tensor a range, and each layer becomes one int8 op. Steps that change values are"
+            " marked lossy and judged in quantization steps."
+        )
+        card = h("div.cl-card.cl-step", note(plan))
+        picture = diagrams(("Graph", drawn(session, Diagram, work.graph)))
+    return join(
+        h("div.cl-row.cl-apart", _controls(session), data_source(session, "Calibrates")),
+        card,
+        h("div.cl-split", _steps(session), picture) if work.steps else picture,
+        quantizes(work.graph) and _saving(session),
+    )
