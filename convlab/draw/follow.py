@@ -83,7 +83,7 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
     """Place the stages in rows; return their labels, and the right and lower edge."""
     parts, x, right, bottom = [], 0.0, 0.0, top
     for index, stage in enumerate(stages):
-        below = sum(max(block.width, 30) + 2 * GAP for block in stage.constants) - 2 * GAP
+        below = sum(max(block.width, 40) + 2 * GAP for block in stage.constants) - 2 * GAP
         width = max(stage.main.width, below, 7.5 * len(stage.title), 50)
         if x + width > _PAGE:
             x, top = _ARROW, bottom + 8

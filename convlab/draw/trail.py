@@ -198,7 +198,9 @@ class Trail:
                     beyond = not all(0 <= i < size for i, size in zip(cell, source.stage.shape))
                     if not beyond or op in ("ConcatV2", "Pack") or not (self.whole or tile.lit):
                         continue
-                    source.tiles.setdefault(cell, Tile(0, False, padding=True)).lit |= tile.lit
+                    quant = self.graph.type(read.tensor).quant
+                    zero = Tile(quant.zero_points[0] if quant else 0, False, padding=True)
+                    source.tiles.setdefault(cell, zero).lit |= tile.lit
                 if origin := source.tiles.get(cell):
                     tile.sources.append(Cell(read.tensor, cell))
                     # The colours reach just past the pair, also where there is no map of them.

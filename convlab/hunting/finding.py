@@ -68,7 +68,7 @@ def _on_inputs(step: Step, inputs: Mapping[str, Array]) -> Finding | None:
         if was != now:
             return Finding("type", f"it turns {name} from {was} into {now}", *where, name, cell)
         if cell is not None:
-            problem = f"{name}{list(cell)} is {old[cell]:g} before and {new[cell]:g} after"
+            problem = f"{name}{list(cell)} is {old[cell]:zg} before and {new[cell]:zg} after"
             return Finding("values", problem, *where, name, cell)
     return None
 

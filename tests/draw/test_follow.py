@@ -81,3 +81,8 @@ def test_a_large_tensor_shows_a_window_around_the_cells_that_take_part():
     assert found.sheets["x"].hidden == 15
     assert found.sheets["x"].window == [range(46, 75), range(47, 76)]
     assert len(Page(picture(("", found))).having("cl-cell")) < 120 * 120 / 10
+
+
+def test_the_padding_of_a_quantized_tensor_is_its_zero_point():
+    tiles = trail(cl.example("int8-conv"), 0, 3, 3, 0).sheets["x"].tiles.values()
+    assert {tile.value for tile in tiles if tile.padding} == {-10}
