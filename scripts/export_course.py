@@ -22,15 +22,15 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 STYLE = """
 body { max-width: 980px; margin: 32px auto; padding: 0 16px; font: 16px/1.55 system-ui, sans-serif;
   color: #111827; background: #fff }
-body > :is(p, ol, ul) { max-width: 760px }
+.jp-Cell > :is(p, ol, ul) { max-width: 760px }
 h2 { margin-top: 2em }
 pre { overflow-x: auto; font-size: 13.5px }
 .highlight { margin: 12px 0; padding: 1px 12px; border-radius: 6px }
 .output { margin: 12px 0 20px }
 .still { color: #6b7280; font-size: 13px }
 .anchor-link { display: none }
-body > table { border-collapse: collapse }
-body > table :is(th, td) { padding: 4px 20px 4px 0; border-bottom: 1px solid #d1d5db }
+.jp-Cell > table { border-collapse: collapse }
+.jp-Cell > table :is(th, td) { padding: 4px 20px 4px 0; border-bottom: 1px solid #d1d5db }
 """
 _STYLES = re.compile(r"<style>(.*?)</style>", re.DOTALL)
 
@@ -54,7 +54,7 @@ def _link(match):
 def _output(output):
     data = output.get("data", {"text/plain": output.get("text")})
     if WIDGET in data:  # the still that follows it stands in
-        return h("p.still", "In JupyterLab this is interactive. Here is its graph:")
+        return h("p.still", "In JupyterLab this is interactive. Here is a still of it:")
     shown = Html(data["text/html"]) if "text/html" in data else h("pre", data["text/plain"])
     return h("div.output", shown)
 
@@ -68,7 +68,7 @@ def _cell(cell):
 
 def page(notebook):
     """An executed notebook as a whole HTML file, with each of its outputs' styles only once."""
-    content = join(map(_cell, notebook.cells))
+    content = join(h("div.jp-Cell", _cell(cell)) for cell in notebook.cells)
     styles = [STYLE, HtmlFormatter().get_style_defs(".highlight"), *_STYLES.findall(content)]
     head = (
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),

@@ -37,7 +37,7 @@ def _value(value: Any, limit: float | None = None) -> Html:
 
 
 def _titled(title: str, value: Any, limit: float | None = None) -> tuple[str, Html]:
-    shape = f" {value.shape}" if isinstance(value, np.ndarray) and value.ndim > 1 else ""
+    shape = f", shape {value.shape}" if isinstance(value, np.ndarray) and value.ndim > 1 else ""
     return title + shape, _value(value, limit)
 
 
@@ -59,9 +59,9 @@ def _case(found: Judgement) -> Html | None:
     if found.case is None:
         return None
     return join(
-        h("h5", "For example, given" if found.verdict == "unanswered" else "It was given"),
+        h("div.cl-lead", "For example, given" if found.verdict == "unanswered" else "Given"),
         shelf(*(_titled(name, value) for name, value in found.case.items())),
-        h("h5", found.title[:1].upper() + found.title[1:]),
+        h("div.cl-lead", f"{found.title} should be"),
         _against(found),
     )
 

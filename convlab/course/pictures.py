@@ -23,7 +23,8 @@ from convlab.tensors import Array, format_shape
 from convlab.verify import Cell
 
 STYLE = (files("convlab.course") / "style.css").read_text("utf-8")
-_COLUMN, _WIDEST = 38, 460  # pixels
+_COLUMN = 38  # pixels
+_PIECE = 12  # columns
 _MOST_PLANES = 9
 
 
@@ -60,11 +61,16 @@ def array_html(values: Array, limit: float | None = None) -> Html:
     if not values.size:
         return note("no cells")
     planes = np.atleast_2d(values.squeeze()).astype("float64")
-    planes = planes.reshape(-1, *planes.shape[-2:])
-    limit = largest(planes) if limit is None else limit
-    width = f"width: {min(_COLUMN * planes.shape[-1] + 4, _WIDEST)}px"
-    shown = (h("div", heatmap(p, limit, "values"), style=width) for p in planes[:_MOST_PLANES])
-    hidden = len(planes) - _MOST_PLANES
+    scale = largest(planes) if limit is None else limit
+    parts = list(planes.reshape(-1, *planes.shape[-2:]))
+    if len(planes) == 1:  # a long signal goes in pieces, each short enough to show its numbers
+        parts = np.split(planes, range(_PIECE, planes.size, _PIECE), axis=1)
+
+    def drawn(part: Array) -> Html:
+        width = _COLUMN * min(part.shape[1], _PIECE) + 4
+        return h("div", heatmap(part, scale, "values"), style=f"width: {width}px")
+
+    shown, hidden = map(drawn, parts[:_MOST_PLANES]), len(parts) - _MOST_PLANES
     return h("div.cl-planes", shown, hidden > 0 and note(f"and {hidden} more"))
 
 
@@ -87,7 +93,7 @@ def follow(subject: Graph | Step, cell: Sequence[int], x: npt.ArrayLike | None =
         trails.append((title, Trail(graph, Cell(graph.outputs[0], tuple(cell)), values)))
     written = columns(*((title, sums(trail.taps)) for title, trail in trails))
     summary = "\n".join(repr(trail.taps) for _, trail in trails)
-    return Picture(join(picture(*trails), KEY, written), summary)
+    return Picture(join(h("div.cl-large", picture(*trails)), KEY, written), summary)
 
 
 def _sides(step: Step) -> dict[str, Graph]:

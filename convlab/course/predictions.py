@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from convlab.course.pictures import Picture, prose
-from convlab.draw.markup import h
+from convlab.draw.markup import Html, h, join
 from convlab.draw.static import body
 from convlab.errors import ConvlabError
 
@@ -16,10 +16,19 @@ class Prediction:
     options: list[str]
     answer: str
     why: str
+    veil: int = 0  # how many cells after the question would give it away
 
 
 _TABLE = tomllib.loads((files("convlab.course") / "predictions.toml").read_text("utf-8"))
 PREDICTIONS = {name: Prediction(**fields) for name, fields in _TABLE.items()}
+
+
+def _veil(name: str, cells: int) -> Html:
+    """Blur the next cells of the notebook for as long as the question is open."""
+    waiting = f'.jp-Cell:has([data-prediction="{name}"]):not(:has(.cl-options :checked))'
+    later = ", ".join(waiting + " + .jp-Cell" * count for count in range(1, cells + 1))
+    style = h("style", Html(f"@media screen {{ {later} {{ filter: blur(6px); opacity: 0.5 }} }}"))
+    return join(style, h("p.cl-note.cl-waiting", "What follows is blurred until you choose."))
 
 
 def predict(name: str, *reveal: object) -> Picture:
@@ -45,6 +54,8 @@ def predict(name: str, *reveal: object) -> Picture:
         "div.cl-card.cl-predict",
         h("p", h("b.cl-yours", "Predict. "), prose(asked.question)),
         h("form.cl-options", options),  # a form of its own, or two copies would share a choice
+        bool(asked.veil) and _veil(name, asked.veil),
         h("div.cl-reveal", h("p", verdict), shown),
+        data_prediction=name,
     )
     return Picture(card, f"Predict: {asked.question} ({' | '.join(asked.options)})")

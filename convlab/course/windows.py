@@ -139,9 +139,7 @@ def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
             links = [(cell + offset, cell) for cell in sorted(lit) for offset in offsets]
             parts += [wire(place(layer - 1, a), place(layer, b), _FIELD_SIDE) for a, b in links]
             lit = {read for read, _ in links}
-    summary = (
-        f"The field is {count(width, 'cell')} wide, and the output reads {len(lit)} of them."
-    )
+    summary = f"The field is {count(width, 'cell')} wide, and the output reads {len(lit)} of them."
     right, bottom = place(len(rates), width + 2)
     return Picture(
         join(canvas(right, bottom + _FIELD_SIDE, summary, parts), note(summary)), summary

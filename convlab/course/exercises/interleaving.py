@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from convlab.course.exercises.table import Case, Rng, between, digits, exercise, pair
+from convlab.course.exercises.table import Case, Rng, between, distinct, exercise, pair
 from convlab.tensors import Array
 
 
 def _padded_signal(rng: Rng) -> Case:
     block, length, front = between(rng, 2, 4), between(rng, 4, 9), between(rng, 0, 3)
     paddings = front, -(length + front) % block
-    return {"x": digits(rng, length), "block": block, "paddings": paddings}
+    return {"x": distinct(rng, length), "block": block, "paddings": paddings}
 
 
 @exercise(
@@ -23,7 +23,7 @@ def deal(x: Array, block: int, paddings: tuple[int, int]) -> Array:
 
 @exercise(
     lambda rng: {
-        "phases": digits(rng, between(rng, 2, 4), between(rng, 3, 4)),
+        "phases": distinct(rng, between(rng, 2, 4), between(rng, 3, 4)),
         "crops": pair(rng, 2),
     },
     "Read `phases` column by column. Then mind a crop of 0: the slice `[:-0]` is empty.",
@@ -35,7 +35,7 @@ def interleave(phases: Array, crops: tuple[int, int]) -> Array:
 
 def image_in_blocks(rng: Rng) -> Case:
     block = between(rng, 2, 3)
-    return {"x": digits(rng, 2 * block, between(rng, 2, 3) * block), "block": block}
+    return {"x": distinct(rng, 2 * block, between(rng, 2, 3) * block), "block": block}
 
 
 @exercise(

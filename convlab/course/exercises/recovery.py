@@ -12,7 +12,7 @@ Pair = tuple[int, int]
 
 
 def _wanted_conv(rng: Rng) -> Case:
-    return {"length": between(rng, 5, 8), "rate": between(rng, 2, 4), "padding": pair(rng, 2)}
+    return {"length": between(rng, 5, 9), "rate": between(rng, 2, 4), "padding": pair(rng, 2)}
 
 
 def _chain_output(answer: Answer, case: Case) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def chain_amounts(length: int, rate: int, padding: Pair) -> tuple[Pair, Pair]:
 def _padded_inside(rng: Rng) -> Case:
     block, inner_pad, beyond = between(rng, 2, 4), pair(rng, 2), pair(rng, 2)
     crops = tuple(block * zeros + more for zeros, more in zip(inner_pad, beyond))
-    paddings = tuple(more + between(rng, 0, 3) for more in beyond)
+    paddings = tuple(more + between(rng, 1, 4) for more in beyond)
     return {"block": block, "paddings": paddings, "inner_pad": inner_pad, "crops": crops}
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from convlab.builder import Builder
-from convlab.course.exercises.table import Answer, Case, Rng, between, exercise, pair
+from convlab.course.exercises.table import Answer, Case, Rng, between, exercise
 from convlab.errors import RuleError
 from convlab.execute import run
 from convlab.graph import Graph
@@ -27,14 +27,15 @@ def _rewritten(answer: Answer, case: Case) -> dict[str, Any]:
 
 
 def _padded(b: Builder, x: str, rng: Rng) -> str:
-    """Mostly a Pad, and sometimes an op at which the rule has no business."""
-    return b.pad(x, [(between(rng, 1, 2), between(rng, 0, 2))]) if rng.random() < 0.8 else b.relu(x)
+    """Mostly a Pad, and sometimes a Mul behind it, at which the rule has no business."""
+    padded = b.pad(x, [(between(rng, 1, 2), between(rng, 0, 2))])
+    return padded if rng.random() < 0.8 else b.mul(padded, 2)
 
 
 def _two_pads(rng: Rng) -> Case:
     b = Builder()
     inner = _padded(b, b.input((1, between(rng, 2, 4), 1)), rng)
-    return {"graph": b.build(b.pad(inner, [pair(rng, 2)]))}
+    return {"graph": b.build(b.pad(inner, [(between(rng, 0, 2), between(rng, 1, 2))]))}
 
 
 @exercise(

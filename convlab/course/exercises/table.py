@@ -1,7 +1,8 @@
 """What an exercise is, and the table of them."""
 
+import ast
 import inspect
-import re
+import math
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from convlab.graph import Graph
 from convlab.tensors import Array
 
 Rng: TypeAlias = np.random.Generator
@@ -18,6 +20,17 @@ Observe: TypeAlias = Callable[[Answer, Case], Mapping[str, Any]]
 Solution = TypeVar("Solution", bound=Answer)
 
 _CASES = 40
+
+
+def _size(case: Case) -> int:
+    """Nodes and cells, and plain numbers by their value."""
+
+    def of(value: Any) -> int:
+        if isinstance(value, Graph):
+            return len(value.nodes)
+        return abs(value) if isinstance(value, int) else int(np.size(value))
+
+    return sum(map(of, case.values()))
 
 
 def result_of(answer: Answer, case: Case) -> dict[str, Any]:
@@ -35,20 +48,24 @@ class Exercise:
 
     @property
     def source(self) -> str:
-        """The solution, from its `def` on."""
+        """The solution as a learner can paste it: without its decorator and its annotations."""
         source = textwrap.dedent(inspect.getsource(self.solution))
-        return source[next(re.finditer("^def ", source, re.MULTILINE)).start() :].rstrip()
+        (function,) = ast.parse(source).body
+        assert isinstance(function, ast.FunctionDef)
+        head = f"def {function.name}({', '.join(a.arg for a in function.args.args)}):"
+        return "\n".join([head, *source.splitlines()[function.body[0].lineno - 1 :]])
 
     @property
     def example(self) -> Case:
         """The case that an unanswered exercise shows."""
-        return self.draw(np.random.default_rng(0))
+        rng = np.random.default_rng(0)
+        return min((self.draw(rng) for _ in range(3)), key=_size)
 
     @property
     def cases(self) -> list[Case]:
         """The smallest first, so that the first to fail can be checked by hand."""
         drawn = (self.draw(np.random.default_rng(seed)) for seed in range(1, _CASES + 1))
-        return sorted(drawn, key=lambda case: sum(map(np.size, case.values())))
+        return sorted(drawn, key=_size)
 
 
 EXERCISES: dict[str, Exercise] = {}
@@ -81,6 +98,11 @@ def pair(rng: Rng, most: int) -> tuple[int, int]:
 def digits(rng: Rng, *shape: int) -> Array:
     """Floats from 1 to 9: no zero hides a cell, and sums of their products are exact."""
     return rng.integers(1, 10, shape).astype("float64")
+
+
+def distinct(rng: Rng, *shape: int) -> Array:
+    """1, 2, 3, ... in any order, so that each cell can be recognised after a move."""
+    return 1 + rng.permutation(math.prod(shape)).reshape(shape)
 
 
 def signed(rng: Rng, *shape: int) -> Array:
