@@ -1,27 +1,59 @@
 """See, learn and debug convolution-graph rewrites."""
 
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
 from convlab.bounds import limits
 from convlab.builder import Builder, chain_paddings
-from convlab.converter import converter_report
-from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
 from convlab.errors import ConvlabError, ConvlabWarning
 from convlab.execute import run
 from convlab.formats import load, save
-from convlab.formats.mlir import read as from_mlir
-from convlab.formats.mlir import read_all as mlir_functions
-from convlab.formats.mlir import write as to_mlir
 from convlab.gallery import example, examples
 from convlab.graph import Graph
-from convlab.hunting import hunt
 from convlab.models import sample_model
 from convlab.node import Node
 from convlab.optimizer import apply, explain, list_rules, optimize
 from convlab.rewrite import Replacement, Site, Step, Trace, rule
-from convlab.script import to_python
 from convlab.tensors import Quantization, TensorType
 from convlab.verify import Comparison, compare
-from convlab.verify.gradients import compare_gradients
 from convlab.verify.taps import taps
+
+# These load at first use, so that a command starts quickly.
+_LAZY = {
+    "Target": "device:Target",
+    "calibrate": "device:calibrate",
+    "compare_gradients": "verify.gradients:compare_gradients",
+    "converter_report": "converter:converter_report",
+    "cost": "device:cost",
+    "from_mlir": "formats.mlir:read",
+    "hunt": "hunting:hunt",
+    "mlir_functions": "formats.mlir:read_all",
+    "numeric_verify": "device:numeric_verify",
+    "place": "device:place",
+    "quantize": "device:quantize",
+    "to_mlir": "formats.mlir:write",
+    "to_python": "script:to_python",
+}
+
+if TYPE_CHECKING:
+    from convlab.converter import converter_report
+    from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
+    from convlab.formats.mlir import read as from_mlir
+    from convlab.formats.mlir import read_all as mlir_functions
+    from convlab.formats.mlir import write as to_mlir
+    from convlab.hunting import hunt
+    from convlab.script import to_python
+    from convlab.verify.gradients import compare_gradients
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'convlab' has no attribute {name!r}")
+        return resolve_name(f"convlab.{_LAZY[name]}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Builder",

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+import convlab
+
 ROOT = Path(__file__).parents[1]
 
 # A module may import from its own package and from earlier lines.
 LAYERS = [
-    "errors display discovery sizes",
+    "errors display discovery tables sizes",
     "bounds tensors",
     "node",
     "ops",
@@ -73,3 +75,20 @@ def test_importing_convlab_loads_no_widget_plotting_or_format_library():
     assert not {*heavy.split(), "pygraphviz", "tensorboard", "tensorflow"} & set(
         loaded.stdout.split()
     )
+
+
+def test_the_command_line_starts_without_the_extras():
+    code = "import sys, convlab.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    extras = ("device", "formats.mlir", "hunting", "script", "verify.gradients")
+    assert not {f"convlab.{name}" for name in extras} & set(loaded)
+
+
+def test_lazy_exports_are_listed_and_are_what_type_checkers_see():
+    tree = ast.parse((ROOT / "convlab" / "__init__.py").read_text(encoding="utf-8"))
+    (typed,) = (node.body for node in tree.body if isinstance(node, ast.If))
+    seen = {}
+    exec(compile(ast.Module(typed, []), "typed", "exec"), {}, seen)
+    assert seen == {name: getattr(convlab, name) for name in convlab._LAZY}
+    assert set(seen) <= set(convlab.__all__) <= set(dir(convlab))
+    assert not hasattr(convlab, "optimise")

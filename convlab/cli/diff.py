@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from convlab.cli.models import open_data, open_model
 from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
-from convlab.device.text import table
+from convlab.tables import table
 from convlab.tensors import format_shape
 from convlab.verify import Comparison, compare
 

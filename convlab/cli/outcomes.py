@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from convlab.cli.terminal import wrapped
-from convlab.device.text import table
 from convlab.rewrite import Refusal, Step
+from convlab.tables import table
 
 
 def step_data(step: Step) -> dict[str, Any]:

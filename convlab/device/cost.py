@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from convlab.device.text import table
 from convlab.display import Displayed
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS, role
 from convlab.rewrite import Step
 from convlab.sizes import Free, Size, evaluate, unknowns
+from convlab.tables import table
 from convlab.tensors import TensorType
 from convlab.verify.comparison import count
 

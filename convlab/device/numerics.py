@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from convlab.device.text import table
 from convlab.device.twins import Twin, find_twins
 from convlab.display import Displayed
 from convlab.errors import ConvlabError
@@ -16,6 +15,7 @@ from convlab.node import Node
 from convlab.ops import role
 from convlab.optimizer import optimize
 from convlab.rules.quantization.pairs import CLAMPS
+from convlab.tables import table
 from convlab.tensors import Array
 from convlab.verify.comparison import count
 from convlab.verify.interface import (

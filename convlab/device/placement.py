@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convlab.device.cost import assumed_sizes, byte_count, does_work
-from convlab.device.text import table
 from convlab.display import Displayed
 from convlab.errors import ConvlabError
 from convlab.graph import Graph
 from convlab.node import Node
+from convlab.tables import table
 from convlab.verify.comparison import count
 
 ANY = "*"
