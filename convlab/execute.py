@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import numpy.typing as npt
@@ -75,21 +76,27 @@ def stream(
     live = {name: Tensor.of(value, graph.type(name).quant) for name, value in feeds.items()}
     yield from feeds.items()
     for node in nodes:
-        operands = [live[name] for name in node.inputs]
-        types = [graph.type(name) for name in node.outputs]
-        if any(result.static_shape is None for result in types) and not node.opaque:
-            types = [result.type for result in infer(node, operands)]  # checks the actual sizes
-        for result in types:
-            limits.enforce("tensor_bytes", result.least_bytes, f"node {node.name!r} ({node.op})")
-        for name, result, value in zip(node.outputs, types, run_node(node, operands)):
+        for name, result in zip(node.outputs, _results(graph, node, live)):
             if name not in feeds:
                 if uses[name]:
-                    live[name] = Tensor.of(value, result.quant)
-                yield name, value
+                    live[name] = result
+                yield name, cast("Array", result.value)
         for name in node.inputs:
             uses[name] -= 1
             if not uses[name]:
                 del live[name]
+
+
+def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tensor]:
+    operands, results = [live[name] for name in node.inputs], list(map(graph.tensor, node.outputs))
+    if any(result.type.static_shape is None for result in results) and not node.opaque:
+        results = infer(node, operands)  # checks the actual sizes
+    for result in results:
+        limits.enforce("tensor_bytes", result.type.least_bytes, f"node {node.name!r} ({node.op})")
+    if node.op == "Const" and not node.opaque:  # half of a model's nodes, and inference has them
+        return results
+    values = run_node(node, operands)
+    return [Tensor.of(value, result.type.quant) for value, result in zip(values, results)]
 
 
 def run_node(node: Node, operands: Sequence[Tensor]) -> Sequence[Array]:

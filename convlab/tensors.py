@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -67,10 +67,9 @@ class TensorType:
     @property
     def static_shape(self) -> tuple[int, ...] | None:
         """The shape, if none of its sizes is free."""
-        if self.shape is None:
+        if self.shape is None or not {*map(type, self.shape)} <= {int}:
             return None
-        sizes = tuple(size for size in self.shape if isinstance(size, int))
-        return sizes if len(sizes) == len(self.shape) else None
+        return cast("tuple[int, ...]", self.shape)
 
     @property
     def is_float(self) -> bool:
@@ -79,8 +78,8 @@ class TensorType:
     @property
     def least_bytes(self) -> int:
         """The storage needed when every free size is 1."""
-        count = math.prod(size for size in self.shape or () if isinstance(size, int))
-        return count * (np.dtype(self.dtype).itemsize if self.dtype in NUMERIC_DTYPES else 1)
+        sizes = self.static_shape or [size for size in self.shape or () if isinstance(size, int)]
+        return math.prod(sizes) * _ITEM_BYTES.get(self.dtype, 1)
 
     def admits(self, shape: Shape | None) -> bool:
         """Whether `shape` can be this type's: the ranks and the sizes that both fix agree."""
@@ -110,6 +109,7 @@ NUMERIC_DTYPES = frozenset(
     ["bool", "float16", "float32", "float64"]
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 )
+_ITEM_BYTES = {name: np.dtype(name).itemsize for name in NUMERIC_DTYPES}
 _DTYPE_NAMES = {np.dtype(name): name for name in NUMERIC_DTYPES}
 
 

@@ -35,8 +35,14 @@ def padded(x: Array, pairs: Sequence[Sequence[Any]], fill: Any = 0) -> Array:
     limits.enforce(
         "tensor_bytes", math.prod(shape) * x.itemsize, f"padding to {format_shape(shape)}"
     )
-    result = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
+    result = np.empty(shape, x.dtype)
     result[tuple(slice(front, front + size) for size, (front, _) in zip(x.shape, pairs))] = x
+    for axis, (front, back) in enumerate(
+        pairs
+    ):  # so that no cell inside is written twice
+        if front or back:
+            lines = result.swapaxes(0, axis)
+            lines[:front] = lines[len(lines) - back :] = fill
     return result
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Conv:
     quant: Quantization | None = None
 
     @staticmethod
+    @lru_cache(maxsize=1024)  # a rule, its check and each run all take the same node apart
     def of(node: Node, filter_shape: Shape | None) -> Conv:
         rank = _SPATIAL_RANKS[node.op.removeprefix("_Fused")]
         kernel = [size for size in (filter_shape or ())[:rank] if isinstance(size, int)]

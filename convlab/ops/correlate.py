@@ -8,22 +8,29 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from convlab.ops.borders import padded
-from convlab.ops.geometry import Geometry
+from convlab.ops.geometry import Geometry, span
 from convlab.tensors import Array
 
 _TILE_BYTES = 1 << 20  # patches for one matrix product should stay in the cache
+_BAND_BYTES = 1 << 21
 _FEW_CHANNELS, _MANY_CHANNELS = 8, 64
+_LONG_RUN = 256  # this many channels are a long enough run by themselves
 _SMALL = 1 << 14  # below this many patch elements, any preparation costs more than it saves
+
+
+def _output_sizes(x: Array, geometry: Geometry) -> list[int]:
+    return cast("list[int]", geometry.output_sizes(x.shape))  # an array has no free sizes
 
 
 def windows(x: Array, geometry: Geometry, fill: float = 0) -> Array:
     """A view of shape (batch, *outputs, *kernel, channels); `x` is in the geometry's layout."""
-    pads, outputs = geometry.pads(x.shape), geometry.output_sizes(x.shape)
+    pads, outputs = geometry.pads(x.shape), _output_sizes(x, geometry)
     x = padded(
         x, geometry.all_axes([(max(front, 0), max(back, 0)) for front, back in pads], (0, 0)), fill
     )
@@ -33,7 +40,7 @@ def windows(x: Array, geometry: Geometry, fill: float = 0) -> Array:
     batch_step, *steps, channel_step = x.strides
     return as_strided(
         x,
-        (len(x), *map(int, np.array(outputs)), *geometry.kernel, x.shape[-1]),
+        (len(x), *outputs, *geometry.kernel, x.shape[-1]),
         (
             batch_step,
             *(step * stride for step, stride in zip(steps, geometry.strides)),
@@ -60,10 +67,13 @@ def correlate(x: Array, weights: Array, geometry: Geometry) -> Array:
 
     *_, reads, filters = weights.shape
     channels, taps = x.shape[-1], math.prod(geometry.kernel)
-    result = np.empty((len(x), *np.array(geometry.output_sizes(x.shape)), filters), x.dtype)
+    result = np.empty((len(x), *_output_sizes(x, geometry), filters), x.dtype)
     large = math.prod(result.shape[:-1]) * taps * channels > _SMALL
     if reads == 1 and channels > 1:
-        _depthwise(x, weights, geometry, result)
+        for band, band_geometry, out in _bands(x, geometry, result):
+            _depthwise(band, weights, band_geometry, out)
+    elif taps == max(geometry.strides) == 1 and reads == channels and not any(map(any, pads)):
+        _pointwise(x, weights, result)
     elif reads != channels or not large or taps == 1:
         _by_patches(x, weights, geometry, result)
     elif (
@@ -75,6 +85,13 @@ def correlate(x: Array, weights: Array, geometry: Geometry) -> Array:
     else:
         _by_patches(x, weights, geometry, result)
     return result
+
+
+def _pointwise(x: Array, weights: Array, result: Array) -> None:
+    """The cells of the input are the patches already."""
+    cells, (reads, filters) = math.prod(x.shape[:-1]), weights.shape[-2:]
+    matrix, out = weights.reshape(reads, filters), result.reshape(cells, filters)
+    np.matmul(x.reshape(cells, reads), matrix, out=out)
 
 
 def _by_patches(x: Array, weights: Array, geometry: Geometry, result: Array) -> None:
@@ -154,6 +171,19 @@ def _by_taps(x: Array, weights: Array, geometry: Geometry, result: Array) -> Non
             out += (x[(slice(None), *read)].reshape(-1, len(matrix)) @ matrix).reshape(out.shape)
 
 
+def _bands(x: Array, geometry: Geometry, result: Array) -> Iterator[tuple[Array, Geometry, Array]]:
+    """Runs of output rows with the input that they read. A padded copy of it all is slow to get."""
+    (front, _), *pads = geometry.pads(x.shape)
+    stride, reach = geometry.strides[0], span(geometry.kernel[0], geometry.dilations[0])
+    rows = max(reach, _BAND_BYTES // max(1, stride * x[:, :1].nbytes))
+    for row in range(0, result.shape[1], rows):
+        out, first = result[:, row : row + rows], row * stride - front
+        needed = (out.shape[1] - 1) * stride + reach
+        band, above = x[:, max(first, 0) : max(first + needed, 0)], min(max(-first, 0), needed)
+        padding = (above, needed - above - band.shape[1]), *pads
+        yield band, replace(geometry, padding=padding), out
+
+
 def _depthwise(x: Array, weights: Array, geometry: Geometry, result: Array) -> None:
     """There is no matrix product here. A row of width times channels is one run for einsum."""
     if (multiplier := weights.shape[-1] // x.shape[-1]) > 1:
@@ -161,7 +191,7 @@ def _depthwise(x: Array, weights: Array, geometry: Geometry, result: Array) -> N
     rank, weights = len(geometry.kernel), weights[..., 0, :]
     taps = "ijk"[:rank]
     patches = np.moveaxis(windows(np.ascontiguousarray(x), geometry), rank, -2)
-    if geometry.strides[-1] == 1 and rank > 1:
+    if geometry.strides[-1] == 1 and rank > 1 and x.shape[-1] < _LONG_RUN:
         weights = np.tile(weights, patches.shape[-2])
         patches = patches.reshape(*patches.shape[:-2], weights.shape[-1])
         out = result.reshape(*result.shape[:-2], weights.shape[-1])

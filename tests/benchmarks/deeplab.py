@@ -23,7 +23,9 @@ class Frozen(cl.Builder):
 
     def normalized(self, x, activation="Relu6"):
         scale, offset, mean, variance = self.rng.uniform(0.5, 1.5, (4, self.shape(x)[-1]))
-        figures = (self.read(v.astype("float32")) for v in (scale, offset - 1, mean - 1, variance))
+        # As after training, the signal neither dies out nor saturates.
+        values = scale * (1.3 if activation else 0.9), (offset - 1) / 8, (mean - 1) / 8, variance
+        figures = (self.read(value.astype("float32")) for value in values)
         x = self.read(self.op("FusedBatchNormV3", x, *figures))
         return self.op(activation, x) if activation else x
 
@@ -32,7 +34,7 @@ class Frozen(cl.Builder):
         return self.conv(x, weights, stride=stride, padding="SAME")
 
     def depthwise(self, x, stride, rate):
-        weights = self.read(self.weights((3, 3, self.shape(x)[-1], 1)))
+        weights = self.read(self.rng.standard_normal((3, 3, self.shape(x)[-1], 1), "float32") / 3)
         if rate == 1:
             return self.conv(x, weights, depthwise=True, stride=stride, padding="SAME")
         paddings, crops = cl.chain_paddings(self.shape(x)[1:3], 3, rate)

@@ -9,7 +9,7 @@ from convlab.ops import Geometry
 from convlab.ops import correlate as kernel
 from tests.loops import loop_conv
 
-PATHS = ("_by_patches", "_by_planes", "_by_taps", "_depthwise")
+PATHS = ("_pointwise", "_by_patches", "_by_planes", "_by_taps", "_depthwise")
 
 
 def test_every_path_gives_the_sums_of_the_plain_loop(monkeypatch):
@@ -27,13 +27,16 @@ def test_every_path_gives_the_sums_of_the_plain_loop(monkeypatch):
         "_FEW_CHANNELS": 2,
         "_MANY_CHANNELS": 3,
         "_TILE_BYTES": 200,
+        "_BAND_BYTES": 100,
     }.items():
         monkeypatch.setattr(kernel, name, value)
     rng = np.random.default_rng(0)
-    for _ in range(400):
+    for _ in range(500):
         rank, first = int(rng.integers(1, 4)), rng.random() < 0.3
         sizes, strides, dilations = (tuple(rng.integers(1, n, rank).tolist()) for n in (4, 3, 4))
         pads = tuple(map(tuple, rng.integers(-1, 4, (rank, 2)).tolist()))
+        if rng.random() < 0.15:
+            sizes = strides = (1,) * rank
         geometry = Geometry(
             sizes, strides, dilations, pads if rng.random() < 0.7 else "SAME", first
         )
