@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11,<3.15
   - anywidget>=0.9.18
   - hypothesis>=6.130
   - ipywidgets>=8.1.5

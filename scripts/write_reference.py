@@ -1,0 +1,137 @@
+"""Write the pages of docs/ that come from the code: python -m scripts.write_reference"""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import convlab as cl
+import convlab_widgets
+from convlab.formats.tflite.builtins import BUILTIN_NAMES
+from convlab.formats.tflite.spellings import SPELLINGS
+from convlab.gallery import EXAMPLES
+from convlab.ops import OPS, Op
+from convlab.rewrite import Rule
+from convlab.rules import DEFAULT_RULES
+from scripts.rule_conditions import conditions
+
+_NOTICE = "<!-- Written by `python -m scripts.write_reference`. Change the code, not this page. -->"
+_MOST_SITES = 6
+
+
+def _rule_group(rule: Rule) -> str:
+    if rule.name in DEFAULT_RULES:
+        return "Default rules"
+    return {"exact": "Further exact rules", "lossy": "Lossy rules", "unsound": "Unsound exhibits"}[
+        rule.kind
+    ]
+
+
+def _rule_entry(rule: Rule) -> Iterator[str]:
+    identity, _, remarks = rule.identity.partition("\n")
+    yield f"### {rule.name}\n\n`{identity}`"
+    if remarks.strip():
+        yield remarks.strip()
+    sites = ", ".join(rule.at) if len(rule.at) <= _MOST_SITES else f"{len(rule.at)} kinds of op"
+    shown = [f'`cl.example("{e.name}")`' for e in EXAMPLES.values() if rule.name in e.rules]
+    tried = f"Tried at {sites}." if rule.at else "Tried once on the whole graph."
+    yield tried + (f" Example: {shown[0]}." if shown else "")
+    if demands := conditions(rule):
+        yield "Conditions:\n\n" + "\n".join(f"- {demand}" for demand in demands)
+
+
+def _rules() -> Iterator[str]:
+    yield """# Rule catalogue
+
+An *exact* rule keeps every value: bit for bit on integers, and up to the rounding of floats. A
+*lossy* rule changes values on purpose and reports by how much. An *unsound* rule reproduces a real
+compiler's fault. `cl.optimize(graph)` sweeps the default rules in the order below; any other rule
+runs only when it is named."""
+    groups: dict[str, list[Rule]] = {}
+    for rule in sorted(cl.list_rules(), key=lambda rule: rule.kind):
+        if rule.built_in:
+            groups.setdefault(_rule_group(rule), []).append(rule)
+    for title, rules in groups.items():
+        yield f"## {title}"
+        for rule in rules:
+            yield from _rule_entry(rule)
+
+
+def _op_row(op: Op) -> str:
+    builtin = BUILTIN_NAMES.get(op.name.removeprefix("_Fused"))
+    native = op.role == "source" or op.name == "Identity"
+    tflite = builtin or ("written with other ops" if op.name in SPELLINGS else "yes" * native)
+    quantized = "yes" if op.quantized or op.role in ("move", "source") else ""
+    return f"| {op.name} | {op.role} | {', '.join(op.attrs)} | {quantized} | {tflite} |"
+
+
+def _ops() -> Iterator[str]:
+    yield """# Ops and formats
+
+Ops carry TensorFlow's names, operands and meaning, and are read from and written to GraphDefs and
+the `tf` dialect of MLIR under those names. Those that TensorFlow lacks, such as HardSwish and the
+fused depthwise convolution, are written with ops that it has. The last column is the operator in a
+`.tflite` file. [MLIR](mlir.md) lists the other dialects. Any op that is not here is carried along
+unchanged, but not run.
+
+Rules and proofs go by an op's role. A *move* copies cells or pads with zeros; a *channelwise* op is
+elementwise with a parameter for each channel."""
+    header = (
+        "| Op | Role | Attributes | Runs on quantized tensors | .tflite |\n|---|---|---|---|---|"
+    )
+    yield "\n".join([header, *(_op_row(OPS[name]) for name in sorted(OPS, key=str.lower))])
+
+
+def _brief(default: Any) -> Any:
+    plain = isinstance(default, str | int | float | None) or default in (
+        (),
+        inspect.Parameter.empty,
+    )
+    return default if plain else ...
+
+
+def _member(name: str, value: Any) -> str:
+    """A name with its parameters, and its docstring."""
+    signature = ""
+    if inspect.isroutine(value) or (inspect.isclass(value) and name in _CONSTRUCTED):
+        parameters = [
+            parameter.replace(annotation=parameter.empty, default=_brief(parameter.default))
+            for parameter in inspect.signature(value).parameters.values()
+            if parameter.name != "self"
+        ]
+        signature = str(inspect.Signature(parameters)).replace("Ellipsis", "…")
+    text = " ".join(inspect.cleandoc(value.__doc__ or "").split())
+    return f"- `{name}{signature}`" + (f": {text}" if text else "")
+
+
+_CONSTRUCTED = ("Builder", "Graph", "Node", "Quantization", "Target", "TensorType")
+
+
+def _api() -> Iterator[str]:
+    yield """# Python interface
+
+These names, with `import convlab as cl`, are the public interface. Submodules are not."""
+    for title, module in (("convlab", cl), ("convlab_widgets", convlab_widgets)):
+        values = {name: getattr(module, name) for name in module.__all__}
+        yield f"## {title}"
+        yield "\n".join(_member(n, v) for n, v in values.items() if not inspect.isclass(v))
+        for name, value in values.items():
+            if inspect.isclass(value):
+                members = [
+                    _member(f"{name}.{member}", found)
+                    for member, found in vars(value).items()
+                    if not member.startswith("_")
+                    and (inspect.isfunction(found) or isinstance(found, property))
+                ]
+                yield f"### {name}"
+                yield "\n".join([_member(name, value), *members])
+
+
+def pages() -> dict[str, str]:
+    writers = {"rules.md": _rules, "ops.md": _ops, "api.md": _api}
+    return {name: "\n\n".join([_NOTICE, *write()]) + "\n" for name, write in writers.items()}
+
+
+if __name__ == "__main__":
+    for page, content in pages().items():
+        (Path(__file__).parents[1] / "docs" / page).write_text(content, encoding="utf-8")
