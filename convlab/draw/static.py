@@ -32,7 +32,7 @@ body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--j
 @singledispatch
 def body(subject: object) -> Html:
     """An object's HTML without the styles. Register further types here."""
-    return h("pre", repr(subject))
+    return subject if isinstance(subject, Html) else h("pre", repr(subject))
 
 
 def to_html(subject: object) -> Html:

@@ -90,6 +90,8 @@ def test_a_notebook_runs_quietly_tells_the_truth_and_exports(path):
     assert len(shown.having("cl-predict")) == len(named(r"course\.predict", path))
     unanswered = [card for card in shown.having("cl-exercise") if "not answered" in card.text]
     assert len(unanswered) == len(named(r"course\.check", path))
+    stills = [e for e in shown.elements if e.attrs.get("class", "").startswith("cl-still")]
+    assert sum("takes part" in e.text for e in stills) == len(named(r"follow_cell\(", path))
     assert any(element.tag == "svg" for element in shown.elements)
     targets = {element.attrs.get("href") or "#" for element in shown.elements}
     pages = {page_name(other.name) for other in PAGES}

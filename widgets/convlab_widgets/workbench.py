@@ -22,6 +22,7 @@ from convlab_widgets.inspector import inspector
 from convlab_widgets.registry import ACTIONS, VIEWS, View
 from convlab_widgets.session import OWN_DATA, Inputs, Session
 from convlab_widgets.timeline import forward, timeline
+from convlab_widgets.views.cells import pinned_cell
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.views.keep import python_code
 
@@ -93,6 +94,8 @@ class Workbench(anywidget.AnyWidget):
 
     def _still_bundle(self) -> dict[str, str]:
         def still(session: Session) -> Html:
+            if self._only == ["cells"]:
+                return to_html(pinned_cell(session))
             return to_html(comparison(session) if session.work.other else session.work.trace)
 
         with warnings.catch_warnings(action="ignore"):

@@ -197,9 +197,18 @@ def _sums(session: Session) -> Html:
     )
 
 
-def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
+def _trails(session: Session) -> list[tuple[str, Trail]]:
     following = _Following(session)
-    trails = [(side[0], Trail(*side[1:])) for side in following.sides(following.cell)]
+    return [(side[0], Trail(*side[1:])) for side in following.sides(following.cell)]
+
+
+def pinned_cell(session: Session) -> Html:
+    """The picture and the sums, without the controls."""
+    return join(follow.picture(*_trails(session)), follow.KEY, _sums(session))
+
+
+def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
+    trails = _trails(session)
     picture, whole = follow.picture(*trails), all(trail.whole for _, trail in trails)
     how = "Hover over an output cell, or click to pin it." if whole else "Click an output cell."
     return h(
