@@ -29,6 +29,7 @@ _IN_FLOATS = (
 )
 _TO_INTEGERS = ("sink-dequantize", "int8-conv", "int8-matmul", "int8-op", "requantize")
 QUANTIZE_RULES = (*_IN_FLOATS, "calibrate", *_TO_INTEGERS)
+ALL_INTEGERS = "Every op computes on integers."
 
 
 def calibrate(graph: Graph, samples: Samples | None = None) -> Step:
@@ -55,11 +56,14 @@ def quantize(
     prepared = optimize(graph, _IN_FLOATS, progress=progress)
     if prepared.stopped == INTERRUPTED:
         return prepared
-    ranged = attempt(calibration, prepared.graph, prepared.graph.nodes[-1])
-    if ranged is not None and not isinstance(ranged, Step):
-        raise RuleError(repr(ranged))
-    if ranged and progress:
-        progress(ranged)
+    try:
+        ranged = attempt(calibration, prepared.graph, prepared.graph.nodes[-1])
+        if ranged is not None and not isinstance(ranged, Step):
+            raise RuleError(repr(ranged))
+        if ranged and progress:
+            progress(ranged)
+    except KeyboardInterrupt:
+        return replace(prepared, stopped=INTERRUPTED)
     paired = ranged.after if ranged else prepared.graph
     finished = optimize(paired, [*_TO_INTEGERS, "tidy"], progress=progress)
     steps = (*prepared.steps, *filter(None, [ranged]), *finished.steps)
@@ -99,6 +103,6 @@ def left_in_floats(graph: Graph) -> str:
         if does_work(graph, node) and graph.type(node.output).is_float and node.op != "Dequantize"
     ]
     if not left:
-        return "Every op computes on integers."
+        return ALL_INTEGERS
     more = f" and {len(left) - 5} more" if len(left) > 5 else ""
     return f"Still in floats: {', '.join(left[:5])}{more}."

@@ -87,15 +87,15 @@ def placement_table(placement: Placement) -> Html:
         )
         for (index, target, ops, received), subgraph in zip(shown, placement.subgraphs)
     )
-    remarks = (note(f"{target.name}: {target.note}") for target in placement.targets if target.note)
-    return join(table((head[0], *head[2:]), rows), rest, remarks)
+    return join(table((head[0], *head[2:]), rows), rest)
 
 
 @body.register
 def _placement(placement: Placement) -> Html:
+    remarks = (note(f"{target.name}: {target.note}") for target in placement.targets if target.note)
     pictures = (
         ("Graph", body(placement_diagram(placement))),
-        ("Subgraphs", placement_table(placement)),
+        ("Subgraphs", join(placement_table(placement), remarks)),
     )
     return join(_card(placement.summary), columns(*pictures))
 
@@ -124,7 +124,8 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
     layers, failed = numerics.layers, set(numerics.failed)
     errors = [errors.largest for layer in layers for errors in (layer.alone, layer.accumulated)]
     top = math.ceil(math.log10(1.2 * max(1, numerics.tolerance, *filter(math.isfinite, errors))))
-    pitch = min((width - _LEFT - 8) / len(layers), 64)
+    pitch = (width - _LEFT - 8) / len(layers)
+    thick = min(0.6 * pitch, 40)
 
     def y(error: float) -> float:
         share = min((math.log10(max(error, 0.1)) + 1) / (top + 1), 1)
@@ -145,9 +146,9 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
         h(
             "rect",
             h("title", f"{layer.label}: {layer.alone.largest:.2f} steps alone"),
-            x=x(index - 0.3),
+            x=f"{x(index) - thick / 2:.1f}",
             y=y(layer.alone.largest),
-            width=f"{0.6 * pitch:.1f}",
+            width=f"{thick:.1f}",
             height=f"{_BOTTOM - y(layer.alone.largest):.1f}",
             fill=NEGATIVE if layer in failed else POSITIVE,
             data_nodes=cards.pointing_at([layer.name]),

@@ -10,6 +10,10 @@ from convlab.draw.markup import Html, h, join
 from convlab.graph import Graph
 
 _MANY_SCALES = re.compile(r"(:f32:\d+, \{[^,{}]+,[^,{}]+),[^{}]+\}")
+_QUANTIZED = re.compile(r"!quant\.uniform<(\w+)(?:<[^<>]*>)?[^<>]*>")
+_ENTRY = re.compile(r" attributes \{tf\.entry_function = .*\}(?= \{$)")
+_CONSTANT = re.compile(r' +\S+ = "?(?:tf\.Const|tfl\.pseudo_q?const|\w+\.constant)\b"?')
+_SHORT_VALUE = re.compile(r"dense<[^<>]{1,24}>")
 _TOKENS = re.compile(
     r"(?P<op>\b(?:tfl?|stablehlo|chlo|func|arith|quant)\.\w+\b(?![<.]| =))"
     r"|(?P<symbol>@[\w.]+)"
@@ -25,10 +29,24 @@ def _line(text: str) -> Html:
     return join(parts, text[done:])
 
 
-def mlir_html(text: str) -> Html:
-    """Ops stand out, types recede, long lists of scales are cut, and a wrapped line hangs."""
-    lines = _MANY_SCALES.sub(r"\1,…}", text).splitlines()
-    return h("pre.cl-mlir", (h("span", _line(line.removeprefix("  "))) for line in lines[1:-1]))
+def _brief(line: str) -> str:
+    """Only a constant keeps its type, which shows a filter's layout; no type keeps its scales."""
+    line = _QUANTIZED.sub(r"!quant<\1>", _ENTRY.sub("", line))
+    if constant := _CONSTANT.match(line):
+        value = _SHORT_VALUE.search(line)
+        held = line[line.rfind("tensor<") : line.rfind(">") + 1]
+        return f"{constant[0]} {value[0] if value else '…'} : {held}"
+    return line.rpartition(" : ")[0] if " : " in line and line.startswith("    ") else line
+
+
+def mlir_html(text: str, brief: bool) -> Html:
+    """A module's functions. Ops stand out, types recede, and long lists of scales are cut."""
+    lines = _MANY_SCALES.sub(r"\1,…}", text).splitlines()[1:-1]
+    rows = (
+        h("span" + ".cl-mlir-inner" * line.startswith("    "), _line(line.strip()))
+        for line in (map(_brief, lines) if brief else lines)
+    )
+    return h("pre.cl-mlir", rows)
 
 
 def shown_part(diagram: Diagram) -> Graph:

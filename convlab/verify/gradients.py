@@ -36,7 +36,8 @@ def compare_gradients(
     try:
         inputs = input_pairings(before, after)[0]
         a, b = sized(before, after, inputs, seed)
-        outputs = _paired_outputs(a, b)
+        in_floats = _floats(a, a.outputs) and _floats(b, b.outputs)
+        outputs = _paired_outputs(a, b) if in_floats else []
     except Mismatch as mismatch:
         return Comparison("different", str(mismatch))
     weights = unchanged_weights(a, b)

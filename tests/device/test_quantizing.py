@@ -210,7 +210,7 @@ def test_samples_too_large_to_write_out_are_asked_for():
     assert fingerprint(namespace["rewritten"]) == fingerprint(step.after)
 
 
-@pytest.mark.parametrize("last", ["recover-dilation", "int8-conv"])
+@pytest.mark.parametrize("last", ["recover-dilation", "calibrate", "int8-conv"])
 def test_an_interrupt_ends_quantizing_and_keeps_the_steps(last):
     seen = []
 
@@ -220,5 +220,5 @@ def test_an_interrupt_ends_quantizing_and_keeps_the_steps(last):
             raise KeyboardInterrupt
 
     trace = quantize(cl.example("tcn"), progress=progress)
-    assert list(trace.steps) == seen and seen[-1].rule == last
+    assert seen[-1].rule == last and list(trace.steps) in (seen, seen[:-1])
     assert trace.stopped.startswith("Interrupted")

@@ -93,7 +93,9 @@ def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
         words = f"{count(len(trace.steps), 'step')} taken. {trace.stopped}"
         if session.job.stepwise and len(trace.steps) > 1:
             work = work.at(session.work.cursor + 1)
-            words = f"The first of {len(trace.steps)} steps is taken. Press Step for the next."
+            words = (
+                f"1 of {len(trace.steps)} steps taken; Step goes on. At the end: {trace.stopped}"
+            )
         session.move(work)
         session.notice = "info", words
 

@@ -38,7 +38,9 @@ def open_int8_conv(site: Site) -> Replacement | None:
     multipliers, shifts = (part.astype("int32") for part in quantize_multiplier(real))
     y = site.op(
         "Rescale",
-        *(y, multipliers, shifts),
+        y,
+        site.constant(multipliers, f"{name}/multiplier"),
+        site.constant(shifts, f"{name}/shift"),
         name=name,
         quant=conv.quant,
         activation=conv.activation or "",

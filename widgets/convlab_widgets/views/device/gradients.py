@@ -49,7 +49,8 @@ def gradients(session: Session) -> Html:
     before, after = spans[span]
     result = session.cached(compare_gradients, before, after)
     tensors = {_label(before, tensor): partial(_diff, before, tensor) for tensor in result.tensors}
-    across = labelled("across", select("across", list(spans), span, call(remember, "span")))
+    menu = select("across", list(spans), span, call(remember, "span"))
+    across = join(len(spans) > 1 and labelled("across", menu))
     lossy = after is not session.work.graph
     return join(
         h(

@@ -16,10 +16,10 @@ from convlab_widgets.views.device.common import drawn, switch
 _DIALECTS = {"tf": "tf", "tfl": "tfl", "stablehlo": "StableHLO"}
 
 
-def _column(subject: Graph | Step, dialect: str, composites: bool) -> Html:
+def _column(subject: Graph | Step, dialect: str, composites: bool, full: bool) -> Html:
     try:
         if isinstance(subject, Graph):
-            return mlir_html(write(subject, dialect, composites, elide=True))
+            return mlir_html(write(subject, dialect, composites, elide=True), brief=not full)
         changed = text_diff(subject.before, subject.after, dialect)
     except ConvlabError as error:
         return h("div.cl-message.cl-warning", str(error))
@@ -28,20 +28,21 @@ def _column(subject: Graph | Step, dialect: str, composites: bool) -> Html:
 
 def lowering(session: Session) -> Html:
     work = session.work
-    composites = session.ui.get("composites", False)
+    composites, full = (session.ui.get(key, False) for key in ("composites", "full text"))
     step = work.step if session.ui.get("lowered diff") else None
     diagram = drawn(session, Diagram, work.graph)
     part = session.cached(shown_part, diagram)
     if composites:
         diagram = session.cached(composites_diagram, diagram, part)
     texts = (
-        (title, session.cached(_column, step or part, dialect, composites))
+        (title, session.cached(_column, step or part, dialect, composites, full))
         for dialect, title in _DIALECTS.items()
     )
     partial = part is not work.graph and not step
     return join(
         row(
             switch("Composite functions", composites, call(remember, "composites", not composites)),
+            switch("All types", full, call(remember, "full text", not full), disabled=bool(step)),
             work.step
             and switch("Only the last step", bool(step), call(remember, "lowered diff", not step)),
             partial and h("span.cl-note", "The texts hold the part that the diagram shows."),

@@ -21,8 +21,6 @@ from convlab_widgets.views.device.common import (
 )
 from convlab_widgets.views.device.quantizing import to_int8
 
-_PLOT_WIDTH = 520
-
 
 def _measured(session: Session, floats: Graph, quantized: Graph, _data: Hashable) -> Numerics:
     inputs = session.feeds(floats) if has_own_data(session) else None
@@ -75,7 +73,7 @@ def numerics(session: Session) -> Html:
         data_change=call(set_tolerance),
     )
     side = "after" if quantized is session.work.graph else "start"
-    coloured = "Coloured by error alone", drawn(session, numerics_diagram, report)
+    coloured = "Each layer, coloured by its error alone", drawn(session, numerics_diagram, report)
     return join(
         h(
             "div.cl-row.cl-apart",
@@ -83,13 +81,8 @@ def numerics(session: Session) -> Html:
             data_source(session, "Measured"),
         ),
         numerics_card(report),
-        h(
-            "div.cl-split.cl-wide",
-            h(
-                "div",
-                numerics_plot(report, _PLOT_WIDTH),
-                h("div.cl-scroll", numerics_table(report)),
-            ),
-            diagrams(coloured, sides=[side]),
-        ),
+        h("h5", "Largest error of each layer, in its quantization steps"),
+        numerics_plot(report),
+        h("div.cl-scroll.cl-layers", numerics_table(report)),
+        diagrams(coloured, sides=[side]),
     )

@@ -108,7 +108,7 @@ def _history(session: Session, targets: tuple[Target, ...], now: int) -> Html:
         )
 
     bars = h("div.cl-history", (bar(*entry) for entry in sorted(counts.items())))
-    return h("figure", h("figcaption", "Partitions along the timeline"), bars)
+    return h("figure", h("figcaption", "Partitions (subgraphs) along the timeline"), bars)
 
 
 def placement(session: Session) -> Html:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from convlab.device.quantizing import left_in_floats, quantize
+from convlab.device.quantizing import ALL_INTEGERS, left_in_floats, quantize
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.markup import Html, breakable, h, join, note, number, shorten
@@ -77,15 +77,23 @@ def _steps(session: Session) -> Html:
     return h("div.cl-scroll", h("h5", f"Step {cursor} of {len(steps)}"), entries, key)
 
 
-def _controls(session: Session) -> Html:
-    work = session.work
-    convs, busy = _int8_convs(work.graph), session.job is not None
-    names = {"": "Open an int8 convolution…"} | {name: shorten(name, 60) for name in convs}
-    followable = work.step is not None and work.step.rule in ("int8-conv", _OPEN)
-    return row(
+def _to_int8(session: Session) -> Html:
+    busy = session.job is not None
+    ways = row(
+        h("span.cl-note", "To int8"),
         button("Step by step", call(to_int8, True), disabled=busy),
         button("All at once", call(to_int8), disabled=busy),
-        bool(convs) and select("Open an int8 convolution", names, "", call(open_conv)),
+    )
+    return h("div.cl-row.cl-apart", ways, data_source(session, "Calibrates"))
+
+
+def _opening(session: Session) -> Html:
+    work = session.work
+    names = {name: shorten(name, 60) for name in _int8_convs(work.graph)}
+    label = "Open an int8 convolution"
+    followable = work.step is not None and work.step.rule in ("int8-conv", _OPEN)
+    return row(
+        bool(names) and select(label, {"": f"{label}…"} | names, "", call(open_conv)),
         followable and button("Follow a cell in integers", call(follow_in_integers)),
     )
 
@@ -94,18 +102,16 @@ def _saving(session: Session) -> Html:
     work = session.work
     opened = [at for at, step in enumerate(work.trace.steps) if step.rule == _OPEN]
     if opened:
-        why = h("span.cl-note", "LiteRT has no operators for an opened convolution.")
-        return row(why, button("Close it to save", call(jump, opened[0])))
+        why = "LiteRT has no operators for an opened convolution"
+        return button("Close it to save", call(jump, opened[0]), title=why)
     name = f"{work.source.stem if work.source else 'chain'}_int8.tflite"
-    state = h("span.cl-note", session.cached(left_in_floats, work.graph))
-    return join(
-        row(text_form("The int8 model", "Save", call(save), name), state),
-        objections_message(session),
-    )
+    return text_form("The int8 model", "Save", call(save), name)
 
 
 def quantizing(session: Session) -> Html:
     work = session.work
+    left, quantized = session.cached(left_in_floats, work.graph), quantizes(work.graph)
+    unfinished = not quantized or left != ALL_INTEGERS
     if work.step:
         before, after = session.cached(step_diagrams, work.step, found(session))
         card = cards.step_card(work.step)
@@ -116,11 +122,13 @@ def quantizing(session: Session) -> Html:
             " tensor a range, and each layer becomes one int8 op. Steps that change values are"
             " marked lossy and judged in quantization steps."
         )
-        card = h("div.cl-card.cl-step", note(plan))
+        card = join(unfinished and h("div.cl-card.cl-step", note(plan)))
         picture = diagrams(("Graph", drawn(session, Diagram, work.graph)))
     return join(
-        h("div.cl-row.cl-apart", _controls(session), data_source(session, "Calibrates")),
+        unfinished and _to_int8(session),
+        quantized and h("div.cl-row.cl-apart", _opening(session), _saving(session)),
+        objections_message(session),
         card,
         h("div.cl-split", _steps(session), picture) if work.steps else picture,
-        quantizes(work.graph) and _saving(session),
+        quantized and note(left),
     )
