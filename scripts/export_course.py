@@ -75,7 +75,8 @@ def page(notebook):
         h("title", notebook.cells[0].source.splitlines()[0].lstrip("# ")),
         h("style", Html("\n".join(dict.fromkeys(styles)))),
     )
-    body = h("body", Html(_STYLES.sub("", content)))
+    notice = h("p.still", "A static copy. To run the cells and the exercises, use convlab lab.")
+    body = h("body", notice, Html(_STYLES.sub("", content)))
     return join(Html("<!doctype html>"), h("html", h("head", head), body, lang="en"))
 
 

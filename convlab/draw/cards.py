@@ -71,9 +71,10 @@ def heading(outcome: Step | Refusal | Fault, *further: Any) -> Html:
 
 def chain_card(report: ChainReport, *further: Any) -> Html:
     """What the TFLite converter does with a chain."""
+    site = h("span", h("code", report.site))
     return h(
         "div.cl-card",
-        h("h4", h("code", report.site), badge(*_PREDICTIONS[report.converter]), *further),
+        h("h4", site, badge(*_PREDICTIONS[report.converter]), *further),
         h("p", report.converter_sentence),
         h("details", h("summary", "Its conditions"), checklist(report.converter_conditions)),
         note(report.sentence),
