@@ -15,7 +15,7 @@ from convlab.node import Node
 from convlab.optimizer import apply, explain, list_rules, optimize
 from convlab.rewrite import Replacement, Site, Step, Trace, rule
 from convlab.tensors import Quantization, TensorType
-from convlab.verify import Comparison, compare
+from convlab.verify import Comparison, Tolerance, compare
 from convlab.verify.taps import taps
 
 # These load at first use, so that a command starts quickly.
@@ -25,8 +25,10 @@ _LAZY = {
     "compare_gradients": "verify.gradients:compare_gradients",
     "converter_report": "converter:converter_report",
     "cost": "device:cost",
+    "export": "draw:export",
     "from_mlir": "formats.mlir:read",
     "hunt": "hunting:hunt",
+    "mlir_diff": "formats.mlir:text_diff",
     "mlir_functions": "formats.mlir:read_all",
     "numeric_verify": "device:numeric_verify",
     "place": "device:place",
@@ -38,8 +40,10 @@ _LAZY = {
 if TYPE_CHECKING:
     from convlab.converter import converter_report
     from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
+    from convlab.draw import export
     from convlab.formats.mlir import read as from_mlir
     from convlab.formats.mlir import read_all as mlir_functions
+    from convlab.formats.mlir import text_diff as mlir_diff
     from convlab.formats.mlir import write as to_mlir
     from convlab.hunting import hunt
     from convlab.script import to_python
@@ -68,6 +72,7 @@ __all__ = [
     "Step",
     "Target",
     "TensorType",
+    "Tolerance",
     "Trace",
     "apply",
     "calibrate",
@@ -79,11 +84,13 @@ __all__ = [
     "example",
     "examples",
     "explain",
+    "export",
     "from_mlir",
     "hunt",
     "limits",
     "list_rules",
     "load",
+    "mlir_diff",
     "mlir_functions",
     "numeric_verify",
     "optimize",

@@ -14,6 +14,7 @@ from convlab.tensors import NUMERIC_DTYPES, Array, TensorType
 DataKind: TypeAlias = Literal["random", "integers", "ramp", "impulse"]
 
 _ATTEMPTS = 400
+_BATCHES = (2, 2, 2, 1, 2, 1, 4, 3, 2, 1, 8, 6, 5)  # an odd count, to meet every kind of candidate
 
 
 def sample(held: TensorType, kind: DataKind, rng: np.random.Generator) -> Array:
@@ -73,7 +74,7 @@ def fix_sizes(graph: Graph, seed: int = 0) -> Graph:
     for attempt, sizes in enumerate(
         candidate_sizes(max(len(s or ()) for s in free.values()), seed)
     ):
-        sizes[0] = 1 if attempt % 4 == 3 else 2
+        sizes[0] = _BATCHES[attempt % len(_BATCHES)]
         try:
             return graph.with_shapes(
                 {

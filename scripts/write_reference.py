@@ -2,11 +2,15 @@
 
 import inspect
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from functools import cached_property
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import convlab as cl
 import convlab_widgets
+from convlab import course
 from convlab.formats.tflite.builtins import BUILTIN_NAMES
 from convlab.formats.tflite.spellings import SPELLINGS
 from convlab.gallery import EXAMPLES
@@ -17,6 +21,7 @@ from scripts.rule_conditions import conditions
 
 _NOTICE = "<!-- Written by `python -m scripts.write_reference`. Change the code, not this page. -->"
 _MOST_SITES = 6
+_MEMBER_KINDS = (FunctionType, property, cached_property)
 
 
 def _rule_group(rule: Rule) -> str:
@@ -100,31 +105,47 @@ def _member(name: str, value: Any) -> str:
             if parameter.name != "self"
         ]
         signature = str(inspect.Signature(parameters)).replace("Ellipsis", "…")
-    text = " ".join(inspect.cleandoc(value.__doc__ or "").split())
+    text = " ".join(("" if value is None else value.__doc__ or "").split())
     return f"- `{name}{signature}`" + (f": {text}" if text else "")
 
 
-_CONSTRUCTED = ("Builder", "Graph", "Node", "Quantization", "Target", "TensorType")
+_CONSTRUCTED = ("Builder", "Graph", "Node", "Quantization", "Target", "TensorType", "Tolerance")
+# Members that other modules of convlab need, but that are no part of the interface.
+_INTERNAL = """Builder.add_node Comparison.inputs_b Graph.call Graph.edit Graph.position Graph.tensor
+Node.renamed Quantization.parameters Replacement.discarded Replacement.tensors Site.added Site.leak
+Step.retry Target.lacks Target.rows TensorType.least_bytes"""
+
+
+def public_names() -> dict[str, dict[str, Any]]:
+    """For each public module and class, its public names with their values."""
+    modules = {"convlab": cl, "convlab_widgets": convlab_widgets, "convlab.course": course}
+    groups = {
+        title: {name: getattr(module, name) for name in module.__all__}
+        for title, module in modules.items()
+    }
+    classes = [v for group in groups.values() for v in group.values() if inspect.isclass(v)]
+    for owner in classes:
+        own = [base for base in owner.__mro__ if base.__module__.startswith("convlab")]
+        members = {field.name: None for field in fields(owner)} if is_dataclass(owner) else {}
+        for base in (base for base in own if base is owner or base not in classes):
+            members |= {n: v for n, v in vars(base).items() if isinstance(v, _MEMBER_KINDS)}
+        groups[owner.__name__] = {
+            name: value
+            for name, value in members.items()
+            if not name.startswith("_") and f"{owner.__name__}.{name}" not in _INTERNAL.split()
+        }
+    return groups
 
 
 def _api() -> Iterator[str]:
     yield """# Python interface
 
-These names, with `import convlab as cl`, are the public interface. Submodules are not."""
-    for title, module in (("convlab", cl), ("convlab_widgets", convlab_widgets)):
-        values = {name: getattr(module, name) for name in module.__all__}
-        yield f"## {title}"
-        yield "\n".join(_member(n, v) for n, v in values.items() if not inspect.isclass(v))
-        for name, value in values.items():
-            if inspect.isclass(value):
-                members = [
-                    _member(f"{name}.{member}", found)
-                    for member, found in vars(value).items()
-                    if not member.startswith("_")
-                    and (inspect.isfunction(found) or isinstance(found, property))
-                ]
-                yield f"### {name}"
-                yield "\n".join([_member(name, value), *members])
+What this page lists, and what the other pages say of the objects that these calls return, is public
+and stays supported. Submodules other than `convlab.course` are not."""
+    for title, members in public_names().items():
+        if members:
+            yield f"## {title}"
+            yield "\n".join(_member(name, value) for name, value in members.items())
 
 
 def pages() -> dict[str, str]:

@@ -99,6 +99,12 @@ def test_free_sizes_are_found_and_checked_at_run_time():
         cl.run(graph, {"x": np.ones((1, 4, 6, 1))})
 
 
+def test_a_free_batch_may_have_to_be_a_multiple():
+    b = builder()
+    graph = b.build(b.batch_to_space(b.input((None, 3, 3, 1)), 2))
+    assert cl.run(graph)["batch_to_space"].shape == (1, 6, 6, 1)
+
+
 def test_a_huge_tensor_is_refused_before_it_is_allocated(monkeypatch):
     b = builder()
     graph = b.build(b.pad(b.input((1, 2, 2, 1)), [(10**6, 0)] * 2))

@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 from convlab.builder import Builder
 from convlab.errors import ConvlabError
 from convlab.graph import Graph
+from convlab.samples import fix_sizes
 
 T = TypeVar("T")
 
@@ -67,9 +68,11 @@ class Family:
         source = random.Random(seed).randint
         for _ in range(count):
             try:
-                yield self.graph(Draw(source))
+                graph = self.graph(Draw(source))
+                fix_sizes(graph)  # its nodes may ask different things of one free size
             except ConvlabError:
                 continue
+            yield graph
 
 
 FAMILIES: dict[str, Family] = {}

@@ -16,6 +16,7 @@ def sample_models() -> dict[str, Path]:
 
 
 def sample_model(name: str = "keras_dilated.pb") -> Path:
+    """The path of keras_dilated, keras_tcn or causal_miscompiled, as .pb or .tflite."""
     models = sample_models()
     if name not in models:
         raise ConvlabError(f"expected one of the sample models {list(models)}, found {name!r}")

@@ -77,14 +77,17 @@ def functions(code):
             yield from [inner] if inner.co_flags & inspect.CO_NEWLOCALS else functions(inner)
 
 
+def last_line(code):
+    return max(end or 0 for _, end, _, _ in code.co_positions())
+
+
 def mutate(monkeypatch, module, old, new):
     """Swap the changed function's code in place, so that all who imported it see the change."""
     source = inspect.getsource(module)
     assert source.count(old) == 1, f"the mutation no longer fits {module.__name__}"
-    versions = (
-        compile(text, module.__file__, "exec") for text in (source, source.replace(old, new))
-    )
-    (code,) = (after for before, after in zip(*map(functions, versions)) if before != after)
+    line = source[: source.index(old)].count("\n") + 1
+    compiled = compile(source.replace(old, new), module.__file__, "exec")
+    (code,) = (f for f in functions(compiled) if f.co_firstlineno <= line <= last_line(f))
     target = module
     for name in code.co_qualname.split("."):
         target = getattr(target, name)
