@@ -98,7 +98,7 @@ def _brief(default: Any) -> Any:
 def _member(name: str, value: Any) -> str:
     """A name with its parameters, and its docstring."""
     signature = ""
-    if inspect.isroutine(value) or (inspect.isclass(value) and name in _CONSTRUCTED):
+    if inspect.isfunction(value) or (inspect.isclass(value) and name in _CONSTRUCTED):
         parameters = [
             parameter.replace(annotation=parameter.empty, default=_brief(parameter.default))
             for parameter in inspect.signature(value).parameters.values()
