@@ -50,7 +50,8 @@ class Graph(Displayed):
         readers: dict[str, dict[str, None]] = {}
         for position, node in enumerate(ordered):
             results = infer(node, [entries[name].tensor for name in node.inputs])
-            entries.update((n, _Entry(t, node, position)) for n, t in zip(node.outputs, results))
+            for name, tensor in zip(node.outputs, results):
+                entries[name] = _Entry(tensor, node, position)
             for name in node.inputs:
                 readers.setdefault(name, {})[node.output] = None
         self._entries = HashTrieMap(entries)

@@ -31,7 +31,8 @@ class _Atom:
         return a // b if self.function == "floor" else max(a, b)
 
 
-_Term: TypeAlias = tuple[tuple[_Atom, ...], Fraction]
+_Factor: TypeAlias = int | Fraction  # nearly all are ints, which are many times as fast
+_Term: TypeAlias = tuple[tuple[_Atom, ...], _Factor]
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ class Free:
         scale = math.lcm(*(factor.denominator for _, factor in self.terms))
         divisor *= scale
         split = [(atoms, *divmod(int(factor * scale), divisor)) for atoms, factor in self.terms]
-        whole = _collect((atoms, Fraction(quotient)) for atoms, quotient, _ in split)
+        whole = _collect((atoms, quotient) for atoms, quotient, _ in split)
         common = math.gcd(divisor, *(rest for atoms, _, rest in split if atoms))
-        remainder = _collect((atoms, Fraction(rest // common)) for atoms, _, rest in split)
+        remainder = _collect((atoms, rest // common) for atoms, _, rest in split)
         if isinstance(remainder, int):
             return whole
         return whole + _function("floor", remainder, divisor // common)
@@ -103,11 +104,11 @@ Size: TypeAlias = int | Free
 
 
 def _terms(size: Size) -> tuple[_Term, ...]:
-    return size.terms if isinstance(size, Free) else (((), Fraction(int(size))),)
+    return size.terms if isinstance(size, Free) else (((), int(size)),)
 
 
 def _collect(terms: Iterable[_Term]) -> Size:
-    sums: dict[tuple[_Atom, ...], Fraction] = {}
+    sums: dict[tuple[_Atom, ...], _Factor] = {}
     for atoms, factor in terms:
         sums[atoms] = sums.get(atoms, 0) + factor
     kept = sorted((atoms, factor) for atoms, factor in sums.items() if factor)
@@ -115,7 +116,7 @@ def _collect(terms: Iterable[_Term]) -> Size:
 
 
 def _single(atom: _Atom) -> Free:
-    return Free((((atom,), Fraction(1)),))
+    return Free((((atom,), 1),))
 
 
 def _function(name: str, a: Size, b: Size) -> Free:
@@ -141,7 +142,7 @@ def divide_exactly(size: Size, divisor: int) -> Size:
     """Divide where the op demands divisibility, so that multiplying again restores the size."""
     if isinstance(size, int):
         return size // divisor
-    return _collect((atoms, factor / divisor) for atoms, factor in size.terms)
+    return _collect((atoms, Fraction(factor, divisor)) for atoms, factor in size.terms)
 
 
 def product(sizes: Iterable[Size]) -> Size:

@@ -68,9 +68,10 @@ def _types(op: Op, call: Call) -> list[TensorType]:
     if node.quant:
         types = [TensorType(node.quant.dtype, result.shape, node.quant) for result in types]
     for result in types:
-        if any(isinstance(size, int) and size < 0 for size in result.shape or ()):
-            raise call.error(f"the result would be {result}, with a negative size")
         quant, shape = result.quant, result.shape
+        for size in shape or ():
+            if isinstance(size, int) and size < 0:
+                raise call.error(f"the result would be {result}, with a negative size")
         if quant is None or quant.axis is None or shape is None:
             continue
         if not 0 <= quant.axis < len(shape) or shape[quant.axis] != len(quant.scales):

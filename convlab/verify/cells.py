@@ -5,6 +5,7 @@ cell is a tuple of scalars. All cells are an open mesh, so the work grows with t
 not with their product.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -44,11 +45,13 @@ def all_cells(shape: Sequence[int]) -> Cells:
 
 def compact(values: Any) -> Any:
     """The same array under broadcasting, without the axes along which it does not vary."""
-    for axis, size in enumerate(np.shape(values)):
-        if size > 1:
-            before = (slice(None),) * axis
-            first = values[(*before, slice(1))]
-            if (values[(*before, slice(-1, None))] == first).all() and (values == first).all():
+    for axis, size in enumerate(shape := np.shape(values)):
+        if size < 2 or not values.size:
+            continue
+        # Two elements are enough to show of most axes that they vary.
+        if values.item(0) == values.item(math.prod(shape[axis + 1 :]) * (size - 1)):
+            first = values[(*[slice(None)] * axis, slice(1))]
+            if (values == first).all():
                 values = first
     return values
 

@@ -51,7 +51,7 @@ class Expression:
 
 
 def affordable(*arrays: Any) -> tuple[int, ...]:
-    shape = np.broadcast_shapes(*map(np.shape, arrays))
+    shape = np.broadcast(*arrays).shape
     if math.prod(shape) > _MOST_CELLS:
         raise TooLarge
     return shape

@@ -56,15 +56,15 @@ def known_attrs(definition: Proto, results_read: int) -> dict[str, Any] | None:
     ValueError if an attribute is missing or damaged.
     """
     op = OPS.get(ALIASES.get(definition.op, definition.op))
-    if op is None or not (op.name == "Placeholder" or _is_numeric(definition)):
+    types = {key: declared_dtypes(definition, key) for key in definition.attr}
+    if op is None or not (op.name == "Placeholder" or _is_numeric(definition, types)):
         return None
     if definition.op in _PASS_THROUGH:
         return {}
     attrs = {
-        key: read_attr(attr, f"node {definition.name!r}")
-        for key, attr in definition.attr.items()
-        if key in op.attrs
-        or not (key.startswith("_") or key in _HINTS or declared_dtypes(definition, key))
+        key: read_attr(definition.attr[key], f"node {definition.name!r}")
+        for key in types
+        if key in op.attrs or not (key.startswith("_") or key in _HINTS or types[key])
     }
     if op.name == "FusedBatchNormV3" and (attrs.get("is_training", True) or results_read > 1):
         return None
@@ -92,9 +92,9 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def _is_numeric(definition: Proto) -> bool:
-    dtypes = {dtype for key in definition.attr for dtype in declared_dtypes(definition, key)}
-    if definition.op == "Const" and "value" in definition.attr:
+def _is_numeric(definition: Proto, types: dict[str, list[str]]) -> bool:
+    dtypes = set[str]().union(*types.values())
+    if definition.op == "Const" and "value" in types:
         dtypes.add(dtype_name(definition.attr["value"].tensor.dtype))
     return dtypes <= NUMERIC_DTYPES
 

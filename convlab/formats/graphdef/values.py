@@ -65,7 +65,8 @@ def read_tensor(tensor: Proto, subject: str) -> Array:
         return np.broadcast_to(values[0], shape)
     if len(values) > count:
         raise ValueError(f"expected {count} values for {format_shape(shape)}, found {len(values)}")
-    filled = np.pad(values, (0, count - len(values)), "edge").reshape(shape)
+    filled = np.full(shape, values[-1])
+    filled.reshape(-1)[: len(values)] = values
     filled.flags.writeable = False
     return filled
 

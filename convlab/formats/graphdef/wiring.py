@@ -18,7 +18,7 @@ _NO_RESULTS = (*_PLACEHOLDERS, "Assert", "NoOp", "PrintV2", "Save", "SaveV2", "S
 
 def split_name(tensor: str) -> tuple[str, int]:
     """The node that a tensor comes from, and which of its results it is."""
-    match = re.fullmatch(r"(.*):([0-9]{1,9})", tensor)
+    match = ":" in tensor and re.fullmatch(r"(.*):([0-9]{1,9})", tensor)
     return (match[1], int(match[2])) if match else (tensor, 0)
 
 
