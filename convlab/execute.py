@@ -99,6 +99,8 @@ def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tenso
     return [Tensor.of(value, result.type.quant) for value, result in zip(values, results)]
 
 
+# Infinities and NaNs are results, as in TensorFlow. An interrupt could skip the end of a `with`.
+@np.errstate(all="ignore")
 def run_node(node: Node, operands: Sequence[Tensor]) -> Sequence[Array]:
     if node.opaque:
         raise GraphError(node.name, node.op, "convlab carries this op along but cannot run it")
@@ -109,8 +111,7 @@ def run_node(node: Node, operands: Sequence[Tensor]) -> Sequence[Array]:
             raise call.error("convlab has no kernel for this op on quantized tensors")
         kernel = op.quantized or op.run
     try:
-        with np.errstate(all="ignore"):  # infinities and NaNs are results, as in TensorFlow
-            results = kernel(call)
+        results = kernel(call)
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise call.error(f"cannot run on {[str(t.type) for t in operands]}: {error}") from error
     return results if isinstance(results, list) else [np.asarray(results)]

@@ -28,6 +28,7 @@ class Hunt(Displayed):
     refused: int  # other graphs, on which a condition failed
     refusals: Mapping[str, int]  # how many graphs each condition turned away, the most first
     finding: Finding | None = None
+    interrupted: bool = False
 
     @property
     def rule(self) -> str:
@@ -65,6 +66,7 @@ class Hunt(Displayed):
     def summary(self) -> str:
         graphs = f"{self.tried} graphs ({', '.join(self.families)})"
         counts = f"It fired on {self.fired} of {graphs} and refused {self.refused}."
+        counts += " The search was interrupted." * self.interrupted
         if self.finding:
             return f"{self.rule} is {self.verdict}: {self.finding.problem}. {counts}"
         if self.fired:

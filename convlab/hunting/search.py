@@ -172,13 +172,20 @@ def hunt(
 
     `family` is a name, a function of a `Builder` and a `Draw` that returns the outputs, or a list
     of those; by default, every ready-made family with the rule's ops. They share the `examples`.
-    Without `shrink`, the search ends at the first changed result.
+    Without `shrink`, the search ends at the first changed result. An interrupt ends it with what
+    it has found so far.
     """
     if examples < 1:
         raise RuleError(f"expected 1 or more examples, found {examples}")
     search = _Search(find_rule(rule), seed, shrink)
     families = _families(search.rule, family)
-    search.through(families, examples)
+    interrupted = False
+    try:
+        search.through(families, examples)
+    except KeyboardInterrupt:
+        if not search.judged:
+            raise
+        interrupted = True
     if not search.judged:
         raise RuleError(f"the family gave no graph that runs; the last: {search.ill_typed}")
     return Hunt(
@@ -189,4 +196,5 @@ def hunt(
         search.refused,
         dict(search.refusals.most_common()),
         min(filter(None, search.judged.values()), key=_preference, default=None),
+        interrupted,
     )

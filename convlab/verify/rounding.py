@@ -84,17 +84,17 @@ class Simulation:
     grids: Grids = "redrawn"
     activations: Activations = "kept"
 
+    @np.errstate(all="ignore")
     def run(self, graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
         nodes = graph.ancestors(wanted, stop=feeds)
         uses = Counter([*wanted, *(name for node in nodes for name in node.inputs)])
         live = {name: real_values(x, graph.type(name).quant) for name, x in feeds.items()}
-        with np.errstate(all="ignore"):
-            for node in nodes:
-                results = self._node(graph, node, [live[name] for name in node.inputs])
-                live.update((n, y) for n, y in zip(node.outputs, results) if n not in feeds)
-                uses.subtract(node.inputs)
-                for name in {name for name in node.inputs if not uses[name]}:
-                    del live[name]
+        for node in nodes:
+            results = self._node(graph, node, [live[name] for name in node.inputs])
+            live.update((n, y) for n, y in zip(node.outputs, results) if n not in feeds)
+            uses.subtract(node.inputs)
+            for name in {name for name in node.inputs if not uses[name]}:
+                del live[name]
         return [live[name] for name in wanted]
 
     def _node(self, graph: Graph, node: Node, operands: list[Array]) -> Sequence[Array]:

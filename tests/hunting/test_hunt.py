@@ -194,3 +194,19 @@ def test_the_case_can_be_saved_as_a_model(tmp_path, suffix):
     loaded = cl.load(path)
     assert cl.compare(found.graph, loaded).agrees
     assert cl.apply(loaded, "guess-same-padding").check.verdict == "different"
+
+
+def test_an_interrupt_keeps_the_counterexample_so_far():
+    graphs = []
+
+    def family(b, draw):
+        if len(graphs) == 2:
+            raise KeyboardInterrupt
+        graphs.append(b)
+        return b.relu(b.input((1, 8, len(graphs))))
+
+    drop = cl.rule("drop-relu", at="Relu")(lambda site: site.replace("x", "It is wrong."))
+    found = hunt(drop, family)
+    assert found.verdict == "wrong" and found.interrupted and "interrupted" in found.summary
+    with pytest.raises(KeyboardInterrupt):  # with nothing to keep
+        hunt(drop, family)
