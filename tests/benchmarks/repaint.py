@@ -1,15 +1,15 @@
 """From a click in the workbench to its repaint, against an empty widget in the same JupyterLab.
 
 Clicks on the workbench alternate with as many on the empty widget; the figures are medians. After
-a pause the kernel has worked a step ahead, and back to back it has not. To time a model of your
-own instead of the DeepLab built here, pass its path.
+a pause the kernel has worked a step ahead, and back to back it has not.
 """
 
-import sys
+from pathlib import Path
 
 import numpy as np
 
 import convlab as cl
+from tests.benchmarks.timing import Ratio, print_ratios
 from tests.browser.lab import running_lab
 
 EXAMPLES = [*(f"classic-{n}" for n in range(1, 6)), "causal", "depthwise", "conv3d", "free-batch"]
@@ -55,48 +55,17 @@ TIMED_CLICKS = """async (root, [names, pause]) => {
 }"""
 
 
-def deeplab():
-    """MobileNetV2 at 513×513 with dilated blocks, frozen with its chains and Identity reads."""
-    b = cl.Builder()
-
-    def normalized(x, activation=True):
-        figures = (np.full(b.shape(x)[-1], value, "float32") for value in (1.1, 0.1, 0.2, 0.9))
-        x = b.op("FusedBatchNormV3", x, *(b.op("Identity", value) for value in figures))
-        return b.op("Relu6", x) if activation else x
-
-    x = normalized(b.conv(b.input((1, 513, 513, 3)), filters=32, stride=2, padding="SAME"))
-    blocks = [(16, 1, 1), (24, 2, 1), (24, 1, 1), (32, 2, 1), *[(32, 1, 1)] * 3]
-    for channels, stride, rate in [
-        *blocks,
-        *[(64, 1, 2)] * 7,
-        *[(96, 1, 2)] * 6,
-        *[(160, 1, 4)] * 6,
-    ]:
-        y = normalized(b.conv(x, kernel=1, filters=6 * b.shape(x)[-1]))
-        if rate == 1:
-            y = b.conv(y, depthwise=True, stride=stride, padding="SAME")
-        else:
-            paddings, crops = cl.chain_paddings(b.shape(y)[1:3], 3, rate)
-            y = b.conv(b.space_to_batch(y, rate, paddings), depthwise=True)
-            y = b.batch_to_space(y, rate, crops)
-        y = normalized(b.conv(normalized(y), kernel=1, filters=channels), activation=False)
-        x = b.add(x, y) if b.shape(x) == b.shape(y) else y
-    return b.build(x)
-
-
-def main(model=None):
+def ratios(model):
     with running_lab() as lab, lab.open(height=1400) as notebook:
         empty = notebook.run(0, EMPTY_WIDGET).locator(".empty")
-        if model is None:
-            cl.save(deeplab(), model := lab.folder / "deeplab.pb")
 
         def measure(bench, names, pause):
             ours = bench.root.evaluate(TIMED_CLICKS, [names, pause])
             return ours, empty.evaluate(TIMED_CLICKS, [[""] * len(ours), pause])
 
-        def report(title, runs):
+        def ratio(title, runs):
             ours, theirs = (np.median(np.concatenate(times)) for times in zip(*runs))
-            print(f"{title:<46}{ours:6.0f} ms, empty {theirs:4.0f} ms, ratio {ours / theirs:5.2f}")
+            return Ratio(title, ours / 1000, "an empty widget", theirs / 1000, 4)
 
         # Each pace gets examples of its own, so that neither finds the layouts of the other cached.
         paces = {"after a pause": PAUSE, "back to back": 0}
@@ -104,18 +73,18 @@ def main(model=None):
         for examples, (pace, pause) in zip((EXAMPLES[::2], EXAMPLES[1::2]), paces.items()):
             steps = ["Step"] * 4
             runs = [measure(bench.choose("Start from", name), steps, pause) for name in examples]
-            report(f"gallery, a step, {pace}", runs)
+            yield ratio(f"Gallery, a step, {pace}", runs)
         runs = [
             measure(bench.choose("Start from", n).click("Step"), TABS, PAUSE) for n in EXAMPLES[:5]
         ]
-        report("gallery, another tab", runs)
+        yield ratio("Gallery, another tab", runs)
         bench = notebook.bench(1, f"explore({str(model)!r})")
         nodes = len(cl.load(model).nodes)
         for pace, pause in paces.items():
-            report(
+            yield ratio(
                 f"DeepLab, {nodes:,} nodes, a step, {pace}", [measure(bench, ["Step"] * 12, pause)]
             )
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def main(deeplab):
+    print_ratios(ratios(Path(deeplab.path).resolve()))
