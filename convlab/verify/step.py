@@ -47,7 +47,13 @@ def check_step(
     With `samples` of the graph's inputs, the step is judged on those and not on random data.
     """
     changed = set(removed), set(added)
-    pairs = [pair for pair in replaced.items() if not _plainly_equal(before, after, pair, *changed)]
+    pairs = [
+        pair
+        for pair in replaced.items()
+        if not (
+            _plainly_equal(before, after, pair, *changed) or _copied(before, after, pair, *changed)
+        )
+    ]
     if not pairs:
         finding = "proved, since each tensor is replaced by itself or by its constant value"
         return Comparison("identical", finding, "proved")
@@ -101,6 +107,20 @@ def _plainly_equal(
     expected = constant_value(before, old) if expected is None else expected
     return expected is value or (
         expected is not None and np.array_equal(expected, value, equal_nan=value.dtype.kind == "f")
+    )
+
+
+def _copied(before: Graph, after: Graph, pair: Pair, removed: set[str], added: set[str]) -> bool:
+    """Whether the pair comes from one node under two names, with plainly equal operands."""
+    old, new = before.node(_behind_identities(before, pair[0])), after.node(pair[1])
+    return (
+        old.attrs is new.attrs
+        and (old.op, old.quant, len(old.inputs)) == (new.op, new.quant, len(new.inputs))
+        and len(old.outputs) == len(new.outputs) == 1
+        and not (old.opaque or new.opaque or old.op == "Placeholder")
+        and all(
+            _plainly_equal(before, after, p, removed, added) for p in zip(old.inputs, new.inputs)
+        )
     )
 
 

@@ -1,6 +1,7 @@
 """What is proved is equal, and chains that are equal are proved."""
 
 import numpy as np
+import pytest
 
 import convlab as cl
 from convlab.verify.proof import Proof
@@ -67,3 +68,22 @@ def test_only_some_ops_may_swap_their_operands():
 
     assert proves(binary("Mul", 1), binary("Mul", -1))
     assert not proves(binary("Sub", 1), binary("Sub", -1))
+
+
+@pytest.mark.parametrize(
+    ("operands", "verdict", "evidence"),
+    [
+        (("x", "z"), "identical", "proved"),
+        (("z", "x"), "different", "tested"),
+        (("x", "x"), "different", "tested"),
+    ],
+)
+def test_a_copy_of_any_op_is_proved_only_on_the_same_operands(operands, verdict, evidence):
+    @cl.rule(at="MatMul")
+    def copy_product(site):
+        return site.replace(site.copy(site.node, *operands), "It is copied.")
+
+    b = cl.Builder()
+    graph = b.build(b.op("MatMul", b.input((3, 3)), b.input((3, 3), name="z")))
+    check = cl.apply(graph, copy_product).check
+    assert (check.verdict, check.evidence) == (verdict, evidence)
