@@ -8,6 +8,7 @@ from convlab.graph import Graph
 from convlab.node import Node
 from convlab.optimizer import optimize
 from convlab.rewrite import Condition, Fault, Refusal, Site, Step, attempt
+from convlab.rules.branching import refusal_of_region
 from convlab.rules.converter_pattern import match_chain
 from convlab.rules.exhibits_tflite import FITS, tflite_recover_dilation
 from convlab.rules.recover_dilation import recover_dilation
@@ -22,10 +23,10 @@ _PAIR_RULES = ("recover-dilation", "sink-space-to-batch", "cancel-batch-pair")
 class ChainReport(Displayed):
     """The chain that ends at the BatchToSpaceND `site`.
 
-    `recovery` is what recover-dilation makes of it; `recoverable` also counts the pairs that
-    sink-space-to-batch and cancel-batch-pair take apart. The converter "recovers" the chain
-    rightly, "keeps" it, "fails" with an error, or silently "miscompiles" it. `converter_step` is
-    the rewrite that it makes, if any.
+    `recovery` is what recover-dilation makes of it, or why its branches cannot leave the pair;
+    `recoverable` also counts the pairs that sink-space-to-batch and cancel-batch-pair take apart.
+    The converter "recovers" the chain rightly, "keeps" it, "fails" with an error, or silently
+    "miscompiles" it. `converter_step` is the rewrite that it makes, if any.
     """
 
     site: str
@@ -62,6 +63,8 @@ def converter_report(graph: Graph) -> list[ChainReport]:
 def _report(
     graph: Graph, node: Node, recovery: Step | Refusal | Fault | None, taken_apart: bool
 ) -> ChainReport:
+    if not (taken_apart or isinstance(recovery, Step)):
+        recovery = refusal_of_region(graph, node) or recovery
     outcome = attempt(tflite_recover_dilation, graph, node)
     assert outcome is not None, "the exhibit is relevant at every BatchToSpaceND"
     prediction, sentence = _predict(graph, node, outcome)

@@ -4,7 +4,8 @@ import pytest
 
 import convlab as cl
 from convlab.converter import converter_report
-from tests.rewriting import builder, runtime_pair
+from convlab.hunting.free_sizes import runtime_pair
+from tests.rewriting import builder
 
 
 def chain(shape=(1, 8, 8, 1), paddings=None, inside=lambda b, y: y, dtype="float32", **conv):

@@ -2,13 +2,18 @@
 
 import numpy as np
 
+from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS
-from convlab.rewrite import Replacement, Site, Step, attempt, rule
+from convlab.rewrite import Refusal, Replacement, Site, Step, attempt, rule
+from convlab.rewrite.site import Refused
+from convlab.rules.along import ALONG_OPS
+from convlab.rules.chain import find_chain
 from convlab.rules.margins import block_margins, is_fixed, minus, padded_conv, spelled, with_margins
 from convlab.rules.phases import (
     Inner,
     block_of,
+    copy_outside,
     phased_inputs,
     require_movable,
     require_same_block,
@@ -20,7 +25,7 @@ from convlab.rules.views import VIEW_OPS
 _COMPUTING = [op.name for op in OPS.values() if op.role in ("conv", "elementwise", "channelwise")]
 
 
-@rule(at=[*_COMPUTING, *VIEW_OPS, "Pad", "ConcatV2"])
+@rule(at=[*_COMPUTING, *VIEW_OPS, *ALONG_OPS, "Pad", "ConcatV2"])
 def sink_space_to_batch(site: Site) -> Replacement | None:
     """op(SpaceToBatch(x, b, p)) = SpaceToBatch(op(pad(x, p)), b), with dilation and padding times b
 
@@ -35,23 +40,23 @@ def sink_space_to_batch(site: Site) -> Replacement | None:
     inside, exits = _region(site, entries[0])
     if not exits or any(isinstance(attempt(recover_dilation, site.graph, e), Step) for e in exits):
         return None
-    inners = _require_closed(site, inside, exits)
-    joins = any(len(set(phased_inputs(site, node))) > 1 for node in inside)
+    inners = _require_closed(site, entries[0], inside, exits)
+    joins = _joins(site, inside)
     if len(exits) == 1 and not joins and not all(condition.holds for condition in site.conditions):
         site.conditions.clear()  # recover-dilation has said why
         return None
 
-    inner = inners[site.node.name]
+    inner, node = inners[site.node.name], site.node
     padded = {entry.output: _padded_input(site, entry) for entry in dict.fromkeys(entries)}
     x = padded[entries[0].output]
     if inner.conv:
-        y = padded_conv(site, inner.dilated(x), inner.margins, site.node.name)
+        results = {node.output: padded_conv(site, inner.dilated(x), inner.margins, node.name)}
     elif inner.view:
-        y = inner.view.repeat(site, x)
-    elif site.node.op == "Pad":
-        y = with_margins(site, x, inner.margins, site.node.name)
+        results = {node.output: inner.view.repeat(site, x)}
+    elif node.op == "Pad":
+        results = {node.output: with_margins(site, x, inner.margins, node.name)}
     else:
-        y = site.copy(site.node, *(padded.get(name, name) for name in site.node.inputs))
+        results = copy_outside(site, node, [padded.get(name, name) for name in node.inputs])
     block = list(inner.block_after[1:])
     while len(block) > 1 and block[-1] == 1:
         block.pop()
@@ -61,7 +66,30 @@ def sink_space_to_batch(site: Site) -> Replacement | None:
         else ""
     )
     why = f"{site.node.name} treats all phases alike, so it can run before SpaceToBatchND{scaled}."
-    return site.replace(site.space_to_batch(y, block, name=entries[0].name), why)
+    phases = {
+        old: site.space_to_batch(new, block, name=entries[0].name)
+        for old, new in results.items()
+        if site.graph.consumers(old) or old in site.graph.outputs
+    }
+    return site.replace(phases, why)
+
+
+def refusal_of_region(graph: Graph, exit_: Node) -> Refusal | None:
+    """Why a pair stays in which branches join. There recover-dilation's reasons mislead."""
+    site = Site(graph, exit_)
+    try:
+        chain = find_chain(site)
+    except Refused:
+        return None
+    if not chain or not _joins(site, [inner.node for inner in chain.inners]):
+        return None
+    first = chain.inners[0].node
+    outcome = attempt(sink_space_to_batch, graph, first)
+    return outcome if isinstance(outcome, Refusal) else None
+
+
+def _joins(site: Site, nodes: list[Node]) -> bool:
+    return any(len(set(phased_inputs(site, node))) > 1 for node in nodes)
 
 
 @rule(at="BatchToSpaceND")
@@ -133,7 +161,9 @@ def _region(site: Site, entry: Node) -> tuple[list[Node], list[Node]]:
     return ordered, list(exits.values())
 
 
-def _require_closed(site: Site, inside: list[Node], exits: list[Node]) -> dict[str, Inner]:
+def _require_closed(
+    site: Site, entry: Node, inside: list[Node], exits: list[Node]
+) -> dict[str, Inner]:
     """Record the conditions under which the whole region can be taken apart."""
     names = {node.name for node in inside}
     blocks: dict[str, list[int]] = {}
@@ -152,15 +182,15 @@ def _require_closed(site: Site, inside: list[Node], exits: list[Node]) -> dict[s
             problems[node] = f"{node.name} does not get phases of one block shape"
         else:
             inners[node.name] = Inner(site, node, sources, arriving[0])
-            blocks[node.output] = list(inners[node.name].block_after)
+            blocks |= {name: list(inners[node.name].block_after) for name in node.outputs}
         if any(site.producer(name).name in names for name in set(node.inputs) - set(sources)):
             problems[node] = f"{node.name} uses phases as its weights"
-        if node.output in site.graph.outputs:
+        if set(node.outputs) & set(site.graph.outputs):
             problems[node] = f"{node.name} is an output of the graph"
     demand = "phases come from SpaceToBatchND only, and go to BatchToSpaceND only"
     site.require(not problems, demand, "; ".join(problems.values()), *problems)
     require_movable(site, list(inners.values()))
     for exit_ in exits:
         if exit_.inputs[0] in blocks:
-            require_same_block(site, blocks[exit_.inputs[0]], site.node, exit_)
+            require_same_block(site, blocks[exit_.inputs[0]], entry, exit_)
     return inners

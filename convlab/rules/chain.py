@@ -19,6 +19,11 @@ class Chain:
         return [inner for inner in self.inners if inner.conv]
 
     @property
+    def results(self) -> list[str]:
+        """For each inner op, that of its outputs which is on the chain."""
+        return [*(inner.sources[0] for inner in self.inners), self.exit.inputs[0]][1:]
+
+    @property
     def block_after(self) -> list[int]:
         return list(self.inners[-1].block_after) if self.inners else self.block
 
@@ -31,8 +36,9 @@ def find_chain(site: Site) -> Chain | None:
         sources = phased_inputs(site, node)
         if node.op == "BatchToSpaceND" or not sources:
             return None
-        path.insert(0, (node, sources[0]))
-        node = site.producer(sources[0])
+        source = max(sources, key=site.graph.position)  # the long way round a residual sum
+        path.insert(0, (node, source))
+        node = site.producer(source)
     rank = _entry_rank(site, node, [inner for inner, _ in path])
     if rank is None:
         raise site.refuse("the rank is known", f"nothing declares that of {node.inputs[0]}", node)

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from convlab.node import Node
-from convlab.ops import Conv, channel_axis, role
+from convlab.ops import OPS, Conv, channel_axis, role
 from convlab.ops.borders import amounts
 from convlab.rewrite import Site
+from convlab.rules.along import axes_along
 from convlab.rules.margins import NONE, Margins, conv_margins, is_fixed, spelled, times
 from convlab.rules.views import View, view_of
 from convlab.tensors import Shape, format_shape
 
-KNOWN_OPS = "only convolutions, Pads, elementwise ops and size-1 reshapes are inside the pair"
+KNOWN_OPS = "every op inside is known to work outside the pair too"
 UNIT_STRIDE = "the inner stride is 1 on every blocked axis"
 PHASES_ALIKE = "every op inside treats all phases alike"
 
@@ -37,10 +38,10 @@ def spelled_block(block: Sequence[int]) -> str:
 
 def phased_inputs(site: Site, node: Node) -> list[str]:
     """The inputs of a node inside a pair that hold phases, as opposed to weights and constants."""
-    if node.op == "ConcatV2":
-        return list(node.inputs[:-1])
+    if node.opaque:
+        return [name for name in node.inputs if not site.graph.tensor(name).constant][:1]
     if role(node) != "elementwise":
-        return list(node.inputs[:1])
+        return list(node.inputs[OPS[node.op].data][: None if node.op == "ConcatV2" else 1])
     result = site.type(node.output).shape
 
     def has_batch(name: str) -> bool:
@@ -74,6 +75,10 @@ class Inner:
     def conv(self) -> Conv | None:
         return self.site.conv_parts(self.node) if role(self.node) == "conv" else None
 
+    @cached_property
+    def along(self) -> set[int] | None:
+        return axes_along(self.site, self.node, len(self.block))
+
     @property
     def block_after(self) -> Sequence[int]:
         return self.view.forward(self.block, 1) if self.view else self.block
@@ -100,6 +105,8 @@ class Inner:
         node, rank = self.node, len(self.block)
         if self.conv:
             return {self.conv.geometry.channel_axis}
+        if self.along is not None:
+            return self.along
         if self.view:
             dropped = {axis for axis in range(rank) if axis not in self.view.origins}
             return dropped if self.view.origins[:1] == (0,) else dropped | {0}
@@ -124,14 +131,13 @@ class Inner:
     def obstacle(self) -> tuple[str, str] | None:
         """The demand that this op fails, if any, and what was found."""
         node = self.node
-        movable = (self.view or node.op in ("Pad", "ConcatV2")) and (
-            node.op == "ConcatV2" or not node.quant
-        )
-        if not (movable or role(node) in ("conv", "elementwise", "channelwise")) or node.opaque:
-            return (
-                KNOWN_OPS,
-                f"{node.name} is a {node.op}{' that requantizes' if node.quant else ''}",
-            )
+        if node.opaque:
+            return KNOWN_OPS, f"{node.name} ({node.op}) is an op that convlab does not know"
+        moves = (self.view or node.op == "Pad") and not node.quant
+        copied = node.op == "ConcatV2" or self.along is not None
+        if not (moves or copied or role(node) in ("conv", "elementwise", "channelwise")):
+            requantizes = " that requantizes" if node.quant and role(node) == "move" else ""
+            return KNOWN_OPS, f"{node.name} is a {node.op}{requantizes}"
         if self.conv:
             for axis, stride in zip(self.conv.geometry.axes, self.conv.geometry.strides):
                 if stride > 1 and self.block[axis] > 1:
@@ -165,7 +171,15 @@ class Inner:
     def _acts(self) -> str:
         if self.conv:
             return "has its channels on"
+        if self.along is not None:
+            return "works along"
         return "moves" if self.view else "pads" if self.node.op == "Pad" else "varies along"
+
+
+def copy_outside(site: Site, node: Node, operands: Sequence[str]) -> dict[str, str]:
+    """Copy a node to the outside of its pair; return the new tensor for each of its outputs."""
+    site.copy(node, *operands)
+    return dict(zip(node.outputs, site.added[-1].outputs))
 
 
 def require_movable(site: Site, inners: Sequence[Inner]) -> None:

@@ -5,7 +5,7 @@ from convlab.rules.chain import find_chain
 from convlab.rules.chain_margins import settle_margins
 from convlab.rules.chain_sentence import spell_out
 from convlab.rules.margins import padded_conv, with_margins
-from convlab.rules.phases import require_movable, require_same_block
+from convlab.rules.phases import copy_outside, require_movable, require_same_block
 
 
 @rule(at="BatchToSpaceND")
@@ -30,7 +30,7 @@ def recover_dilation(site: Site) -> Replacement | None:
     settled = settle_margins(site, chain)
 
     x = chain.entry.inputs[0]
-    for inner, margins in zip(chain.inners, settled.margins):
+    for inner, margins, result in zip(chain.inners, settled.margins, chain.results):
         if inner.conv:
             x = padded_conv(site, inner.dilated(x), margins, inner.node.name)
         elif inner.view:
@@ -39,6 +39,6 @@ def recover_dilation(site: Site) -> Replacement | None:
             x = with_margins(site, x, margins, inner.node.name)
         else:
             x = with_margins(site, x, margins)
-            operands = (x if name in inner.sources else name for name in inner.node.inputs)
-            x = site.copy(inner.node, *operands)
+            operands = [x if name in inner.sources else name for name in inner.node.inputs]
+            x = copy_outside(site, inner.node, operands)[result]
     return site.replace(x, spell_out(site, chain, settled))

@@ -23,6 +23,7 @@ MUTATIONS = [
         "return cut(net), added(net)",
     ),
     ("sink-space-to-batch", "branching", "(x), inner.margins,", "(x), inner.margins[::-1],"),
+    ("cancel-batch-pair", "branching", "x, fronts, site.op(", "x, backs, site.op("),
     ("cancel-batch-pair", "branching", "minus(paddings, crops)", "minus(crops, paddings)"),
     ("fold-pad", "fold_margins", "fill == zero and not pad.quant", "True"),
     ("fold-pad", "fold_margins", "plus(_fixed(site, paddings), own)", "_fixed(site, paddings)"),

@@ -4,13 +4,78 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from tests.rewriting import assert_same_values, builder, ops, optimized, refusal, runtime_pair
+from convlab.hunting.free_sizes import runtime_pair
+from tests.rewriting import (
+    assert_same_values,
+    builder,
+    only_conv,
+    ops,
+    optimized,
+    refusal,
+)
 
 PAIR = {"SpaceToBatchND", "BatchToSpaceND"}
 
 
 def residual(b, x, **conv):
     return b.add(x, b.relu(b.conv(x, filters=2, padding="SAME", **conv)))
+
+
+def split(b, x, axis=-1):
+    name = f"split_{x}"
+    operands = (b.constant(np.int32(axis)), x)
+    return b.add_node(cl.Node(name, "Split", operands, {"num_split": 2}, (name, f"{name}:1")))
+
+
+def around(inside):
+    b = builder()
+    y = b.conv(b.space_to_batch(b.input((None, 11, 2)), 2, [(4, 1)]), filters=4)
+    return b.build(b.batch_to_space(inside(b, y), 2, [(0, 1)]))
+
+
+def channels(b, y, begin, end):
+    return b.op("StridedSlice", y, [0, begin], [0, end], [1, 1], ellipsis_mask=1)
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        lambda b, y: b.mul(*split(b, y)),
+        lambda b, y: split(b, y)[1],
+        lambda b, y: b.mul(channels(b, y, 0, 2), channels(b, y, 2, 4)),
+        lambda b, y: b.op("Slice", y, [0, 0, 1], [-1, -1, 2]),
+        lambda b, y: b.op("Softmax", y),
+        lambda b, y: b.op("Sub", y, b.op("Mean", y, [-1], keep_dims=True)),
+    ],
+)
+def test_ops_along_the_channels_leave_their_pair(inside):
+    graph = around(inside)
+    assert not PAIR & set(ops(optimized(graph)))
+    trace = cl.optimize(graph)
+    assert not trace.faults and all(step.check.agrees for step in trace.steps)
+
+
+@pytest.mark.parametrize(
+    ("inside", "reason"),
+    [
+        (lambda b, y: b.mul(*split(b, y, 1)), "(Split) works along axis 1, which has block 2"),
+        (lambda b, y: b.mul(y, b.op("Mean", y, [1], keep_dims=True)), "(Mean) works along axis 1"),
+        (lambda b, y: b.op("Slice", y, [0, 0, 0], [-1, 6, 2]), "(Slice) works along axis 1"),
+        (lambda b, y: b.crop(y, [(0, 0), (1, 0), (0, 0)]), "(StridedSlice) works along axis 1"),
+    ],
+)
+def test_an_op_along_a_blocked_axis_is_the_reason_that_its_pair_stays(inside, reason):
+    (report,) = cl.converter_report(around(inside))
+    assert not report.recoverable and reason in report.sentence
+
+
+def test_an_int8_residual_block_leaves_its_pair_bit_for_bit():
+    b = cl.Builder()
+    y = residual(b, b.space_to_batch(b.input((1, 7, 7, 2)), 2, [(0, 1)] * 2))
+    calibrated = cl.calibrate(b.build(b.batch_to_space(y, 2, [(0, 1)] * 2))).after
+    graph = cl.optimize(calibrated, ["sink-dequantize", "int8-conv", "int8-op"]).graph
+    assert set(ops(graph)) > PAIR and graph.type(only_conv(graph).x).dtype == "int8"
+    assert not PAIR & set(ops(optimized(graph)))
 
 
 def test_a_residual_block_leaves_its_pair():
@@ -106,6 +171,9 @@ def random_region(rng):
         lambda y: b.op("ConcatV2", y, y, -1),
         lambda y: b.mul(y, [2, -1]),
         lambda y: b.op("Sub", np.float32([1, 3]), y),
+        lambda y: b.mul(*split(b, b.op("ConcatV2", y, b.relu(y), -1))),
+        lambda y: split(b, b.op("ConcatV2", y, b.relu(y), -1))[1],
+        lambda y: b.op("Sub", y, b.op("Max", y, [-1], keep_dims=True)),
         b.bias_add,
         b.relu,
     ]

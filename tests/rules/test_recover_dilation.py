@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.hunting.free_sizes import runtime_pair
 from convlab.node import Node, Opaque
 from tests.rewriting import (
     assert_same_values,
@@ -10,7 +11,6 @@ from tests.rewriting import (
     ops,
     optimized,
     refusal,
-    runtime_pair,
 )
 
 RULE = "recover-dilation"
