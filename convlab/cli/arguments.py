@@ -49,7 +49,11 @@ def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
         metavar="[NAME=]1,64,?,3",
         help="give an input this shape",
     )
-    add(f"--function{suffix}", metavar="NAME", help="pick a function of an MLIR file")
+    add(
+        f"--function{suffix}",
+        metavar="NAME",
+        help="pick an MLIR function, or a .tflite signature or subgraph",
+    )
 
 
 def parser() -> ArgumentParser:

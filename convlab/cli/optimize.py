@@ -27,7 +27,9 @@ def optimize(options: Namespace) -> Report:
     data = open_data(options, graph)
     trace = rewritten(graph, options.rules, check=True)
     written = encode(trace.graph, out)
-    result = decode(written, out)
+    # Only from .tflite to .tflite do the other functions come along.
+    among_others = {path.suffix.lower() for path in (options.model, out)} == {".tflite"}
+    result = decode(written, out, function=options.function if among_others else None)
     comparison = compare(graph, result, data, seed=options.seed, progress=Progress())
     parts = [steps_table(trace.steps, checked=True) if trace.steps else "No rule applies."]
     parts.append(f"The result, read back, against the input:\n{comparison_text(comparison)}")

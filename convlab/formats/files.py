@@ -32,7 +32,8 @@ def load(
     """Read a .pb, .pbtxt, .tflite or .mlir file.
 
     `inputs` and `outputs` name the tensors to cut the model at. `shapes` gives inputs other
-    shapes, in which None is a free size. `function` picks one of an MLIR file's functions.
+    shapes, in which None is a free size. `function` picks a function of an MLIR file, or a
+    signature or subgraph of a .tflite file.
     """
     with _naming(path):
         file = Path(path).expanduser()
@@ -61,8 +62,8 @@ def decode(
         limits.enforce("file_bytes", len(data), "the file")
         if not data:
             raise FormatError("the file is empty")
-        if function is not None and suffix != ".mlir":
-            raise FormatError(f"only .mlir files have functions to pick, such as {function!r}")
+        if function is not None and SUFFIXES.get(suffix) == "graphdef":
+            raise FormatError(f"a GraphDef has no functions to pick, such as {function!r}")
         try:
             graph = _read(data, suffix, _names(inputs), _names(outputs), function)
         except FormatError:
@@ -118,7 +119,7 @@ def _read(
         ) from None
     if SUFFIXES[suffix] == "graphdef":  # cuts first, since the rest may not be a valid graph
         return read(content, inputs, outputs)
-    graph = read(content, function) if suffix == ".mlir" else read(content)
+    graph = read(content, function)
     return graph.cut(inputs, outputs) if inputs or outputs else graph
 
 

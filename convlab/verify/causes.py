@@ -50,9 +50,13 @@ def causes(trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff]) -> li
     if ours != theirs:
         named = [" then ".join(names) or "no activation" for names in (ours, theirs)]
         found.append(f"the first applies {named[0]}, and the second {named[1]}")
-    return (
-        found or list(_attributes(a, b)) or [f"the first runs {_ops(a)}, and the second {_ops(b)}"]
-    )
+    return found or list(_attributes(a, b)) or [_other_ops(a, b)]
+
+
+def _other_ops(a: Graph, b: Graph) -> str:
+    if _ops(a) == _ops(b):
+        return f"both run {_ops(a)}, but on other operands or in another order"
+    return f"the first runs {_ops(a)}, and the second {_ops(b)}"
 
 
 def _ops(graph: Graph) -> str:
@@ -190,8 +194,17 @@ def _attributes(a: Graph, b: Graph) -> Iterator[str]:
             settings[f"operand {number}"] = _real_constant(a, names[0]), _real_constant(b, names[1])
         for what, pair in settings.items():
             if not np.array_equal(*pair):
-                one, other = map(_brief, pair)
-                yield f"{what} of {x.op} is {one} in the first, and {other} in the second"
+                at, one, other = _contrasted(*pair)
+                yield f"{what} of {x.op} is{at} {one} in the first, and {other} in the second"
+
+
+def _contrasted(ours: object, theirs: object) -> tuple[str, str, str]:
+    """Of two float arrays of one shape, where they differ most and the values there."""
+    if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and ours.dtype.kind == "f":
+        at = TensorDiff("", "", ours, theirs).worst if ours.shape == theirs.shape else None
+        if at is not None:
+            return f", at {list(at)}," * (ours.size > 1), str(ours[at]), str(theirs[at])
+    return "", _brief(ours), _brief(theirs)
 
 
 def _brief(value: object) -> str:

@@ -12,7 +12,7 @@ from convlab.structure import fingerprint
 from convlab.tensors import Array, format_shape
 from convlab.verify.alignment import Aligned, aligned
 from convlab.verify.comparison import Comparison, Progress, count
-from convlab.verify.difference import TensorDiff, Tolerance, finite
+from convlab.verify.difference import Tolerance
 from convlab.verify.divergence import find_divergence
 from convlab.verify.interface import (
     Mismatch,
@@ -143,7 +143,7 @@ class _Plan:
         for inputs in pairings:
             trial = self.trial(inputs, 0)
             every = [*found.pairs, *((x, y) for x in found.left_a for y in found.left_b)]
-            gaps = dict(zip(every, map(_gap, trial.measure(every))))
+            gaps = {pair: diff.gap for pair, diff in zip(every, trial.measure(every))}
             outputs = list(found.pairs)
             for ours, theirs in sorted(every, key=gaps.__getitem__):
                 if all(ours != x and theirs != y for x, y in outputs):
@@ -216,11 +216,3 @@ def align(
         return aligned(plan.trial(paired, 0), outputs)
     except (Mismatch, OneSideFails) as problem:
         raise ConvlabError(f"cannot align the two graphs: {problem}") from None
-
-
-def _gap(diff: TensorDiff) -> float:
-    """How unlike two tensors are, from 0 to 1; 2 if even their shapes differ."""
-    if not diff.same_shape:
-        return 2
-    size = np.abs(finite(diff.a)).sum() + np.abs(finite(diff.b)).sum()
-    return float(finite(diff.error).sum() / (size or 1))

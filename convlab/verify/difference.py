@@ -100,6 +100,14 @@ class TensorDiff:
         return self.same_shape and not self.error.any()
 
     @property
+    def gap(self) -> float:
+        """How unlike the two tensors are, from 0 to 1; 2 if even their shapes differ."""
+        if not self.same_shape:
+            return 2
+        size = np.abs(finite(self.a)).sum() + np.abs(finite(self.b)).sum()
+        return float(finite(self.error).sum() / (size or 1))
+
+    @property
     def max_absolute(self) -> float | None:
         return float(self.error.max(initial=0)) if self.same_shape else None
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +36,8 @@ def find_divergence(
         for tensor in judged
         if not tensor.agrees and tensor not in settled and same_point(trial, *_names(tensor))
     ]
+    if all(tensor.agrees for tensor in outputs) and all(_equalized(t, outputs) for t in suspects):
+        return None
     first = next(iter([*suspects, *(tensor for tensor in outputs if not tensor.agrees)]), None)
     if first is None:
         return None
@@ -52,6 +55,21 @@ def find_divergence(
     nodes_a, nodes_b = (tuple(node.name for node in computing(part)) for part in parts)
     why = causes(trial, parts[0], parts[1], last)
     return Divergence(first, tuple(map(_names, last)), nodes_a, nodes_b, tuple(why))
+
+
+def _equalized(tensor: TensorDiff, outputs: Sequence[TensorDiff]) -> bool:
+    """Whether a tensor differs only by a factor for each channel, which a later layer takes out.
+
+    Cross-layer equalization does that to a model before it is quantized.
+    """
+    ours, theirs = finite(tensor.a), finite(tensor.b)
+    if not tensor.same_shape or ours.ndim < 2 or ours[..., 0].size < _LEAST_CELLS:
+        return False
+    cells = tuple(range(ours.ndim - 1))
+    overlap = (ours * theirs).sum(cells)
+    factors = np.where(overlap > 0, overlap / np.maximum((ours * ours).sum(cells), 1e-30), 1)
+    rescaled = replace(tensor, a=ours * factors, allowed=tensor.allowed * np.maximum(factors, 1))
+    return rescaled.agrees and all(2 * output.gap < tensor.gap for output in outputs)
 
 
 def _rearranged(graph: Graph, name: str) -> bool:

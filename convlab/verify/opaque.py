@@ -1,10 +1,11 @@
 """Comparing around ops that convlab cannot run."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from convlab.graph import Graph, placeholder
 from convlab.node import Node
+from convlab.sizes import Free, evaluate, unknowns
 from convlab.tensors import NUMERIC_DTYPES, TensorType
 from convlab.verify.comparison import count
 
@@ -20,6 +21,16 @@ class Around:
 
 
 def around_opaque(a: Graph, b: Graph) -> Around:
+    """What can be compared of two graphs. Their files may hold more, such as other signatures."""
+    around = _around_ops(a, b)
+    ours, theirs = (graph.metadata.get("other signatures") for graph in (a, b))
+    if ours == theirs or None in (ours, theirs):
+        return around
+    note = "The files' other signatures are not the same; compare those with `function`."
+    return replace(around, note=f"{around.note} {note}".strip(), complete=False)
+
+
+def _around_ops(a: Graph, b: Graph) -> Around:
     """Make what opaque ops read outputs, and what they write inputs, if both have the same ones.
 
     Otherwise keep only the outputs that need none of them.
@@ -47,7 +58,7 @@ def around_opaque(a: Graph, b: Graph) -> Around:
             " so only what comes before it was compared."
         )
         return Around(_without(opened[0], vague), _without(opened[1], vague), note, False)
-    doubt = "" if same else " Their options could not be shown to be the same."
+    doubt = "" if same else " Their options and bodies could not be shown to be the same."
     return Around(*opened, note + doubt, same)
 
 
@@ -79,6 +90,16 @@ def _computing(graph: Graph, tensors: list[str]) -> list[Node]:
     return [node for node in graph.ancestors(tensors) if node.op != "Placeholder"]
 
 
+def _made_up_type(graph: Graph, node: Node, result: str) -> TensorType:
+    """Inside a pair a free batch is a multiple of the block, which no declared type can say."""
+    held = graph.type(result)
+    read = graph.type(node.inputs[0]).shape if node.inputs else None
+    if not (held.shape and read and isinstance(held.shape[0], Free) and isinstance(read[0], Free)):
+        return held
+    phases = evaluate(read[0], dict.fromkeys(unknowns(read[0]), 1))
+    return replace(held, shape=(phases, *held.shape[1:])) if phases > 1 else held
+
+
 def _opened(graph: Graph, opaque: list[Node]) -> Graph:
     """The new inputs and outputs are named by the op's place in the list, so that they pair up."""
     nodes = [*map(graph.node, graph.inputs)]
@@ -90,5 +111,8 @@ def _opened(graph: Graph, opaque: list[Node]) -> Graph:
             nodes.append(Node(outputs[-1], "Identity", (name,)))
         for index, name in enumerate(node.outputs):
             fed = f"{node.op} #{number} output {index}"
-            nodes += [placeholder(fed, graph.type(name)), Node(name, "Identity", (fed,))]
+            nodes += [
+                placeholder(fed, _made_up_type(graph, node, name)),
+                Node(name, "Identity", (fed,)),
+            ]
     return Graph(nodes, outputs, graph.inputs, graph.metadata)

@@ -104,8 +104,8 @@ def test_paths_that_are_not_model_files(tmp_path):
         cl.load(tmp_path)
 
 
-def test_only_mlir_has_functions():
-    with pytest.raises(FormatError, match=r"only \.mlir"):
+def test_a_graphdef_has_no_functions_to_pick():
+    with pytest.raises(FormatError, match="no functions to pick"):
         cl.load(sample_model(), function="main")
 
 

@@ -232,3 +232,14 @@ def test_a_misspelled_name_gets_a_suggestion():
 def test_absurd_counts_of_results(nodes):
     with pytest.raises(LimitError, match="the results of node 'u'"):
         parsed(X, *nodes)
+
+
+def test_the_body_of_a_called_function_counts_in_a_comparison():
+    def calling(op):
+        shapes = f"list {{ shape {{ {dims(1, 2, 2, 1)} }} }}"
+        call = node("y", "While", "x", T=FLOAT, body='func { name: "f" }', _output_shapes=shapes)
+        body = f'signature {{ name: "f" }} node_def {{ name: "n" op: "{op}" }}'
+        return parsed(X, call, f"library {{ function {{ {body} }} }}")
+
+    assert cl.compare(calling("Neg"), calling("Neg")).verdict == "identical"
+    assert cl.compare(calling("Neg"), calling("Abs")).verdict == "inconclusive"

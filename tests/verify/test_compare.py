@@ -8,6 +8,7 @@ import pytest
 
 import convlab as cl
 from convlab.node import Opaque
+from convlab.sizes import unknown
 from convlab.verify import Tolerance
 from tests.verify.faults import (
     BIAS,
@@ -259,6 +260,18 @@ def around(before, after, op="Mystery", payload=1, shape=(1, 8)):
 def test_opaque_ops(other, expected):
     result = cl.compare(around("Neg", "Tanh", shape=(*other[4:], (1, 8))[0]), around(*other))
     assert result.verdict == expected and "Mystery" in result.summary
+
+
+def test_an_opaque_op_inside_a_pair_with_a_free_batch_is_compared_around():
+    def paired(activation):
+        b = cl.Builder()
+        phases = b.space_to_batch(b.input((None, 7, 7, 1)), 7)
+        declared = cl.TensorType("float32", (unknown("batch"), 1, 1, 1))
+        (y,) = b.add_node(cl.Node("m", "Mystery", (phases,), opaque=Opaque("test", (declared,), 1)))
+        return b.build(b.op(activation, b.batch_to_space(y, 7)))
+
+    assert cl.compare(paired("Tanh"), paired("Tanh")).verdict == "identical"
+    assert cl.compare(paired("Tanh"), paired("Abs")).verdict == "different"
 
 
 def test_progress_and_seeds():

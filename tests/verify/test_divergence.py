@@ -89,3 +89,30 @@ def test_other_ops_are_told_apart_by_their_attributes_or_named():
     assert "alpha of LeakyRelu is 0.1 in the first, and 0.2" in cl.compare(a, b).summary
     other = built(lambda b, x: b.op("Abs", x))
     assert "the first runs LeakyRelu, and the second Abs" in cl.compare(a, other).summary
+
+
+def stack(scaled=1.0, undone=1.0):
+    """Six layers, of which the second has its channels scaled, and the third may undo that."""
+    rng, b = np.random.default_rng(1), cl.Builder()
+    y = b.input((1, 24, 24, 8))
+    for factor in (1, scaled, 1 / np.reshape(undone, (-1, 1)), 1, 1, 1):
+        y = b.relu(b.conv(y, rng.normal(size=(3, 3, 8, 8)) / 8 * factor, padding="SAME"))
+    return b.build(y)
+
+
+def test_an_equalized_int8_model_agrees_only_if_the_factors_are_taken_out_again():
+    factors = np.array([2, 0.5, 1, 1.5, 0.6, 1, 1.8, 0.7])
+    assert cl.compare(stack(), cl.quantize(stack(factors, factors)).graph).verdict == "close"
+    for wrong in (factors, np.array([1, 1, 1, 1.5, 1, 1, 1, 1])):
+        assert cl.compare(stack(), cl.quantize(stack(wrong)).graph).verdict == "different"
+
+
+def test_constants_are_shown_with_enough_digits_to_tell_them_apart():
+    a, b = (built(lambda b, x, n=n: b.op("Maximum", x, np.float32(1 / n))) for n in (127.5, 128))
+    (cause,) = cl.compare(a, b).divergence.causes
+    assert cause == "operand 2 of Maximum is 0.007843138 in the first, and 0.0078125 in the second"
+
+
+def test_swapped_operands_are_named_as_such():
+    a, b = (built(lambda b, x, s=s: b.op("Sub", *[x, b.op("Neg", x)][::s])) for s in (1, -1))
+    assert "on other operands" in cl.compare(a, b).divergence.causes[0]

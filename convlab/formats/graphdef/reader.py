@@ -39,7 +39,7 @@ def read(content: bytes | str, inputs: Sequence[str] = (), outputs: Sequence[str
     wiring = Wiring(definition.node)
     fed = list(dict.fromkeys(map(wiring.resolve, inputs)))
     wanted = list(map(wiring.resolve, outputs)) or wiring.marked_outputs() or wiring.sinks(fed)
-    reader = _Reader(wiring, definition.versions.producer)
+    reader = _Reader(wiring, definition)
     starts = [placeholder(name, reader.type_at_cut(name)) for name in fed]
     idle = [] if inputs or outputs else reader.idle_inputs()
     # Without outputs, reading every node shows a cycle if that is the cause.
@@ -68,8 +68,9 @@ def _parse(content: bytes | str) -> Proto:
 
 
 class _Reader:
-    def __init__(self, wiring: Wiring, version: int) -> None:
-        self._wiring, self._version = wiring, version
+    def __init__(self, wiring: Wiring, definition: Proto) -> None:
+        self._wiring, self._version = wiring, definition.versions.producer
+        self._library = definition.library.SerializeToString(deterministic=True)
         self._uses: dict[str, list[tuple[Proto, int]]] = defaultdict(list)
         for name, operands in wiring.operands.items():
             for position, tensor in enumerate(operands):
@@ -123,7 +124,11 @@ class _Reader:
         outputs = [f"{tensor}/unused" if tensor in fed else tensor for tensor in results]
         if attrs is None:
             original = Original(definition.SerializeToString(), len(guards))
-            opaque = Opaque("graphdef", tuple(map(self._declared_type, results)), original)
+            calls = any(a.HasField("func") or a.list.func for a in definition.attr.values())
+            settings = (original, self._library) if calls else None
+            opaque = Opaque(
+                "graphdef", tuple(map(self._declared_type, results)), original, settings
+            )
             shown = f"tf.{op}" if op in OPS else op
             return [Node(outputs[0], shown, (*inputs, *guards), {}, tuple(outputs), opaque=opaque)]
         if ALIASES.get(op, op) == "Placeholder":

@@ -48,12 +48,17 @@ class Origin:
 
     model: Any = field(default_factory=_new_model)
     appended: Appended = ()
-    indices: Mapping[str, int] = field(default_factory=dict)  # of the first subgraph's tensors
+    indices: Mapping[str, int] = field(default_factory=dict)  # of the subgraph's tensors
     operators: Mapping[str, Operator] = field(default_factory=dict)  # by their first output
+    index: int = 0  # of the subgraph that was read
+
+    @property
+    def subgraph(self) -> Any:
+        return self.model.subgraphs[self.index]
 
     def tensor(self, name: str) -> Any:
         """The file's tensor of this name, or None."""
-        return self.model.subgraphs[0].tensors[self.indices[name]] if name in self.indices else None
+        return self.subgraph.tensors[self.indices[name]] if name in self.indices else None
 
     def data(self, buffer: int) -> bytes:
         stored = self.model.buffers[buffer].data

@@ -1,13 +1,14 @@
-"""Reading a .tflite file's first subgraph."""
+"""Reading one subgraph of a .tflite file."""
 
-import pickle
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from convlab.errors import ConvlabWarning, FormatError, GraphError
 from convlab.formats.draft import Draft
+from convlab.formats.tflite import subgraphs
 from convlab.formats.tflite.builtins import BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Operator, Origin
 from convlab.formats.tflite.container import appended_files, listed, text, unpack
@@ -21,19 +22,19 @@ from convlab.tensors import TensorType, differ
 _NOTHING = TensorType("nothing", ())  # stands for the result of an operator that has none
 
 
-def read(data: bytes) -> Graph:
+def read(data: bytes, function: str | None = None) -> Graph:
+    """The first subgraph, or the one that has `function` as its signature's key or its name."""
     model = unpack(data)
-    subgraph = model.subgraphs[0]
+    chosen = subgraphs.choose(model, function)
+    subgraph = model.subgraphs[chosen]
     names = _tensor_names(subgraph)
-    operators = [
-        Operator.of(model.operatorCodes[source.opcodeIndex], source)
-        for source in listed(subgraph.operators)
-    ]
+    operators = subgraphs.operators(model, chosen)
     origin = Origin(
         model,
         appended_files(data),
         {name: index for index, name in enumerate(names)},
         {names[index]: op for op in operators for index in listed(op.source.outputs)[:1]},
+        chosen,
     )
     reader = _Reader(origin, names)
     inputs, outputs = (
@@ -44,7 +45,15 @@ def read(data: bytes) -> Graph:
     for operator in operators:
         reader.add_operator(operator)
     roots = [*reader.kept, *(reader.operand(name, "the model's outputs") for name in outputs)]
-    metadata = {FORMAT: origin, "signature": _signature_names(model, names)}
+    metadata = {FORMAT: origin, "signature": _signature_names(origin, names)}
+    if function is None and (others := subgraphs.left_out(model, chosen)):
+        message = (
+            f"only {subgraphs.names(model)[chosen]!r} is read, and {others} carried along"
+            " unchanged; pick one of those with `function`"
+        )
+        warnings.warn(message, ConvlabWarning, stacklevel=2)
+    if function is None and any(s.subgraphIndex for s in listed(model.signatureDefs)):
+        metadata["other signatures"] = reader.other_subgraphs
     graph = Graph(reader.draft.finish(roots), outputs, inputs, metadata)
     if reader.untranslated:
         more = f" and {len(reader.untranslated) - 1} more" * (len(reader.untranslated) > 1)
@@ -55,12 +64,12 @@ def read(data: bytes) -> Graph:
     return graph
 
 
-def _signature_names(model: Any, names: list[str]) -> dict[str, str]:
-    """What the first subgraph's signature calls its inputs and outputs."""
+def _signature_names(origin: Origin, names: list[str]) -> dict[str, str]:
+    """What the subgraph's signature calls its inputs and outputs."""
     return {
         names[entry.tensorIndex]: text(entry.name)
-        for signature in listed(model.signatureDefs)
-        if signature.subgraphIndex == 0
+        for signature in listed(origin.model.signatureDefs)
+        if signature.subgraphIndex == origin.index
         for entry in (*listed(signature.inputs), *listed(signature.outputs))
         if entry.tensorIndex < len(names)
     }
@@ -89,6 +98,12 @@ class _Reader:
         self.misstated: list[str] = []
         self._origin, self._names = origin, names
         self._tensors: dict[str, str] = {}  # from the file's names to the draft's
+
+    @cached_property
+    def other_subgraphs(self) -> bytes:
+        model = self._origin.model
+        others = (index for index in range(len(model.subgraphs)) if index != self._origin.index)
+        return subgraphs.digest(model, others)
 
     def _define(self, name: str, tensor: str) -> None:
         if name in self._tensors:
@@ -169,10 +184,8 @@ class _Reader:
         self, operator: Operator, inputs: list[str], outputs: list[str], declared: list[TensorType]
     ) -> Sequence[str]:
         label = f"tfl.{operator.label}" if operator.label in OPS else operator.label or "CUSTOM"
-        source = operator.source
-        settings = pickle.dumps(
-            (operator.options, source.builtinOptions2, listed(source.customOptions))
-        )
+        bodies = self.other_subgraphs if subgraphs.calls_subgraph(operator) else b""
+        settings = subgraphs.settings(operator) + bodies
         opaque = Opaque(FORMAT, tuple(declared) or (_NOTHING,), operator, settings)
         operands = tuple(filter(None, inputs))
         results = self.draft.append(Node(label, label, operands, {}, tuple(outputs), opaque=opaque))

@@ -45,13 +45,16 @@ class _Writer:
         outputs = [self._index(name) for name in graph.outputs]
         main = changed(
             schema.SubGraphT(),
-            name=model.subgraphs[0].name,
+            name=self._origin.subgraph.name,
             tensors=self._tensors,
             inputs=inputs,
             outputs=outputs,
             operators=encoded,
         )
-        subgraphs = [main, *map(self._carried_subgraph, model.subgraphs[1:])]
+        subgraphs = [
+            main if index == self._origin.index else self._carried_subgraph(subgraph)
+            for index, subgraph in enumerate(model.subgraphs)
+        ]
         written = changed(
             model,
             subgraphs=subgraphs,
@@ -112,7 +115,7 @@ class _Writer:
         name, source = step.operator.name, step.operator.source
         inputs = [self._index(tensor) for tensor in step.inputs]
         if source:
-            present, originals = iter(inputs), self._origin.model.subgraphs[0].tensors
+            present, originals = iter(inputs), self._origin.subgraph.tensors
             scratch = [self._carried_tensor(originals[i]) for i in listed(source.intermediates)]
             return self._carried_operator(
                 source,
@@ -155,7 +158,7 @@ class _Writer:
         return entries
 
     def _signature(self, signature: Any) -> Any:
-        if signature.subgraphIndex:
+        if signature.subgraphIndex != self._origin.index:
             return signature
         return changed(
             signature,
@@ -165,7 +168,7 @@ class _Writer:
 
     def _ends(self, entries: list[Any], names: Sequence[str]) -> list[Any]:
         """A signature's entries for these tensors. Those that a cut made go by their own names."""
-        main = self._origin.model.subgraphs[0]
+        main = self._origin.subgraph
         present = {self._origin.indices.get(name): name for name in names}
         ends = {e.name: present[e.tensorIndex] for e in entries if e.tensorIndex in present}
         old = {*listed(main.inputs), *listed(main.outputs)}
