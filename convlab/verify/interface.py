@@ -195,6 +195,10 @@ def given_feeds(
             if not held.admits(value.shape) or value.dtype.kind not in "biuf":
                 found = f"{value.dtype} {format_shape(value.shape)}"
                 raise ConvlabError(f"input {pair[0]!r}: expected {held}, found {found}")
+        if not value.size:
+            raise ConvlabError(f"input {pair[0]!r} is empty, so any two models would agree on it")
+        if (_grid(a, pair[0]) or _grid(b, pair[1])) and np.isnan(value).any():
+            raise ConvlabError(f"input {pair[0]!r} holds NaN, which a quantized model cannot take")
         if grid := types[0].quant or types[1].quant:
             as_stored = value.dtype.kind != "f"
             value = grid.dequantize(value if as_stored else grid.quantize(value))

@@ -243,3 +243,33 @@ def test_the_body_of_a_called_function_counts_in_a_comparison():
 
     assert cl.compare(calling("Neg"), calling("Neg")).verdict == "identical"
     assert cl.compare(calling("Neg"), calling("Abs")).verdict == "inconclusive"
+
+
+def function(name, *nodes, results=("n:y:0",)):
+    ends = [f'output_arg {{ name: "r{at}" {FLOAT} }}' for at in range(len(results))]
+    returns = [f'ret {{ key: "r{at}" value: "{tensor}" }}' for at, tensor in enumerate(results)]
+    signature = f'signature {{ name: "{name}" input_arg {{ name: "a" {FLOAT} }} {" ".join(ends)} }}'
+    body = "".join(nodes).replace("node {", "node_def {")
+    return f"function {{ {signature} {body} {' '.join(returns)} }}"
+
+
+def call(name, callee, x):
+    return node(name, "StatefulPartitionedCall", x, f=f'func {{ name: "{callee}" }}')
+
+
+def test_calls_of_known_ops_are_inlined_without_their_leftovers():
+    negate = function("g", node("n", "Neg", "a", "^wait"), node("wait", "NoOp"))
+    body = call("n", "g", "a"), node("r", "Relu", "n:output:0"), node("unused", "Abs", "a")
+    outer = function("f", *body, results=("a", "r:activations:0"))
+    graph = parsed(
+        X, call("c", "f", "x"), node("y", "Sub", "c:1", "c"), f"library {{ {negate} {outer} }}"
+    )
+    assert result(graph) == [-1, 4, -3, 8]
+
+
+@pytest.mark.parametrize(
+    "inside", [node("n", "Mystery", "a"), call("n", "f", "a"), node("n", "Neg", "missing:y:0")]
+)
+def test_a_call_of_unknown_ops_of_itself_or_of_a_damaged_body_stays(inside):
+    graph = parsed(X, call("c", "f", "x"), f"library {{ {function('f', inside)} }}")
+    assert ops(graph).count("StatefulPartitionedCall") == 1

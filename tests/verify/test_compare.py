@@ -297,6 +297,13 @@ def test_bad_arguments(options, message):
         cl.compare(chain(), chain(), **options)
 
 
+@pytest.mark.parametrize(("data", "message"), [([], "is empty"), ([[np.nan, 1]], "holds NaN")])
+def test_data_that_would_give_a_false_verdict_is_refused(data, message):
+    graph = built(lambda b, x: b.op("Tanh", x), (None, 2))
+    with pytest.raises(cl.ConvlabError, match=message):
+        cl.compare(graph, cl.quantize(graph).graph, {"x": np.reshape(data, (-1, 2))})
+
+
 def test_a_graph_is_proved_equal_to_itself_even_if_it_is_dead():
     dead = built(lambda b, x: b.op("Mean", b.relu(b.add(x, -1e9)), [1]))
     assert cl.compare(dead, dead).evidence == "proved"

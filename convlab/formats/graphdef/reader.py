@@ -11,6 +11,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from convlab.bounds import limits
 from convlab.errors import ConvlabError, FormatError, GraphError
+from convlab.formats.graphdef.calls import inlined
 from convlab.formats.graphdef.translate import ALIASES, known_attrs, translate
 from convlab.formats.graphdef.values import Proto, declared_dtypes, dtype_name, read_shape
 from convlab.formats.graphdef.wiring import Wiring, split_name, tensor_name
@@ -36,7 +37,7 @@ def read(content: bytes | str, inputs: Sequence[str] = (), outputs: Sequence[str
     """The graph in a binary or a text GraphDef, cut at `inputs` and `outputs` if given."""
     definition = _parse(content)
     limits.enforce("nodes", len(definition.node), "the graph")
-    wiring = Wiring(definition.node)
+    wiring = Wiring(inlined(definition))
     fed = list(dict.fromkeys(map(wiring.resolve, inputs)))
     wanted = list(map(wiring.resolve, outputs)) or wiring.marked_outputs() or wiring.sinks(fed)
     reader = _Reader(wiring, definition)
