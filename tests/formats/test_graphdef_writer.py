@@ -89,6 +89,15 @@ def test_a_warning_names_what_the_cpu_kernels_reject(shape, options, gap):
         encode(b.build(), "model.pb")
 
 
+def test_a_grouped_conv2d_gets_a_warning_only_with_a_bias(recwarn):
+    b = cl.Builder()
+    y = b.conv(b.input([1, 9, 9, 2]), groups=2, filters=2)
+    encode(b.build(y), "model.pb")
+    assert not recwarn
+    with pytest.warns(cl.ConvlabWarning, match="grouped Conv2D with a bias"):
+        encode(b.build(b.bias_add(y)), "model.pb")
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_dilated_conv2d_needs_no_warning():
     graph = cl.optimize(cl.load(sample_model())).graph

@@ -129,7 +129,9 @@ def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
         yield f"{node.op} with channels first"
     if node.op != "Conv2D" and max(node.attrs.get("dilations", [1])) > 1:
         yield f"dilated {node.op}"
-    if "Conv" not in node.op or node.op == "Conv2D":
+    # TensorFlow runs a grouped Conv2D, but fuses it with a BiasAdd into a kernel that does not.
+    biased = any(reader.op == "BiasAdd" for reader in graph.consumers(node.output))
+    if "Conv" not in node.op or (node.op == "Conv2D" and not biased):
         return
     try:
         call = forward(graph.call(node)) if "Backprop" in node.op else graph.call(node)
@@ -140,7 +142,7 @@ def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
     if conv.depthwise and len(set(conv.geometry.strides)) > 1:
         yield f"{node.op} with unequal strides"
     if differ(call.shape(0, rank)[conv.geometry.channel_axis], call.shape(1, rank)[-2]):
-        yield f"grouped {node.op}"
+        yield f"grouped {node.op}" + " with a bias, unless oneDNN is on" * (node.op == "Conv2D")
 
 
 def _warn_of_cpu_gaps(graph: Graph) -> None:
