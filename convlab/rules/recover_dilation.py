@@ -21,6 +21,9 @@ def recover_dilation(site: Site) -> Replacement | None:
     if chain is None:
         raise site.refuse("a SpaceToBatchND opens the pair", f"none leads to {site.node.name}")
     if not chain.convs:
+        if any(inner.obstacle() for inner in chain.inners):  # such as a transposed convolution
+            require_movable(site, chain.inners)
+            raise site.refuse("a plain convolution is inside the pair", "there is none")
         return None
     require_same_block(site, chain.block_after, chain.entry, chain.exit)
     require_movable(site, chain.inners)

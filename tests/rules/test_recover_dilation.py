@@ -248,3 +248,11 @@ def test_expansion_refuses(size, stride, found):
     b = builder()
     graph = b.build(b.conv(b.input((1, size, 9, 1)), dilation=2, stride=stride))
     assert found in refusal(graph, "expand-dilation")
+
+
+def test_a_transposed_convolution_is_named_as_what_keeps_its_pair():
+    b = builder()
+    x = b.space_to_batch(b.input((1, 4, 4, 1)), 2)
+    attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+    y = b.op("Conv2DBackpropInput", [4, 3, 3, 1], b.weights((2, 2, 1, 1)), x, name="up", **attrs)
+    assert "up is a Conv2DBackpropInput" in refusal(b.build(b.batch_to_space(y, 2)), RULE)
