@@ -27,7 +27,7 @@ def cold_times(chain, folder):
         [sys.executable, "-P", conversion.__file__, chain.path, chain.input, chain.output],
     ]
     run = partial(subprocess.run, env=env, check=True, capture_output=True)
-    return best_seconds([partial(run, command) for command in commands], rounds=4)
+    return best_seconds([partial(run, command) for command in commands], rounds=3)
 
 
 def ratios(deeplab, folder):

@@ -66,10 +66,10 @@ def deeplab(size=513):
     return b.build(b.op("Identity", b.resized(x, (size, size)), name="y"))
 
 
-def stack(nodes):
-    """About this many nodes of the same blocks in a row, on small tensors."""
+def stack(blocks):
+    """Dilated blocks of about 50 nodes each in a row, on small tensors."""
     b = Frozen()
-    x = b.inverted_residual(b.input((1, 9, 9, 4)), 4, 1, 2)
-    for _ in range(round(nodes / len(b.build(x).nodes)) - 1):
+    x = b.input((1, 9, 9, 4))
+    for _ in range(blocks):
         x = b.inverted_residual(x, 4, 1, 2)
     return b.build(x)

@@ -16,6 +16,7 @@ from tests.benchmarks.timing import (
 )
 
 TARGET = 12
+REPEATS = 5  # a single short run could fall into a quiet moment, as the long one cannot
 
 
 def stages(graph, path):
@@ -31,11 +32,17 @@ def stages(graph, path):
     }
 
 
+def repeat(action):
+    for _ in range(REPEATS):
+        action()
+
+
 def rows(graphs, folder, names=None):
     small, large = (stages(graph, folder / f"{at}.pb") for at, graph in enumerate(graphs))
     for name in names or small:
         actions = small[name], large[name]
-        times, peaks = best_seconds(actions, rounds=2), list(map(peak_bytes, actions))
+        batch, long = best_seconds([partial(repeat, small[name]), large[name]], rounds=2)
+        times, peaks = (batch / REPEATS, long), list(map(peak_bytes, actions))
         ratios = [after / before for before, after in (times, peaks)]
         yield (
             f"`{name}`",
@@ -50,8 +57,8 @@ def rows(graphs, folder, names=None):
 def main(_):
     head = "Time", "Ratio", "Peak memory", "Ratio", "Target"
     with tempfile.TemporaryDirectory() as folder:
-        graphs = stack(1_000), stack(10_000)
+        graphs = stack(20), stack(200)
         title = " to ".join(f"{len(graph.nodes):,}" for graph in graphs)
         print_table((f"{title} nodes", *head), rows(graphs, Path(folder)))
-        pictures = rows((deeplab(81), deeplab(257)), Path(folder), ["optimize", "run", "compare"])
-        print_table(("DeepLab, 81×81 to 257×257", *head), pictures)
+        pictures = rows((deeplab(162), deeplab(513)), Path(folder), ["optimize", "run", "compare"])
+        print_table(("DeepLab, 162×162 to 513×513", *head), pictures)
