@@ -42,13 +42,3 @@ def refusal(graph, rule):
     (refused,) = explanation.refusals
     assert all(name in graph for condition in refused.failed for name in condition.nodes)
     return "\n".join(map(str, refused.failed))
-
-
-def runtime_pair(b, x, block, base):
-    """Paddings and crops computed from the shape of `x`, the way tf.nn.convolution does."""
-    sizes = b.op("StridedSlice", b.op("Shape", x), [1], [1 + len(block)], [1])
-    fronts, backs = np.array(base, "int32").T
-    over = b.op("FloorMod", b.op("AddV2", sizes, fronts + backs), block)
-    fill = b.op("FloorMod", b.op("Sub", block, over), block)
-    paddings = b.op("Pack", fronts, b.op("AddV2", fill, backs), axis=1)
-    return paddings, b.op("Pack", 0 * fronts, fill, axis=1)

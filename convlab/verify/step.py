@@ -25,6 +25,7 @@ from convlab.verify.sizing import shrunk
 _WIDENINGS = 3
 _MOST_GIVEN = 4  # samples of the user's
 _MANY_CELLS = 200
+_LEAST_CELLS = 16  # fewer may all fall on one side of an activation, so they are drawn again
 _AFFINE = ("AddV2", "BiasAdd", "FusedBatchNormV3", "Mul", "Sub")
 _WORTH_SHRINKING = 20_000  # elements of an input
 
@@ -231,7 +232,8 @@ def _trials(
     # An affine region has no such ends, and many cells tell as much as a second sample.
     cells = sum(math.prod(old.type(name).static_shape or ()) for name in old.outputs)
     if cells < _MANY_CELLS or not all(map(_is_affine, (*old.nodes, *new.nodes))):
-        yield "", trial(old, new, 1 / 8 if exact or lossy else 16)
+        for _ in range(-(-_LEAST_CELLS // max(cells, 1))):
+            yield "", trial(old, new, 1 / 8 if exact or lossy else 16)
     if lossy:
         return
     blank = [old.node(name) for name in shared if name in old and _is_blank(old, old.node(name))]

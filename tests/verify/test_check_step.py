@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.hunting.free_sizes import runtime_pair
 from convlab.node import Opaque
 from convlab.verify import check_step
-from tests.rewriting import runtime_pair
 from tests.verify.faults import (
     FAULTS,
     HIDING_PLACES,
@@ -191,3 +191,14 @@ def test_a_region_that_cannot_run_is_inconclusive():
     mystery = cl.Node("y", "Mystery", ("x",), opaque=Opaque("test", (before.type("y"),)))
     after = cl.Graph([before.node("x"), mystery], ["y"])
     assert check_step(before, after, {"y": "y"}, ["y"], ["y"]).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("factors", [[4], [0, 4], [4, 0], [1, 2]])
+def test_a_fault_at_an_activations_ceiling_shows_on_very_few_cells(factors):
+    @cl.rule(at="Mul")
+    def factor_first(site):
+        return site.replace(site.op("Relu6", site.mul("x", site.node.inputs[1])), "It is wrong.")
+
+    b = cl.Builder()
+    graph = b.build(b.mul(b.op("Relu6", b.input((1, 1, len(factors)))), factors))
+    assert cl.apply(graph, factor_first).check.verdict == "different"
