@@ -34,8 +34,18 @@ class Recipe:
     def cooked(self) -> Cooked:
         return cook(self.layers, self.weights)
 
+    @cached_property
+    def _held(self) -> tuple[Layer, ...]:
+        """The layers with their present weights, which an edit leaves alone."""
+        pairs = zip(self.layers, self.cooked.stages)
+        return tuple(replace(layer, weights=stage.layer.weights) for layer, stage in pairs)
+
     def _spliced(self, start: int, stop: int, *layers: Layer) -> Recipe:
-        return replace(self, layers=(*self.layers[:start], *layers, *self.layers[stop:]))
+        return replace(self, layers=(*self._held[:start], *layers, *self._held[stop:]))
+
+    def redrawn(self, weights: DataKind) -> Recipe:
+        """With new weights of this kind in every layer."""
+        return Recipe(tuple(replace(layer, weights=None) for layer in self.layers), weights)
 
     def added(self, kind: str) -> Recipe:
         """With a layer at the end. A new kernel is no larger than its input."""
@@ -44,7 +54,7 @@ class Recipe:
             layer = layer.but(kernel=tuple(1 if size == 1 else 3 for size in shape[1:-1]))
         elif kind == "squeeze" and shape and 1 in shape[1:-1]:
             layer = layer.but(axis=shape.index(1, 1))
-        return replace(self, layers=(*self.layers, layer))
+        return replace(self, layers=(*self._held, layer))
 
     def removed(self, index: int) -> Recipe:
         return self._spliced(index, index + 1) if index else self
@@ -52,11 +62,13 @@ class Recipe:
     def moved(self, index: int, to: int) -> Recipe:
         if not (0 < index < len(self.layers) and 0 < to < len(self.layers)):
             return self
-        return self.removed(index)._spliced(to, to, self.layers[index])
+        layers = list(self._held)
+        layers.insert(to, layers.pop(index))
+        return replace(self, layers=tuple(layers))
 
     def changed(self, index: int, name: str, value: Any, axis: int | None = None) -> Recipe:
         """With one setting changed, on one axis if that is given."""
-        layer = self.layers[index]
+        layer = self._held[index]
         if axis is not None:
             values = list(layer.axes(name, max(self.cooked.stages[index].rank, len(layer[name]))))
             values[axis] = value

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from convlab.builder import Builder
 from convlab.errors import ConvlabError, GraphError
@@ -10,7 +10,7 @@ from convlab.graph import Graph
 from convlab.recipe.following import follow
 from convlab.recipe.layers import KINDS, Layer
 from convlab.samples import DataKind
-from convlab.tensors import Shape
+from convlab.tensors import Array, Shape
 
 _MOST_CELLS = 2**22
 
@@ -35,6 +35,20 @@ class Cooked:
     problem: str = ""
 
 
+class _Keeper(Builder):
+    """Gives a layer the weights that it `held` if they fit, and else holds new ones."""
+
+    held: Array | None = None
+
+    def weights(self, shape: Sequence[int], dtype: str = "float32", name: str = "weights") -> str:
+        if self.held is not None and self.held.shape == tuple(shape):
+            self._draws += 1  # or a later layer would draw the very same numbers
+            return self.constant(self.held, name)
+        drawn = super().weights(shape, dtype, name)
+        self.held = self._nodes[-1].attrs["value"]
+        return drawn
+
+
 def _check_ranges(layer: Layer) -> None:
     for field in KINDS[layer.kind].fields:
         if field.choices or (field.follows and not layer.unlocked):
@@ -46,7 +60,11 @@ def _check_ranges(layer: Layer) -> None:
                 )
 
 
-def cook_stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage], int | None, str]:
+def first_invalid(layers: Sequence[Layer]) -> int | None:
+    return _stages(layers, _Keeper(weights="impulse"))[1]
+
+
+def _stages(layers: Sequence[Layer], builder: _Keeper) -> tuple[list[Stage], int | None, str]:
     """Add the layers to a builder; return the stages, the first invalid one and its problem."""
     stages: list[Stage] = []
     closings: list[Layer] = []
@@ -65,9 +83,10 @@ def cook_stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage],
                     layer, closing = follow(layer, sizes, layers[index + 1 :])
                     closings.append(closing)
                     stage = Stage(layer, rank)
+                builder.held = given.weights
                 x = KINDS[layer.kind].add(builder, x, layer)
                 _check_result(builder.shape(x))
-                stage = Stage(layer, rank, x, builder.shape(x))
+                stage = Stage(replace(layer, weights=builder.held), rank, x, builder.shape(x))
             except ConvlabError as error:
                 broken = index
                 problem = error.problem if isinstance(error, GraphError) else str(error)
@@ -86,8 +105,8 @@ def _check_result(shape: Shape) -> None:
 
 
 def cook(layers: Sequence[Layer], weights: DataKind = "integers") -> Cooked:
-    builder = Builder(seed=1, weights=weights)
-    stages, broken, problem = cook_stages(layers, builder)
+    builder = _Keeper(seed=1, weights=weights)
+    stages, broken, problem = _stages(layers, builder)
     reached = [stage.tensor for stage in stages if stage.tensor]
     graph = builder.build(reached[-1]).cut() if reached else None
     if graph and broken is None and len(reached) > 1:  # as in the gallery, the output is y

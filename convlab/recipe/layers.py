@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from convlab.builder import Builder
-from convlab.tensors import Shape
+from convlab.tensors import Array, Shape
 
 MODES = ("SAME", "VALID", "causal")
 
@@ -44,17 +44,21 @@ class Kind:
 
 @dataclass(frozen=True)
 class Layer:
-    """`settings` holds what was typed, valid or not; a setting that is missing has its default."""
+    """`settings` holds what was typed, valid or not; a setting that is missing has its default.
+
+    `weights` are kept for as long as their shape fits.
+    """
 
     kind: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     unlocked: bool = False
+    weights: Array | None = field(default=None, compare=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.settings.get(name, KINDS[self.kind].field(name).default)
 
     def but(self, **settings: Any) -> Layer:
-        return Layer(self.kind, {**self.settings, **settings}, self.unlocked)
+        return replace(self, settings={**self.settings, **settings})
 
     def axes(self, name: str, rank: int) -> tuple[int, ...]:
         """A per-axis setting for this many axes; further axes repeat the last one."""

@@ -9,7 +9,7 @@ from convlab.node import Node
 from convlab.ops import CONV_OPS
 from convlab.recipe.chain import Recipe
 from convlab.recipe.layers import KINDS, MODES, Layer, input_layer
-from convlab.tensors import format_shape
+from convlab.tensors import Array, format_shape
 
 _PLAIN = {"BiasAdd": "bias_add", "Mul": "mul", "AddV2": "add"}
 _BLOCKS = {"SpaceToBatchND": "space_to_batch", "BatchToSpaceND": "batch_to_space"}
@@ -54,6 +54,10 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
     return Layer(_PLAIN[node.op]) if node.op in _PLAIN else None
 
 
+def _weights(graph: Graph, node: Node) -> Array | None:
+    return graph.known(node.inputs[1]) if node.op in (*CONV_OPS, *_PLAIN) else None
+
+
 def _outline(graph: Graph | None) -> list[tuple[str, str, str]]:
     if graph is None:
         return []
@@ -81,9 +85,9 @@ def read_recipe(graph: Graph) -> Recipe | None:
         return None
     if any(node.inputs[:1] != previous.outputs for previous, node in pairwise(nodes)):
         return None
-    found = [_layer(graph, node) for node in nodes]
-    layers = tuple(layer for layer in found if layer)
-    if len(layers) < len(found) or _outline(Recipe(layers).cooked.graph) != _outline(graph):
+    found = ((_layer(graph, node), _weights(graph, node)) for node in nodes)
+    layers = tuple(replace(layer, weights=weights) for layer, weights in found if layer)
+    if len(layers) < len(nodes) or _outline(Recipe(layers).cooked.graph) != _outline(graph):
         return None
     recipe = Recipe(layers)
     for index, layer in enumerate(layers):

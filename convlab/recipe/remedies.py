@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from convlab.builder import Builder
 from convlab.recipe.chain import Recipe
-from convlab.recipe.cooking import cook_stages
+from convlab.recipe.cooking import first_invalid
 from convlab.recipe.layers import KINDS, Field
 
 _MOST_OFFERED = 3
@@ -39,8 +38,7 @@ def _mending(recipe: Recipe, place: int, field: Field, broken: int) -> Iterator[
     present = recipe.cooked.stages[place].layer[field.name]
     for values in _nearby(field, present if field.per_axis else (present,)):
         value = values if field.per_axis else values[0]
-        layers = recipe.changed(place, field.name, value).layers
-        still = cook_stages(layers, Builder(weights="impulse"))[1]
+        still = first_invalid(recipe.changed(place, field.name, value).layers)
         if still is None or still > broken:
             yield Remedy(place, field.name, value)
 

@@ -120,3 +120,21 @@ def test_reading_finds_the_mode_and_refuses_what_is_no_chain():
 def test_weights_are_of_the_chosen_kind():
     recipe = replace(Recipe((Layer("input"), Layer("conv"))), weights="ramp")
     assert recipe.cooked.graph.known("conv/filter").ravel().tolist() == list(range(1, 10))
+
+
+def test_weights_stay_through_edits_that_keep_their_shape():
+    graph = cl.example("classic-5")
+    recipe = read_recipe(graph).changed(0, "size", (8,)).added("mul").moved(5, 1)
+    mended = recipe.changed(0, "size", (0,)).changed(0, "size", (7,)).removed(1)
+    for edited, name in itertools.product((recipe, mended), ("conv/filter", "bias_add/bias")):
+        assert np.array_equal(edited.cooked.graph.known(name), graph.known(name))
+    assert mended.changed(2, "kernel", (2,)).cooked.graph.known("conv/filter").shape == (2, 2, 1, 1)
+    redrawn = mended.redrawn("random").cooked.graph.known("conv/filter")
+    assert not np.array_equal(redrawn, graph.known("conv/filter"))
+
+
+def test_drawn_weights_stay_when_an_earlier_layer_goes():
+    recipe = chain("mul", "conv", "conv")
+    first, second = (recipe.cooked.graph.known(f"conv/{name}") for name in ("filter", "filter_1"))
+    assert not np.array_equal(first, second)
+    assert np.array_equal(recipe.removed(1).cooked.graph.known("conv/filter"), first)

@@ -1,6 +1,5 @@
 """The builder: a card for each layer, and the diagram beside them."""
 
-from dataclasses import replace
 from typing import Any
 
 from convlab.draw.diagram import Diagram
@@ -49,7 +48,7 @@ def toggle_lock(session: Session, index: int) -> None:
 
 @action
 def set_weights(session: Session, kind: Any) -> None:
-    _take(session, replace(_recipe(session), weights=kind))
+    _take(session, _recipe(session).redrawn(kind))
 
 
 @action
@@ -99,6 +98,8 @@ def _fields(index: int, stage: Stage) -> Html:
         tip = f"Let the {words} follow the chain" if layer.unlocked else f"Set the {words} by hand"
         lock = button("Lock" if layer.unlocked else "Unlock", call(toggle_lock, index), title=tip)
         derived = amounts if layer.kind == "space_to_batch" else f"{words} {amounts}"
+        if stage.tensor is None:  # an invalid layer comes first, so they are not known
+            derived = f"{words} follow the chain"
         controls.append(join(not layer.unlocked and h("span.cl-note", derived), lock))
     return row(controls)
 
