@@ -24,6 +24,15 @@ def phase_colour(tile: Tile) -> str:
     return PHASES[max(tile.phase, 0) % len(PHASES)]
 
 
+def numeral(tile: Tile) -> str:
+    return re.sub(r"\b0\.", ".", brief(tile.value))
+
+
+def ems(words: str) -> float:
+    """How wide a number is in bold type."""
+    return 0.72 * len(words) - 0.36 * words.count(".") + 0.12 * words.count("−")
+
+
 def extent(sheet: Sheet) -> tuple[int, int, int, int]:
     """The first row and column, and how many there are, padding included."""
     rows, columns = sheet.window
@@ -147,8 +156,8 @@ class Block:
                 f'<path class="cut" d="M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"/>'
             )
         if min(self.wide, self.tall) >= _LEAST_NUMBERED:
-            words = re.sub(r"\b0\.", ".", brief(tile.value))
-            size = min(tall * 0.55, 1.6 * (wide - 2) / len(words))
+            words = numeral(tile)
+            size = min(tall * 0.55, (wide - 3) / ems(words))
             place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + size * 0.36:.1f}"'
             parts.append(f'<text {place} font-size="{size:.1f}">{words}</text>')
         if link:

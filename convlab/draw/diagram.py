@@ -25,6 +25,8 @@ WHOLE_GRAPH_NODES = 150
 _NEIGHBOURHOOD_NODES = 24
 _LINE_LETTERS = 30
 _MUTED = "#6b7280"  # style.css finds muted text by this colour
+# What the root of an SVG says once, and its background. A browser pays for each attribute.
+_STYLED = r' font-family="Arial"| font-size="10.00"|<polygon fill="white".*?>'
 
 # A sign and an outline tell the marks apart without their colour.
 _MARKS: dict[Mark, tuple[str, str, str, str]] = {
@@ -114,7 +116,7 @@ class Diagram:
         dot = graphviz.Digraph()
         font = {"fontname": "Arial", "fontsize": "10", "fontcolor": _MUTED}
         dot.attr(ranksep="0.16", nodesep="0.25", pad="0.1", bgcolor="white", **font)
-        dot.attr("node", shape="box", fontname="Arial", fontsize="12", margin="0.12,0.05")
+        dot.attr("node", shape="box", fontname="Arial", fontsize="12", margin="0.12,0.02")
         dot.attr("node", height="0.3", color="#9ca3af", fillcolor="#f8f9fa")
         dot.attr("edge", color="#9ca3af", arrowsize="0.6", **font)
         for node in self.shown:
@@ -204,8 +206,10 @@ class Diagram:
         text = re.sub(r'<g id="n(\d+)" (class="[^"]*")>', named, text)
         text = re.sub(r'<g id="\w+"', "<g", text)
         text = re.sub(r'(?<=<text) xml:space="preserve"( text-anchor="start")?', "", text)
+        text = re.sub(_STYLED, "", text)
         # Sized in pixels, so that a unit of the drawing is a pixel of the page.
         root = r'<svg class="cl-diagram" xml:space="preserve" width="\1" height="\2"'
+        root += ' font-family="Arial" font-size="10"'
         return Html(re.sub(r'<svg width="(\d+)pt" height="(\d+)pt"', root, text, count=1))
 
 
@@ -254,7 +258,8 @@ def _label(title: str, name: str, lines: Iterable[str]) -> str:
     if name.strip():
         rows.append(f"<i>{_small(shorten(name, _LINE_LETTERS))}</i>")
     rows += [_small(line) for line in lines if line.strip()]
-    return f"<{'<br/>'.join(rows)}>"
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)  # <br/> would leave no leading
+    return f'<<table border="0" cellpadding="0" cellspacing="1">{cells}</table>>'
 
 
 def _wrapped(phrases: Iterable[str]) -> list[str]:

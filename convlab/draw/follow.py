@@ -1,25 +1,26 @@
 """The follow-a-cell picture: every stage of one or two graphs, with the cells that make one.
 
-Images flow from left to right, one graph above the other. Signals flow downwards, side by side,
-with a line from each cell to those that it reads.
+Images flow from left to right, one graph above the other. Signals flow downwards, side by side
+if they are short, with a line from each cell to those that it reads.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from convlab.draw.blocks import GAP, Block, across, extent, phase_colour
-from convlab.draw.grids import brief, text
+from convlab.draw.blocks import GAP, Block, across, ems, extent, numeral, phase_colour
+from convlab.draw.grids import text
 from convlab.draw.labels import operand_name
 from convlab.draw.markup import Html, h, shorten, svg
-from convlab.draw.trail import Trail
+from convlab.draw.trail import Sheet, Trail
 from convlab.node import Node
 from convlab.tensors import format_shape
 from convlab.verify import Cell
 from convlab.verify.comparison import count
 
 _PAGE, _LEAST_FITTED = 1020, 15
-_ROOMY_CELL = 28  # for a signal whose numbers would run together
-_CELL, _IMAGE, _SIGNAL = 21, 190, 310  # the largest cell, image stage and signal stage
+_CELL, _IMAGE = 21, 190  # the usual cell, and the largest stage of an image
+_SIGNAL, _LONE_SIGNAL = 310, 740  # the largest stage of a signal beside another, and alone
+_FILTER, _FONT = 170, 10  # the widest filter, and the type for which cells widen
 _HEAD, _TITLE, _ARROW, _DROP = 20, 32, 24, 16
 
 KEY = h(
@@ -57,12 +58,18 @@ class _Stage:
         )
 
 
+def _legible(*sheets: Sheet) -> float:
+    """The width of a cell in which every number of these sheets is easy to read."""
+    widest = max((ems(numeral(t)) for sheet in sheets for t in sheet.tiles.values()), default=0)
+    return max(_CELL, _FONT * widest + 3)
+
+
 def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
     def constant(node: Node, tensor: str) -> Block:
         sheet, role = trail.sheets[tensor], operand_name(node, node.inputs.index(tensor))
         side = min(_CELL - 2, 100 / max(sheet.plane.size))
-        width = max(side, wide) if flat and sheet.plane.size[1] < 5 else side
-        return Block(sheet, width, side, flat and len(sheet.corners) < 3, role.partition(" ")[0])
+        width = max(side, min(_legible(sheet), _FILTER / sheet.plane.size[1]))
+        return Block(sheet, width, side, False, role.partition(" ")[0])
 
     stages, drawn = [], set()
     for name, sheet in trail.sheets.items():
@@ -101,10 +108,12 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
     return parts, right, bottom
 
 
-def _downwards(stages: Sequence[_Stage], left: float) -> tuple[list[Html], float, float]:
-    labels = max(90, *(7.5 * len(stage.title) for stage in stages)) + 10
+def _downwards(
+    stages: Sequence[_Stage], left: float, top: float
+) -> tuple[list[Html], float, float]:
+    labels = max(105, *(7.5 * len(stage.title) for stage in stages)) + 10
     middle = left + labels + max(stage.main.middle for stage in stages)
-    parts, y, right = [], _HEAD + 10.0, left
+    parts, y, right = [], top + 10, left
     for stage in stages:
         stage.main.x, stage.main.y = middle - stage.main.middle, y
         parts.append(stage.label(left, y + 9, "start"))
@@ -146,29 +155,31 @@ def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
     return not (trail.sheets[cell.tensor].tiles[cell.at].padding or (twin and twin.lit))
 
 
-def _cell_width(trails: Sequence[Trail], flat: bool) -> float:
-    """As large as the largest stage allows, but smaller if a row of images then just fits."""
+def _cell_width(trails: Sequence[Trail], flat: bool) -> tuple[float, bool]:
+    """As large as the largest stage allows, and whether two graphs then fit side by side."""
     spans = [[across(s, flat) * max(extent(s)[2:]) for s in t.data] or [1] for t in trails]
-    tiles = (tile for t in trails for sheet in t.data for tile in sheet.tiles.values())
-    roomy = flat and any(len(brief(tile.value)) > 2 for tile in tiles)
-    wide = min(
-        _ROOMY_CELL if roomy else _CELL, (_SIGNAL if flat else _IMAGE) / max(map(max, spans))
-    )
+    longest = max(map(max, spans))
+    if flat:
+        wanted = _legible(*(sheet for trail in trails for sheet in trail.data))
+        beside = len(trails) > 1 and _SIGNAL / longest >= 0.85 * wanted
+        return min(wanted, (_SIGNAL if beside else _LONE_SIGNAL) / longest), beside
+    wide = min(_CELL, _IMAGE / longest)  # but smaller if a row of images then just fits
     fitting = min((_PAGE - 2 * _ARROW * len(row)) / sum(row) for row in spans)
-    return min(wide, fitting) if not flat and fitting >= _LEAST_FITTED else wide
+    return min(wide, fitting) if fitting >= _LEAST_FITTED else wide, False
 
 
 def picture(*titled: tuple[str, Trail]) -> Html:
     """The stages of each graph. In whole ones, a cell has the ids of those that it reads."""
     trails = [trail for _, trail in titled]
     flat = all(extent(sheet)[2] == 1 for trail in trails for sheet in trail.data)
-    wide = _cell_width(trails, flat)
+    wide, beside = _cell_width(trails, flat)
     parts: list[Html] = []
     width = height = 0.0
     for side, (title, trail) in enumerate(titled):
         stages = _stages(trail, wide, _CELL if flat else wide, flat)
-        x, y = (width + 24 * bool(side), 0.0) if flat else (0.0, height + 10 * bool(side))
-        labels, right, bottom = _downwards(stages, x) if flat else _rightwards(stages, y + _HEAD)
+        x, y = (width + 24 * bool(side), 0.0) if beside else (0.0, height + 10 * bool(side))
+        top = y + _HEAD * bool(title)
+        labels, right, bottom = _downwards(stages, x, top) if flat else _rightwards(stages, top)
         other = trails[1 - side] if len(trails) == 2 else None
         parts += [text(x, y + 14, title, "cl-heading", "start"), *labels]
         parts += [_constant_caption(block) for stage in stages for block in stage.constants]

@@ -20,7 +20,7 @@ from convlab.verify import Cell, Comparison, Stage, Taps
 from convlab.verify.comparison import count
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
-_MOST_CARDS = _MOST_CELLS = 12
+_MOST_CARDS = _MOST_CELLS = _MOST_STAGES = 12
 _PAGE_STYLE = """
 body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--jp-layout-color0) }
 @media (prefers-color-scheme: dark) {
@@ -119,7 +119,11 @@ def _taps(taps: Taps) -> Html:
         for name, stage in taps.stages.items()
     )
     shown, rest = cards.capped(list(rows))
-    return join(sums(taps), table(("tensor", "op", "cells", "padding", "which"), shown), rest)
+    listing = join(table(("tensor", "op", "cells", "padding", "which"), shown), rest)
+    if sum(not stage.constant for stage in taps.stages.values()) > _MOST_STAGES:
+        return join(sums(taps), listing, note("With a nearer `stop`, the stages are drawn."))
+    drawn = picture(("", Trail(taps.graph, taps.cell, taps.values, taps.stop)))
+    return join(drawn, KEY, sums(taps), h("details", h("summary", "The cells"), listing))
 
 
 @body.register

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +15,6 @@ from convlab.tensors import Array
 from convlab.verify import Cell, Stage, TensorMap, cell_map, taps
 from convlab.verify.cells import Read
 from convlab.verify.reads import direct_reads, window_reads
-from convlab.verify.taps import at_sizes_of
 
 _MOST_PLANES = 4
 _MOST_PHASES = 9
@@ -107,9 +106,11 @@ class Sheet:
 class Trail:
     """One cell of one graph, followed back. If `whole`, its neighbours' trails are there too."""
 
-    def __init__(self, graph: Graph, cell: Cell, values: Mapping[str, Array]) -> None:
-        self.graph = at_sizes_of(graph, values)
-        self.taps = taps(self.graph, cell.tensor, cell.at, values=values)
+    def __init__(
+        self, graph: Graph, cell: Cell, values: Mapping[str, Array], stop: Collection[str] = ()
+    ) -> None:
+        self.taps = taps(graph, cell.tensor, cell.at, values=values, stop=stop)
+        self.graph = self.taps.graph
         self.sheets = {stage.tensor: self._sheet(stage) for stage in self._stages(values)}
         self.data = [sheet for sheet in self.sheets.values() if not sheet.stage.constant]
         for sheet in self.data if any(sheet.is_large for sheet in self.data) else ():
@@ -127,7 +128,7 @@ class Trail:
     def _operands(self, tensor: str) -> tuple[str, ...]:
         """The tensors whose cells this one's are made of."""
         node = self.graph.node(tensor)
-        if self.graph.tensor(tensor).constant or tensor in self.taps.stops:
+        if self.graph.tensor(tensor).constant or tensor in (*self.taps.stops, *self.taps.stop):
             return ()
         if role(node) == "move":
             return node.inputs[OPS[node.op].data]

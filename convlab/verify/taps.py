@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+from convlab.display import Displayed
 from convlab.errors import ConvlabError
 from convlab.execute import checked_feeds, run
 from convlab.graph import Graph
@@ -50,11 +51,12 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Taps:
+class Taps(Displayed):
     """What makes one cell. `stages` are in execution order and end with the cell itself.
 
     `equations` go from the cell back to the nearest convolution on each path. `stops` says for
-    each tensor at which the trail ends early, why it does.
+    each tensor at which the trail ends early, why it does. The last three fields are what it
+    was traced in, from which it is drawn.
     """
 
     cell: Cell
@@ -62,6 +64,9 @@ class Taps:
     stages: Mapping[str, Stage]
     equations: tuple[Equation, ...]
     stops: Mapping[str, str]
+    graph: Graph
+    values: Mapping[str, Array]
+    stop: Collection[str]
 
     def __repr__(self) -> str:
         return "\n".join([*map(str, self.equations), *self.stops.values()])
@@ -90,9 +95,10 @@ def taps(
     if len(index) != len(shape) or not all(-n <= at < n for at, n in zip(index, shape)):
         raise ConvlabError(f"{tensor!r} is {format_shape(shape)}, and has no cell {list(index)}")
     cell = Cell(tensor, tuple(int(at) % n for at, n in zip(index, shape)))
-    stages, stops = _stages(graph, cell, {graph.resolve(name) for name in stop})
+    stop = {graph.resolve(name) for name in stop}
+    stages, stops = _stages(graph, cell, stop)
     written = equations(graph, cell, values)
-    return Taps(cell, values[tensor][cell.at].item(), stages, written, stops)
+    return Taps(cell, values[tensor][cell.at].item(), stages, written, stops, graph, values, stop)
 
 
 def at_sizes_of(graph: Graph, values: Mapping[str, Array]) -> Graph:

@@ -5,6 +5,7 @@ import convlab as cl
 from convlab.draw.follow import picture
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
+from convlab.recipe import Recipe
 from convlab.verify import Cell
 from tests.pages import Page
 
@@ -86,3 +87,21 @@ def test_a_large_tensor_shows_a_window_around_the_cells_that_take_part():
 def test_the_padding_of_a_quantized_tensor_is_its_zero_point():
     tiles = trail(cl.example("int8-conv"), 0, 3, 3, 0).sheets["x"].tiles.values()
     assert {tile.value for tile in tiles if tile.padding} == {-10}
+
+
+def test_taps_show_their_picture_as_far_as_they_were_followed():
+    graph = cl.example("classic-5")
+    whole, near = (
+        Page(cl.taps(graph, "y", (0, 2, 2, 0), stop=stop)._repr_html_()).having("cl-trails")[0].text
+        for stop in ((), ["conv"])
+    )
+    assert "SpaceToBatchND" in whole
+    assert "Conv2D" in near and "SpaceToBatchND" not in near
+
+
+def test_a_longer_signal_keeps_its_numbers_and_the_page_width():
+    graph = Recipe.classic((1, 30, 1)).cooked.graph
+    sides = [("", trail(g, 0, 15, 0)) for g in (graph, cl.optimize(graph).graph)]
+    page = Page(picture(*sides))
+    assert all(cell.text for cell in page.having("cl-cell"))
+    assert float(page.having("cl-trails")[0].attrs["width"]) < 960

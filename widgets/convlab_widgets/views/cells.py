@@ -47,7 +47,8 @@ def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
     found: dict[str, Callable[[], Subject]] = {}
     if any(node.opaque for node in work.start.nodes):
         size = _DRAWABLE + 1  # it cannot run as a whole
-    if size <= _SMALL or (size <= _DRAWABLE and work.source is None):
+    chains = sum(node.op == "SpaceToBatchND" for node in work.start.nodes)
+    if size <= _SMALL or (size <= _DRAWABLE and work.source is None and chains < 2):
         found[_WHOLE] = partial(_whole, session)
     recovery = find_rule("recover-dilation")
     ahead = session.cached(survey, work.graph, (recovery,)).steps
