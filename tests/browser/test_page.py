@@ -71,15 +71,20 @@ def test_a_diagram_zooms_pans_is_searched_and_downloads(notebook):
     assert files["PNG"].startswith(b"\x89PNG")
 
 
-def test_a_long_run_shows_progress_and_survives_an_interrupt(notebook):
+def test_a_long_run_shows_progress_and_ends_at_an_interrupt(notebook):
     code = """import threading
 gate = threading.Event()
-slow = cl.rule("slow", at="_FusedConv2D")(lambda site: gate.wait() and None)
+waits = [gate.wait]  # in the run, and not again for the menu
+@cl.rule(at="_FusedConv2D")
+def slow(site):
+    if waits:
+        waits.pop()()
 explore("classic-5", rules=["default", slow])"""
     bench = notebook.bench(1, code)
     bench.root.get_by_role("button", name="Run all").click()
     expect(bench.find(".cl-progress")).to_contain_text("2 steps checked")
     notebook.command("notebook:interrupt-kernel")
+    expect(bench.find(".cl-notice-panel")).to_contain_text("2 steps taken. Interrupted")
     assert notebook.printed("gate.set(); del cl.rewrite.RULES['slow']; print('go')") == "go"
     expect(bench.find("[aria-current]")).to_contain_text("fuse-bias")
 

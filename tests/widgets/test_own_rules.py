@@ -66,14 +66,24 @@ def test_a_long_run_shows_progress_and_stops_with_its_steps():
 
 
 def test_an_interrupt_keeps_the_steps(monkeypatch):
+    reached, gate = threading.Event(), threading.Event()
+
+    @cl.rule(at="_FusedConv2D")
+    def stuck(site):
+        if not reached.is_set():  # in the run, and not again for the menu
+            reached.set()
+            gate.wait()
+
     def interrupted(thread, seconds):
+        reached.wait()
         raise KeyboardInterrupt
 
-    bench = Driver(explore("causal")).click("Step")
+    bench = Driver(explore("classic-5", rules=["default", stuck]))
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "join", interrupted)
         bench.click("Run all")
-    assert bench.send("poll", None).rules[:2] == ["recover-dilation", "fuse-bias"]
+    gate.set()
+    assert bench.rules == ["recover-dilation", "fuse-bias"]
     assert not bench.errors
 
 

@@ -192,6 +192,24 @@ def test_looking_ahead_changes_nothing():
     assert bench.message(event="idle").send("remember", "nothing", None).text == shown
 
 
+def test_the_step_sent_ahead_is_the_one_that_is_taken(monkeypatch):
+    bench, sent = open_(), []
+    monkeypatch.setattr(bench.widget, "send", sent.append)
+    bench.message(event="idle").click("Step")
+    assert sent == [{name: getattr(bench.widget, f"_{name}") for name in sent[0]}]
+    assert "recover-dilation" in sent[0]["body"]
+
+
+def test_an_empty_text_diff_says_why():
+    cl.rule("rebuild", at="Relu")(
+        lambda site: site.replace(site.op("Relu", "x"), "It is the same.")
+    )
+    b = cl.Builder()
+    bench = open_(b.build(b.relu(b.input((1, 4, 1))))).send("apply_rule", "rebuild", "relu")
+    bench.click("As a text diff")
+    assert "spells both graphs alike" in bench.text
+
+
 def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn):
     def faulty(session):
         warnings.warn("a caveat", cl.ConvlabWarning, stacklevel=1)

@@ -1,7 +1,11 @@
 """Running all rules in the background, so that the widget can show progress and stop."""
 
+import signal
 import threading
 from collections.abc import Callable
+from weakref import WeakSet
+
+from IPython.core.getipython import get_ipython
 
 from convlab.graph import Graph
 from convlab.rewrite import Step, Trace
@@ -21,6 +25,8 @@ class Job:
         self.stopping = False
         self._thread = threading.Thread(target=self._run, args=(graph, rewrite), daemon=True)
         self._thread.start()
+        _JOBS.add(self)
+        _listen_for_interrupts()
 
     def _run(self, graph: Graph, rewrite: Callable[..., Trace]) -> None:
         try:
@@ -35,9 +41,27 @@ class Job:
             raise KeyboardInterrupt  # the driver ends there and keeps the steps
 
     def wait(self, seconds: float | None) -> Trace | None:
-        """The trace, if it is ready in time. An interrupt ends the job after its next step."""
+        """The trace, if it is ready in time."""
         try:
             self._thread.join(seconds)
         except KeyboardInterrupt:
             self.stopping = True
         return self.trace
+
+
+_JOBS: WeakSet[Job] = WeakSet()
+
+
+def _listen_for_interrupts() -> None:
+    """A kernel ignores interrupts between cells, and that is when jobs run."""
+
+    def stop_all(*_: object) -> None:
+        for job in _JOBS:
+            job.stopping = True
+
+    def listen() -> None:
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, stop_all)
+
+    if kernel := getattr(get_ipython(), "kernel", None):
+        kernel.io_loop.add_callback(listen)  # only the main thread may, and not within a cell

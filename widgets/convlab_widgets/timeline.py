@@ -98,6 +98,8 @@ def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
             )
         session.move(work)
         session.notice = "info", words
+    elif session.job and session.job.stopping:  # by a kernel interrupt
+        stop(session)
 
 
 @action

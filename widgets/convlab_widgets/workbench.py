@@ -109,7 +109,7 @@ class Workbench(anywidget.AnyWidget):
         return self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id", ""))
 
     def _look_ahead(self) -> None:
-        """While the user reads, render the next step and drop it, so that its parts are cached."""
+        """While the user reads, render the next step for the browser to hold, and take it back."""
         session = self._session
         if session.job or session.ui["view"] not in ("build", "rewrite"):
             return
@@ -117,7 +117,8 @@ class Workbench(anywidget.AnyWidget):
         try:
             with warnings.catch_warnings(action="ignore"), suppress(Exception, KeyboardInterrupt):
                 forward(session)  # whatever goes wrong will be shown when the step is taken
-                self._panels()
+                if session.work is not work:
+                    self.send(self._panels())
         finally:
             session.work, session.ui = work, ui
 

@@ -20,6 +20,7 @@ function render({ model, el }) {
   let timer; // runs until an answer counts as slow, or until a rest has lasted
   let hovered = null;
   let reported = null; // the hovered cell as the kernel knows it
+  let foreseen = null; // the panels of the next step, if the kernel has worked ahead
   const painted = {};
 
   function send(action) {
@@ -28,6 +29,10 @@ function render({ model, el }) {
     model.send({ action, id: awaited });
     clearTimeout(timer);
     timer = setTimeout(() => root.classList.add("cl-waiting"), SLOW);
+    // A foreseen step is drawn while the kernel takes it. Its answer still has the last word.
+    const [id, panels] = [awaited, action[0] === "forward" && foreseen];
+    if (panels) requestAnimationFrame(() => awaited === id && show((name) => panels[name] ?? ""));
+    foreseen = null;
   }
 
   /** The picture answers at once. The kernel is asked for the sum, one question at a time. */
@@ -50,15 +55,20 @@ function render({ model, el }) {
     send(["pin", cell]);
   }
 
-  function paint() {
+  function show(htmlOf) {
     const hadFocus = root.contains(document.activeElement);
     PANELS.forEach((name, index) => {
-      const html = model.get(`_${name}`);
+      const html = htmlOf(name);
       if (html !== painted[name]) morph(root.children[index], (painted[name] = html));
     });
     root.querySelectorAll(".cl-pane").forEach(settle);
     const active = document.activeElement;
     if (hadFocus && (!root.contains(active) || active.disabled)) root.focus({ preventScroll: true });
+  }
+
+  function paint() {
+    foreseen = null;
+    show((name) => model.get(`_${name}`));
     if (model.get("_answered") === awaited) awaited = null;
     if (awaited) return;
     root.setAttribute("aria-busy", "false");
@@ -149,6 +159,7 @@ function render({ model, el }) {
   const sizes = new ResizeObserver(() => root.querySelectorAll(".cl-pane").forEach(settle));
   sizes.observe(root);
   [...PANELS, "answered"].forEach((name) => model.on(`change:_${name}`, paint));
+  model.on("msg:custom", (panels) => (foreseen = awaited ? null : panels));
   paint();
   return () => {
     sizes.disconnect();

@@ -84,9 +84,11 @@ def _text_diff(step: Step) -> Html:
     from convlab.formats.mlir import text_diff  # its parser takes a while to load
 
     try:
-        return cards.code_diff(text_diff(step.before, step.after))
+        lines = text_diff(step.before, step.after)
     except ConvlabError as error:
         return note(f"This graph cannot be written as MLIR: {error}")
+    alike = "MLIR's tf dialect spells both graphs alike, so their texts do not differ."
+    return cards.code_diff(lines) if lines else note(alike)
 
 
 def _details(session: Session, step: Step) -> Html:
