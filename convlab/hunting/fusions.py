@@ -2,7 +2,7 @@
 
 from convlab.builder import Builder
 from convlab.hunting.draw import Draw, family
-from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, with_leak
+from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, sizes, with_leak
 from convlab.ops import CONV_OPS
 from convlab.ops.elementwise import ACTIVATIONS
 
@@ -34,9 +34,14 @@ def fusions(b: Builder, draw: Draw) -> list[str]:
 @family("BiasAdd", "AddV2", "Sub")
 def biases(b: Builder, draw: Draw) -> list[str]:
     """A BiasAdd in either layout, then a constant; the width often equals the channel count."""
-    x = image(b, draw, 2)
-    y = layer(b, draw, conv(b, draw, x) if draw.flag() else x, ["BiasAdd"])
-    return with_leak(draw, [y, layer(b, draw, y, ["AddV2", "AddV2", "Sub", "BiasAdd"])])
+    size = draw.integer(1, 3)
+    x = image(b, draw, 2) if draw.flag(3) else b.input((1, size, size, size))
+    if draw.flag():
+        x = conv(b, draw, x) if draw.flag(3) else b.conv(x, kernel=1, filters=size)
+    y = b.bias_add(x, channels_first=draw.flag())
+    if draw.flag():
+        return with_leak(draw, [y, layer(b, draw, y, ["AddV2", "AddV2", "Sub", "BiasAdd"])])
+    return with_leak(draw, [y, b.add(y, b.weights(sizes(b, y)[-1:], name="constant"))])
 
 
 @family(*CONV_OPS, *_PADS, *_CROPS)

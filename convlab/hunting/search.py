@@ -86,7 +86,7 @@ class _Search:
     def run(
         self, family: Family, examples: int, kinds: Collection[str], near: Sequence[int] = ()
     ) -> bool:
-        """Whether there is a finding of one of these kinds, which is then shrunk."""
+        """Shrink the first finding of one of these kinds; return whether the hunt can end."""
         shrinks = 0
 
         def wanted(source: random.Random) -> bool:
@@ -99,7 +99,11 @@ class _Search:
             return found
 
         _find(wanted, examples, self.seed)
-        return shrinks > 0
+        return shrinks > 0 and not (self.shrink and self._only_quantized(kinds))
+
+    def _only_quantized(self, kinds: Collection[str]) -> bool:
+        """Stored integers are hard to follow by hand, so a case in floats is worth looking for."""
+        return all(_is_quantized(f) for f in self.judged.values() if f and f.kind in kinds)
 
     def through(self, families: list[Family], examples: int) -> None:
         """Look at each family briefly, then share the examples out by where the rule applied."""
@@ -113,7 +117,8 @@ class _Search:
         for family, weight in interest.most_common():
             if self.run(family, -(-examples * weight // interest.total()), kinds):
                 return
-        if self.shrink and any(self.judged.values()):
+        kinds_found = {finding.kind for finding in self.judged.values() if finding}
+        if self.shrink and kinds_found and "values" not in kinds_found:
             family, _ = self._smallest(["type", "error"])
             self.run(family, 3 * examples, ["type", "error"])
             # Where a fault changes a shape, slightly other sizes often hide it.
@@ -138,9 +143,13 @@ def _near(choices: Sequence[int], source: random.Random) -> Callable[[int, int],
     return choose
 
 
-def _preference(finding: Finding) -> tuple[int, int]:
+def _is_quantized(finding: Finding) -> bool:
+    return any(finding.graph.type(name).quant for name in finding.graph.inputs)
+
+
+def _preference(finding: Finding) -> tuple[int, bool, int]:
     """A wrong value that nothing else gives away is the more telling counterexample."""
-    return ("values", "type", "error").index(finding.kind), finding.size
+    return ("values", "type", "error").index(finding.kind), _is_quantized(finding), finding.size
 
 
 def _families(rule: Rule, wanted: FamilyChoice | Iterable[FamilyChoice] | None) -> list[Family]:
