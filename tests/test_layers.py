@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 # A module may import from its own package and from earlier lines.
 LAYERS = [
-    "errors display discovery tables sizes",
+    "errors display discovery text sizes",
     "bounds tensors",
     "node",
     "ops",

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from convlab.cli.models import open_data, open_model
 from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
-from convlab.tables import table
 from convlab.tensors import format_shape
+from convlab.text import table
 from convlab.verify import Comparison, compare
 
 _STATUS = {"identical": OK, "close": OK, "different": DIFFERENT, "inconclusive": TROUBLE}

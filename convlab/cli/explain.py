@@ -10,8 +10,7 @@ from convlab.cli.optimize import rewritten
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
 from convlab.cli.terminal import Report, wrapped
 from convlab.converter import ChainReport, converter_report
-from convlab.tables import table
-from convlab.verify.comparison import count
+from convlab.text import count, table
 
 
 def explain(options: Namespace) -> Report:

@@ -15,8 +15,8 @@ from convlab.formats.files import decode, encode, write_atomically
 from convlab.graph import Graph
 from convlab.rewrite import Trace
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
+from convlab.text import count
 from convlab.verify import compare
-from convlab.verify.comparison import count
 
 
 def optimize(options: Namespace) -> Report:

@@ -14,7 +14,7 @@ from convlab.draw.planes import Index
 from convlab.errors import ConvlabError
 from convlab.execute import run
 from convlab.tensors import Array
-from convlab.verify.comparison import count
+from convlab.text import count
 
 _WIDEST_FIELD = 128
 _FIELD_SIDE, _FIELD_DROP = 24, 62

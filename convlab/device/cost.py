@@ -12,9 +12,8 @@ from convlab.node import Node
 from convlab.ops import OPS, role
 from convlab.rewrite import Step
 from convlab.sizes import Free, Size, evaluate, unknowns
-from convlab.tables import table
 from convlab.tensors import TensorType
-from convlab.verify.comparison import count
+from convlab.text import count, table
 
 FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
 

@@ -15,9 +15,8 @@ from convlab.node import Node
 from convlab.ops import role
 from convlab.optimizer import optimize
 from convlab.rules.quantization.pairs import CLAMPS
-from convlab.tables import table
 from convlab.tensors import Array
-from convlab.verify.comparison import count
+from convlab.text import count, table
 from convlab.verify.interface import (
     Mismatch,
     given_feeds,

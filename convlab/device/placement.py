@@ -11,8 +11,7 @@ from convlab.display import Displayed
 from convlab.errors import ConvlabError
 from convlab.graph import Graph
 from convlab.node import Node
-from convlab.tables import table
-from convlab.verify.comparison import count
+from convlab.text import count, table
 
 ANY = "*"
 

@@ -14,8 +14,8 @@ from convlab.draw.markup import Html, h, shorten, svg
 from convlab.draw.trail import Sheet, Trail
 from convlab.node import Node
 from convlab.tensors import format_shape
+from convlab.text import count
 from convlab.verify import Cell
-from convlab.verify.comparison import count
 
 _PAGE, _LEAST_FITTED = 1020, 15
 _CELL, _IMAGE = 21, 190  # the usual cell, and the largest stage of an image

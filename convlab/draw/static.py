@@ -16,8 +16,8 @@ from convlab.graph import Graph
 from convlab.hunting.finding import Finding
 from convlab.hunting.result import Hunt
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
+from convlab.text import count
 from convlab.verify import Cell, Comparison, Stage, Taps
-from convlab.verify.comparison import count
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = _MOST_STAGES = 12

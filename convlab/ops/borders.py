@@ -37,9 +37,7 @@ def padded(x: Array, pairs: Sequence[Sequence[Any]], fill: Any = 0) -> Array:
     )
     result = np.empty(shape, x.dtype)
     result[tuple(slice(front, front + size) for size, (front, _) in zip(x.shape, pairs))] = x
-    for axis, (front, back) in enumerate(
-        pairs
-    ):  # so that no cell inside is written twice
+    for axis, (front, back) in enumerate(pairs):  # so that no cell inside is written twice
         if front or back:
             lines = result.swapaxes(0, axis)
             lines[:front] = lines[len(lines) - back :] = fill

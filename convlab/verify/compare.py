@@ -10,8 +10,9 @@ from convlab.errors import ConvlabError, GraphError
 from convlab.graph import Graph
 from convlab.structure import fingerprint
 from convlab.tensors import Array, format_shape
+from convlab.text import count
 from convlab.verify.alignment import Aligned, aligned
-from convlab.verify.comparison import Comparison, Progress, count
+from convlab.verify.comparison import Comparison, Progress
 from convlab.verify.difference import Tolerance
 from convlab.verify.divergence import find_divergence
 from convlab.verify.interface import (

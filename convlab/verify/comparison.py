@@ -106,7 +106,3 @@ class Comparison(Displayed):
             "divergence": self.divergence and self.divergence.to_dict(),
             "notes": list(self.notes),
         }
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

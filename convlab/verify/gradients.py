@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from convlab.errors import ConvlabError
 from convlab.graph import Graph
+from convlab.text import count
 from convlab.verify.backward import Tape
 from convlab.verify.compare import compare
-from convlab.verify.comparison import Comparison, count
+from convlab.verify.comparison import Comparison
 from convlab.verify.interface import Mismatch, input_pairings, match, sized
 from convlab.verify.judge import Pair
 

@@ -7,7 +7,7 @@ from convlab.graph import Graph, placeholder
 from convlab.node import Node
 from convlab.sizes import Free, evaluate, unknowns
 from convlab.tensors import NUMERIC_DTYPES, TensorType
-from convlab.verify.comparison import count
+from convlab.text import count
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 from convlab.graph import Graph
 from convlab.ops import role
 from convlab.tensors import Array
-from convlab.verify.comparison import Comparison, count
+from convlab.text import count
+from convlab.verify.comparison import Comparison
 from convlab.verify.difference import TensorDiff, Tolerance, distance, finite
 from convlab.verify.judge import Trial, allowance
 from convlab.verify.rounding import Simulation, is_coarse

@@ -12,7 +12,8 @@ from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS, role
 from convlab.tensors import Array, format_shape
-from convlab.verify.comparison import Comparison, count
+from convlab.text import count
+from convlab.verify.comparison import Comparison
 from convlab.verify.difference import Tolerance
 from convlab.verify.interface import draw
 from convlab.verify.judge import OneSideFails, Pair, Trial

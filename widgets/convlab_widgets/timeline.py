@@ -10,7 +10,7 @@ from convlab.draw.markup import Html, h
 from convlab.graph import Graph
 from convlab.optimizer import apply, optimize
 from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
-from convlab.verify.comparison import count
+from convlab.text import count
 from convlab_widgets.controls import button, call, whole_number
 from convlab_widgets.job import Job
 from convlab_widgets.registry import action

@@ -14,7 +14,7 @@ from convlab.rules.quantization.pairs import add_pair
 from convlab.rules.quantization.ranges import Needs, Range
 from convlab.samples import sample_inputs
 from convlab.tensors import Array, Quantization
-from convlab.verify.comparison import count
+from convlab.text import count
 
 Feeds = Mapping[str, Array]
 

@@ -16,8 +16,8 @@ from convlab.graph import Graph
 from convlab.optimizer import optimize
 from convlab.rewrite import Rule, find_rule, survey
 from convlab.tensors import Array
+from convlab.text import count
 from convlab.verify import Cell, Taps, taps
-from convlab.verify.comparison import count
 from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import downloads

@@ -6,7 +6,7 @@ from convlab.device.placement import demand
 from convlab.draw.device import placement_diagram, placement_table
 from convlab.draw.markup import Html, h, join, note, table
 from convlab.graph import Graph
-from convlab.verify.comparison import count
+from convlab.text import count
 from convlab_widgets.controls import button, call, remember, row, section
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action

@@ -1,4 +1,4 @@
-"""Tables as plain text."""
+"""Tables and counts as plain text."""
 
 from collections.abc import Sequence
 
@@ -13,3 +13,7 @@ def table(rows: Sequence[Sequence[str]], names: int) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
