@@ -1,4 +1,4 @@
-"""Every code sample in the docs runs, every link leads somewhere, and generated pages are current."""
+"""The docs: every code sample runs, every link leads somewhere, generated pages are current."""
 
 import re
 import runpy

@@ -71,10 +71,9 @@ def test_importing_convlab_loads_no_widget_plotting_or_format_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    heavy = "ai_edge_litert anywidget flatbuffers graphviz hypothesis IPython ipywidgets lark matplotlib"
-    assert not {*heavy.split(), "pygraphviz", "tensorboard", "tensorflow"} & set(
-        loaded.stdout.split()
-    )
+    heavy = """ai_edge_litert anywidget flatbuffers graphviz hypothesis IPython ipywidgets lark
+    matplotlib pygraphviz tensorboard tensorflow"""
+    assert not set(heavy.split()) & set(loaded.stdout.split())
 
 
 def test_the_command_line_starts_without_the_extras():

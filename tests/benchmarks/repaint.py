@@ -1,7 +1,8 @@
 """From a click in the workbench to its repaint, against an empty widget in the same JupyterLab.
 
 Clicks on the workbench alternate with as many on the empty widget; the figures are medians. After
-a pause the kernel has worked a step ahead, and back to back it has not.
+a pause the kernel has worked a step ahead, and back to back it has not. A step worked ahead is
+drawn before the kernel answers, so that pace has a row for each of the two moments.
 """
 
 from pathlib import Path
@@ -15,6 +16,8 @@ from tests.browser.lab import running_lab
 EXAMPLES = [*(f"classic-{n}" for n in range(1, 6)), "causal", "depthwise", "conv3d", "free-batch"]
 TABS = ["Follow a cell", "Values", "Why not?", "Cost", "Keep", "Build", "Rewrite"]
 PAUSE = 600  # milliseconds, a quick reader's
+GALLERY_TARGET, DEEPLAB_TARGET = 1.5, 4
+ANSWERED, ON_SCREEN = 0, 1
 
 EMPTY_WIDGET = '''import anywidget, traitlets
 class Empty(anywidget.AnyWidget):
@@ -39,17 +42,23 @@ TIMED_CLICKS = """async (root, [names, pause]) => {
     const buttons = [...root.querySelectorAll("button")];
     const button = buttons.find((b) => !name || b.textContent === name);
     if (button.disabled) break;
+    const painted = () => new Promise((done) => setTimeout(() => done(performance.now() - start)));
+    const frame = () => new Promise(requestAnimationFrame);
+    const before = root.textContent;
     const start = performance.now();
     button.click();
+    const first = frame().then(async () => [root.textContent, await painted()]);
     await new Promise((done) => {
       const answered = new MutationObserver(() => {
         if (root.getAttribute("aria-busy") === "true") return;
         answered.disconnect();
-        requestAnimationFrame(() => setTimeout(done));  // after the frame has been painted
+        done();
       });
       answered.observe(root, { attributeFilter: ["aria-busy"] });
     });
-    times.push(performance.now() - start);
+    const answered = await frame().then(painted);
+    const [text, early] = await first;  // it counts only if the answer changed none of it
+    times.push([answered, text !== before && text === root.textContent ? early : answered]);
   }
   return times;
 }"""
@@ -63,9 +72,10 @@ def ratios(model):
             ours = bench.root.evaluate(TIMED_CLICKS, [names, pause])
             return ours, empty.evaluate(TIMED_CLICKS, [[""] * len(ours), pause])
 
-        def ratio(title, runs):
-            ours, theirs = (np.median(np.concatenate(times)) for times in zip(*runs))
-            return Ratio(title, ours / 1000, "an empty widget", theirs / 1000, 4)
+        def ratio(title, runs, target=GALLERY_TARGET, moment=ANSWERED):
+            ours, theirs = (np.median(np.concatenate(times), axis=0) for times in zip(*runs))
+            peer = theirs[ANSWERED] / 1000
+            return Ratio(title, ours[moment] / 1000, "an empty widget", peer, target)
 
         # Each pace gets examples of its own, so that neither finds the layouts of the other cached.
         paces = {"after a pause": PAUSE, "back to back": 0}
@@ -74,6 +84,8 @@ def ratios(model):
             steps = ["Step"] * 4
             runs = [measure(bench.choose("Start from", name), steps, pause) for name in examples]
             yield ratio(f"Gallery, a step, {pace}", runs)
+            if pause:
+                yield ratio("The same, until the step is on screen", runs, moment=ON_SCREEN)
         runs = [
             measure(bench.choose("Start from", n).click("Step"), TABS, PAUSE) for n in EXAMPLES[:5]
         ]
@@ -81,9 +93,8 @@ def ratios(model):
         bench = notebook.bench(1, f"explore({str(model)!r})")
         nodes = len(cl.load(model).nodes)
         for pace, pause in paces.items():
-            yield ratio(
-                f"DeepLab, {nodes:,} nodes, a step, {pace}", [measure(bench, ["Step"] * 12, pause)]
-            )
+            runs = [measure(bench, ["Step"] * 12, pause)]
+            yield ratio(f"DeepLab, {nodes:,} nodes, a step, {pace}", runs, DEEPLAB_TARGET)
 
 
 def main(deeplab):
