@@ -35,7 +35,7 @@ def fusions(b: Builder, draw: Draw) -> list[str]:
 def biases(b: Builder, draw: Draw) -> list[str]:
     """A BiasAdd in either layout, then a constant; the width often equals the channel count."""
     size = draw.integer(1, 3)
-    x = image(b, draw, 2) if draw.flag(3) else b.input((1, size, size, size))
+    x = image(b, draw, 2) if draw.flag(3) else b.input((1, size, draw.integer(1, 3), size))
     if draw.flag():
         x = conv(b, draw, x) if draw.flag(3) else b.conv(x, kernel=1, filters=size)
     y = b.bias_add(x, channels_first=draw.flag())

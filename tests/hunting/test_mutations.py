@@ -74,7 +74,7 @@ MUTATIONS = [
 def functions(code):
     """The code of a module's functions and methods."""
     for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
+        if isinstance(inner, types.CodeType) and inner.co_name != "__annotate__":
             yield from [inner] if inner.co_flags & inspect.CO_NEWLOCALS else functions(inner)
 
 
