@@ -46,8 +46,7 @@ class Quantization:
     def quantize(self, real: Array) -> Array:
         """Round as LiteRT's reference kernel does: in float32, ties away from zero."""
         scales, zero_points = self.parameters(real.ndim)
-        steps = (real.astype("float32") / scales).astype("float64")
-        rounded = np.trunc(steps + np.copysign(0.5, steps))
+        rounded = round_away(real.astype("float32") / scales)
         return np.asarray(np.clip(rounded + zero_points, *self.range)).astype(self.dtype)
 
     def __str__(self) -> str:
@@ -115,6 +114,12 @@ _DTYPE_NAMES = {np.dtype(name): name for name in NUMERIC_DTYPES}
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:
     return _DTYPE_NAMES.get(dtype) or dtype.name  # dtype.name is computed anew on every read
+
+
+def round_away(x: npt.ArrayLike) -> Array:
+    """To the nearest whole number, with ties away from zero like C's round. Gives float64."""
+    wide = np.asarray(x, "float64")
+    return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
 
 
 def differ(a: Size, b: Size) -> bool:

@@ -13,8 +13,8 @@ from convlab.errors import ConvlabError
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import role
+from convlab.ops.elementwise import CLAMPS
 from convlab.optimizer import optimize
-from convlab.rules.quantization.pairs import CLAMPS
 from convlab.tensors import Array
 from convlab.text import count, table
 from convlab.verify.interface import (

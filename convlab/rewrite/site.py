@@ -8,7 +8,7 @@ from convlab.builder import Builder, Operand
 from convlab.execute import constant_value
 from convlab.graph import Graph
 from convlab.node import Node
-from convlab.ops import Conv, complete, infer
+from convlab.ops import Conv
 from convlab.tensors import Array, Quantization, Tensor
 
 
@@ -123,10 +123,7 @@ class Site(Builder):
         self.stop_if_refused()
         outputs = tuple(map(self._unique, node.outputs))
         operands = (*inputs, *node.inputs[len(inputs) :])
-        twin = complete(replace(node, name=outputs[0], inputs=operands, outputs=outputs))
-        self._tensors.update(zip(outputs, infer(twin, [self._tensor(name) for name in operands])))
-        self._nodes.append(twin)
-        return twin.output
+        return self.add_node(replace(node, name=outputs[0], inputs=operands, outputs=outputs))[0]
 
     def replace(
         self, new: str | Mapping[str, str], why: str, discard: Sequence[Node] = ()

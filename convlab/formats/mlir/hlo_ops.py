@@ -1,5 +1,7 @@
 """StableHLO's elementwise ops, for reading and for writing."""
 
+from convlab.ops import elementwise
+
 UNARY = {
     "Abs": "abs",
     "Ceil": "ceil",
@@ -26,4 +28,5 @@ BINARY = {
     "Minimum": "minimum",
     "Pow": "power",
 }
-CLAMPS = {"Relu6": (0, 6), "ReluN1To1": (-1, 1)}
+# stablehlo.clamp takes two bounds, so Relu is a maximum instead.
+CLAMPS = {op: (low, high) for op, (low, high) in elementwise.CLAMPS.items() if high is not None}

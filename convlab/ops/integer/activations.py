@@ -6,11 +6,11 @@ import numpy as np
 
 import convlab.ops.elementwise  # noqa: F401
 from convlab.ops.base import Call, quantized_kernel
+from convlab.ops.elementwise import CLAMPS
 from convlab.ops.integer.fixed_point import (
     doubling_high_product,
     quantize_multiplier,
     rescale,
-    round_away,
     rounding_shift,
     short_multiplier,
     store,
@@ -22,7 +22,7 @@ from convlab.ops.integer.operands import (
     scale,
     tabulated,
 )
-from convlab.tensors import Array
+from convlab.tensors import Array, round_away
 
 
 def _in_float32(function: np.ufunc) -> Callable[[Array], Array]:
@@ -47,7 +47,7 @@ def _looked_up(call: Call, function: Callable[[Array], Array], clamp: str | None
     return tabulated(call, lambda x: store(function(x), result_quant(call), clamp))
 
 
-@quantized_kernel("Relu", "Relu6", "ReluN1To1")
+@quantized_kernel(*CLAMPS)
 def _clamp(call: Call) -> Array:
     given, wanted = _scales(call)
     return _looked_up(call, lambda x: rescale(x, given / wanted), call.node.op)

@@ -8,7 +8,7 @@ import convlab.ops.elementwise
 import convlab.ops.quantize
 import convlab.ops.reshaping  # noqa: F401
 from convlab.ops.base import OPS, Call, Kernel, quantized_kernel
-from convlab.ops.integer.fixed_point import rescale, round_away, store
+from convlab.ops.integer.fixed_point import rescale, store
 from convlab.ops.integer.operands import (
     operand_quant,
     require_8_bits,
@@ -17,7 +17,7 @@ from convlab.ops.integer.operands import (
     steps,
     tabulated,
 )
-from convlab.tensors import Array, Tensor
+from convlab.tensors import Array, Tensor, round_away
 
 
 def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:

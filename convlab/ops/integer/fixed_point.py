@@ -9,20 +9,8 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 
-from convlab.tensors import Array, Quantization
-
-_ACTIVATION_BOUNDS = {
-    None: (-np.inf, np.inf),
-    "Relu": (0, np.inf),
-    "Relu6": (0, 6),
-    "ReluN1To1": (-1, 1),
-}
-
-
-def round_away(x: npt.ArrayLike) -> Array:
-    """To the nearest whole number, with ties away from zero like C's round. Gives float64."""
-    wide = np.asarray(x, "float64")
-    return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
+from convlab.ops.elementwise import CLAMPS, clamp
+from convlab.tensors import Array, Quantization, round_away
 
 
 def quantize_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
@@ -83,9 +71,10 @@ def short_multiplier(multiplier: Array) -> Array:
 @lru_cache(maxsize=1024)
 def activation_range(quant: Quantization, activation: str | None = None) -> tuple[int, int]:
     """The stored values that a result is clamped to. A ValueError if the activation is no clamp."""
-    if activation not in _ACTIVATION_BOUNDS:
+    if activation and activation not in CLAMPS:
         raise ValueError(f"{activation} cannot be fused into an integer op")
-    low, high = quant.quantize(np.array(_ACTIVATION_BOUNDS[activation], "float32")).tolist()
+    ends = np.array([-np.inf, np.inf], "float32")
+    low, high = quant.quantize(clamp(activation, ends) if activation else ends).tolist()
     return low, high
 
 

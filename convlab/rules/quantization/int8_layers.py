@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.ops import CONV_OPS
+from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.pairs import CLAMPS, Tail, int8_operand, tail_of
+from convlab.rules.quantization.pairs import Tail, int8_operand, tail_of
 from convlab.rules.quantization.weights import (
     Weights,
     add_int32_bias,

@@ -3,9 +3,9 @@
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS, channel_axis
+from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.pairs import (
-    CLAMPS,
     dequantized_from,
     int8_operand,
     is_plain_int8,

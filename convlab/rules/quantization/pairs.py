@@ -6,11 +6,10 @@ from convlab.execute import constant_value
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import OPS, channel_axis, role
+from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Site
 from convlab.rules.views import VIEW_OPS
 from convlab.tensors import Array, Quantization
-
-CLAMPS = ("Relu", "Relu6", "ReluN1To1")
 
 
 def add_pair(site: Site, x: str, quant: Quantization, name: str) -> str:

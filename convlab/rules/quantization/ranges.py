@@ -9,12 +9,12 @@ from convlab.execute import constant_value
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import role
+from convlab.ops.elementwise import CLAMPS
 from convlab.ops.fake_quant import nudge
 from convlab.rules.quantization.fake_quant import signed_quantization
 from convlab.rules.quantization.int8_layers import PRODUCT_OPS
 from convlab.rules.quantization.int8_ops import INT8_OPS, dictated_quantization, float_operands
 from convlab.rules.quantization.pairs import (
-    CLAMPS,
     Tail,
     dequantized_from,
     is_plain_int8,

@@ -8,11 +8,10 @@ from convlab.execute import constant_value
 from convlab.graph import Graph
 from convlab.node import Node
 from convlab.ops import Conv
-from convlab.ops.integer.fixed_point import round_away
 from convlab.rewrite import Site
 from convlab.rules.quantization.pairs import dequantized_from
 from convlab.rules.views import VIEW_OPS
-from convlab.tensors import Array, Quantization
+from convlab.tensors import Array, Quantization, round_away
 
 
 @dataclass(frozen=True)
