@@ -3,27 +3,31 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from convlab.bounds import limits
-from convlab.builder import Builder, chain_paddings
-from convlab.errors import ConvlabError, ConvlabWarning
-from convlab.execute import run
+from convlab import ops, rules  # noqa: F401 (they fill the tables of ops and rules)
+from convlab.cells.taps import taps
+from convlab.check import Comparison, Tolerance, compare
+from convlab.core.builder import Builder, chain_paddings
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Quantization, TensorType
 from convlab.formats import load, save
 from convlab.gallery import example, examples
-from convlab.graph import Graph
 from convlab.models import sample_model
-from convlab.node import Node
-from convlab.optimizer import apply, explain, list_rules, optimize
 from convlab.rewrite import Replacement, Site, Step, Trace, rule
-from convlab.tensors import Quantization, TensorType
-from convlab.verify import Comparison, Tolerance, compare
-from convlab.verify.taps import taps
+from convlab.rewrite.optimizer import apply, explain, list_rules, optimize
+from convlab.support.display import Displayed
+from convlab.support.errors import ConvlabError, ConvlabWarning
+from convlab.support.limits import limits
+
+Displayed._to_html = lambda subject: resolve_name("convlab.draw.static:to_html")(subject)
 
 # These load at first use, so that a command starts quickly.
 _LAZY = {
     "Target": "device:Target",
     "calibrate": "device:calibrate",
-    "compare_gradients": "verify.gradients:compare_gradients",
-    "converter_report": "converter:converter_report",
+    "compare_gradients": "check.gradients:compare_gradients",
+    "converter_report": "rules.tflite_converter.report:converter_report",
     "cost": "device:cost",
     "export": "draw:export",
     "from_mlir": "formats.mlir:read",
@@ -34,20 +38,20 @@ _LAZY = {
     "place": "device:place",
     "quantize": "device:quantize",
     "to_mlir": "formats.mlir:write",
-    "to_python": "script:to_python",
+    "to_python": "formats.python:to_python",
 }
 
 if TYPE_CHECKING:
-    from convlab.converter import converter_report
+    from convlab.check.gradients import compare_gradients
     from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
     from convlab.draw import export
     from convlab.formats.mlir import read as from_mlir
     from convlab.formats.mlir import read_all as mlir_functions
     from convlab.formats.mlir import text_diff as mlir_diff
     from convlab.formats.mlir import write as to_mlir
+    from convlab.formats.python import to_python
     from convlab.hunting import hunt
-    from convlab.script import to_python
-    from convlab.verify.gradients import compare_gradients
+    from convlab.rules.tflite_converter.report import converter_report
 else:
 
     def __getattr__(name):

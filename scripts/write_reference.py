@@ -11,12 +11,12 @@ from typing import Any
 import convlab as cl
 import convlab_widgets
 from convlab import course
+from convlab.core.op import OPS, Op
 from convlab.formats.tflite.builtins import BUILTIN_NAMES
 from convlab.formats.tflite.spellings import SPELLINGS
 from convlab.gallery import EXAMPLES
-from convlab.ops import OPS, Op
 from convlab.rewrite import Rule
-from convlab.rules import DEFAULT_RULES
+from convlab.rewrite.rule import DEFAULT_RULES
 from scripts.rule_conditions import conditions
 
 _NOTICE = "<!-- Written by `python -m scripts.write_reference`. Change the code, not this page. -->"

@@ -6,8 +6,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import read, write
-from convlab.samples import sample_inputs
 
 REFERENCE, XNNPACK = OpResolverType.BUILTIN_REF, OpResolverType.AUTO
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}

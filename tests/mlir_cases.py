@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 import convlab as cl
-from convlab.ops import Conv, Geometry
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
 
 
 def tensor(shape, element="f32"):

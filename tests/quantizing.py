@@ -3,8 +3,8 @@
 import numpy as np
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import write
-from convlab.samples import sample_inputs
 from tests.litert import XNNPACK, litert_outputs
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import convlab as cl
-from convlab.samples import sample_inputs
+from convlab.core.samples import sample_inputs
 
 
 def builder(seed=0):

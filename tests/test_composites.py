@@ -1,5 +1,5 @@
 import convlab as cl
-from convlab.composites import find_composites
+from convlab.formats.composites import find_composites
 
 
 def spots(graph):

@@ -3,8 +3,8 @@
 import pytest
 
 import convlab as cl
-from convlab.converter import converter_report
 from convlab.hunting.free_sizes import runtime_pair
+from convlab.rules.tflite_converter.report import converter_report
 from tests.rewriting import builder
 
 

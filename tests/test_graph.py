@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.errors import GraphError, LimitError
+from convlab.support.errors import GraphError, LimitError
 from tests.rewriting import builder, ops
 
 

@@ -13,28 +13,22 @@ ROOT = Path(__file__).parents[1]
 
 # A module may import from its own package and from earlier lines.
 LAYERS = [
-    "errors display discovery text sizes",
-    "bounds tensors",
-    "node",
+    "support",
+    "core",
     "ops",
-    "listing ordering",
-    "graph",
-    "samples structure composites",
-    "execute builder",
-    "verify gallery",
+    "cells gallery",
+    "check",
     "rewrite",
     "rules",
-    "optimizer",
-    "converter script recipe",
-    "device hunting",
     "formats models",
+    "recipe device hunting",
     "draw",
     "cli",
     "__init__",
     "__main__ course",
 ]
 HEIGHT = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
-REWRITING = {"rewrite", "rules", "optimizer", "converter", "device", "hunting"}
+REWRITING = {"rules", "device", "hunting"}
 
 
 def imported_modules(path):
@@ -79,7 +73,7 @@ def test_importing_convlab_loads_no_widget_plotting_or_format_library():
 def test_the_command_line_starts_without_the_extras():
     code = "import sys, convlab.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    extras = ("device", "formats.mlir", "hunting", "script", "verify.gradients")
+    extras = ("device", "formats.mlir", "hunting", "formats.python", "check.gradients")
     assert not {f"convlab.{name}" for name in extras} & set(loaded)
 
 

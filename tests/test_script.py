@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.node import Opaque
-from convlab.script import to_python
-from convlab.structure import fingerprint
+from convlab.core.fingerprint import fingerprint
+from convlab.core.node import Opaque
+from convlab.formats.python import to_python
 
 
 def executed(code):

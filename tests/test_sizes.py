@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from convlab.sizes import divide_exactly, evaluate, larger, unknown, unknowns
+from convlab.core.sizes import divide_exactly, evaluate, larger, unknown, unknowns
 
 N, T = unknown("n", "N"), unknown("t", "T")
 

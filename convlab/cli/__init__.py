@@ -7,10 +7,10 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from convlab.bounds import limits
 from convlab.cli.arguments import LIMITS, parse
 from convlab.cli.terminal import TROUBLE, Report, show
-from convlab.errors import ConvlabError, ConvlabWarning
+from convlab.support.errors import ConvlabError, ConvlabWarning
+from convlab.support.limits import limits
 
 _INTERRUPTED = 130
 

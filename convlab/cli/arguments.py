@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from convlab.bounds import limits
 from convlab.cli.diff import diff
 from convlab.cli.explain import explain
 from convlab.cli.lab import lab
 from convlab.cli.optimize import optimize
+from convlab.support.limits import limits
 
 LIMITS = [limit.name for limit in fields(limits)]
 

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from convlab.check import Comparison, compare
 from convlab.cli.models import open_data, open_model
 from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
-from convlab.tensors import format_shape
-from convlab.text import table
-from convlab.verify import Comparison, compare
+from convlab.core.tensors import format_shape
+from convlab.support.text import table
 
 _STATUS = {"identical": OK, "close": OK, "different": DIFFERENT, "inconclusive": TROUBLE}
 

@@ -4,13 +4,13 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from convlab import optimizer
 from convlab.cli.models import describe, open_model
 from convlab.cli.optimize import rewritten
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
 from convlab.cli.terminal import Report, wrapped
-from convlab.converter import ChainReport, converter_report
-from convlab.text import count, table
+from convlab.rewrite import optimizer
+from convlab.rules.tflite_converter.report import ChainReport, converter_report
+from convlab.support.text import count, table
 
 
 def explain(options: Namespace) -> Report:

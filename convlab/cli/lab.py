@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from convlab.cli.terminal import Report
-from convlab.errors import ConvlabError
 from convlab.formats.files import load, write_atomically
+from convlab.support.errors import ConvlabError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the notebooks inside the package, a checkout beside it.

@@ -3,11 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-from convlab.errors import ConvlabError
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.formats import load
 from convlab.formats.arrays import load_inputs
-from convlab.graph import Graph
-from convlab.tensors import Array
+from convlab.support.errors import ConvlabError
 
 
 def open_model(options: Namespace, suffix: str = "") -> Graph:

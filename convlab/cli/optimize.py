@@ -5,18 +5,17 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from convlab import optimizer
+from convlab.check import compare
 from convlab.cli.diff import comparison_text
 from convlab.cli.models import describe, open_data, open_model
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
 from convlab.cli.terminal import DIFFERENT, OK, Progress, Report, wrapped
-from convlab.errors import ConvlabError, ConvlabWarning
+from convlab.core.graph import Graph
 from convlab.formats.files import decode, encode, write_atomically
-from convlab.graph import Graph
-from convlab.rewrite import Trace
+from convlab.rewrite import Trace, optimizer
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
-from convlab.text import count
-from convlab.verify import compare
+from convlab.support.errors import ConvlabError, ConvlabWarning
+from convlab.support.text import count
 
 
 def optimize(options: Namespace) -> Report:

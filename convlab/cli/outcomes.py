@@ -7,7 +7,7 @@ from typing import Any
 
 from convlab.cli.terminal import wrapped
 from convlab.rewrite import Refusal, Step
-from convlab.text import table
+from convlab.support.text import table
 
 
 def step_data(step: Step) -> dict[str, Any]:

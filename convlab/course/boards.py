@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from convlab.core.tensors import Array, format_shape
 from convlab.draw.blocks import PHASES, WEIGHT
 from convlab.draw.grids import brief, text
 from convlab.draw.markup import Html, h, svg
-from convlab.errors import ConvlabError
-from convlab.tensors import Array, format_shape
+from convlab.support.errors import ConvlabError
 
 Point: TypeAlias = tuple[float, float]
 

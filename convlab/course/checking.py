@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.graph import Graph
 from convlab.course.exercises.table import EXERCISES, Answer
 from convlab.course.judging import Judgement, judge, numbers
 from convlab.course.pictures import Picture, array_html, prose, shelf
 from convlab.draw.cards import badge
 from convlab.draw.grids import largest
 from convlab.draw.markup import Html, h, join
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
 from convlab.rewrite import Rule
+from convlab.support.errors import ConvlabError
 
 _BADGES = {
     "right": ("good", "right"),

@@ -3,13 +3,13 @@
 import numpy as np
 import numpy.typing as npt
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
+from convlab.core.execute import run
 from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
 from convlab.course.pictures import Picture
 from convlab.draw.grids import text
 from convlab.draw.markup import Html
 from convlab.draw.planes import Index
-from convlab.execute import run
 
 _DROP = 88  # from a signal to its phases
 _GAP = 18

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 import numpy.typing as npt
 
+from convlab.core.tensors import Array
 from convlab.draw.layout import muted_stderr
-from convlab.errors import ConvlabError
-from convlab.tensors import Array
+from convlab.support.errors import ConvlabError
 
 
 def litert(

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.course.exercises.table import Answer, Case, Exercise
-from convlab.errors import ConvlabError
-from convlab.tensors import Array
+from convlab.support.errors import ConvlabError
 
 _TOLERANCE = 1e-5  # an answer may work in float32
 

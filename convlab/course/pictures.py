@@ -7,20 +7,20 @@ from importlib.resources import files
 import numpy as np
 import numpy.typing as npt
 
-from convlab.display import Displayed
+from convlab.cells import Cell
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.samples import sample_inputs
+from convlab.core.tensors import Array, format_shape
 from convlab.draw.follow import KEY, picture
 from convlab.draw.grids import heatmap, largest
 from convlab.draw.markup import Html, columns, h, join, note
 from convlab.draw.static import body
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
-from convlab.errors import ConvlabError
-from convlab.execute import run
-from convlab.graph import Graph
 from convlab.rewrite import Step
-from convlab.samples import sample_inputs
-from convlab.tensors import Array, format_shape
-from convlab.verify import Cell
+from convlab.support.display import Displayed
+from convlab.support.errors import ConvlabError
 
 STYLE = (files("convlab.course") / "style.css").read_text("utf-8")
 _COLUMN = 38  # pixels

@@ -7,7 +7,7 @@ from importlib.resources import files
 from convlab.course.pictures import Picture, prose
 from convlab.draw.markup import Html, h, join
 from convlab.draw.static import body
-from convlab.errors import ConvlabError
+from convlab.support.errors import ConvlabError
 
 
 @dataclass(frozen=True)

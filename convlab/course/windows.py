@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from convlab.builder import Builder, per_axis
+from convlab.core.builder import Builder, per_axis
+from convlab.core.execute import run
+from convlab.core.tensors import Array
 from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
 from convlab.course.pictures import Picture
 from convlab.draw.grids import text
 from convlab.draw.markup import Html, h, join, note, number
 from convlab.draw.planes import Index
-from convlab.errors import ConvlabError
-from convlab.execute import run
-from convlab.tensors import Array
-from convlab.text import count
+from convlab.support.errors import ConvlabError
+from convlab.support.text import count
 
 _WIDEST_FIELD = 128
 _FIELD_SIDE, _FIELD_DROP = 24, 62

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from convlab.display import Displayed
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS, role
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS, role
+from convlab.core.sizes import Size, SymbolicSize, evaluate, unknowns
+from convlab.core.tensors import TensorType
 from convlab.rewrite import Step
-from convlab.sizes import Free, Size, evaluate, unknowns
-from convlab.tensors import TensorType
-from convlab.text import count, table
+from convlab.support.display import Displayed
+from convlab.support.text import count, table
 
 FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
 
@@ -106,7 +106,7 @@ def assumed_sizes(graph: Graph) -> str:
     shapes = [graph.type(name).shape for name in graph.inputs]
     if None in shapes:
         return "An input has no declared shape, so the counts are too low; give one with `shapes`."
-    free = (size for shape in shapes for size in shape or () if isinstance(size, Free))
+    free = (size for shape in shapes for size in shape or () if isinstance(size, SymbolicSize))
     settings = dict.fromkeys(f"{size} = {_nominal(size)}" for size in free)
     return f"Free sizes are counted as {', '.join(settings)}." if settings else ""
 

@@ -7,24 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from convlab.device.twins import Twin, find_twins
-from convlab.display import Displayed
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import role
-from convlab.ops.elementwise import CLAMPS
-from convlab.optimizer import optimize
-from convlab.tensors import Array
-from convlab.text import count, table
-from convlab.verify.interface import (
+from convlab.check.judge import Trial
+from convlab.check.pairing import (
     Mismatch,
     given_feeds,
     input_pairings,
     random_feeds,
     sized,
 )
-from convlab.verify.judge import Trial
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import Array
+from convlab.device.twins import Twin, find_twins
+from convlab.ops.elementwise import CLAMPS
+from convlab.rewrite.optimizer import optimize
+from convlab.support.display import Displayed
+from convlab.support.errors import ConvlabError
+from convlab.support.text import count, table
 
 _FEW_LEVELS = 8
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.device.cost import assumed_sizes, byte_count, does_work
-from convlab.display import Displayed
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.text import count, table
+from convlab.support.display import Displayed
+from convlab.support.errors import ConvlabError
+from convlab.support.text import count, table
 
 ANY = "*"
 

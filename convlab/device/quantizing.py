@@ -8,16 +8,16 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from convlab.core.execute import checked_feeds
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.device.cost import does_work
-from convlab.errors import ConvlabError, RuleError
-from convlab.execute import checked_feeds
-from convlab.graph import Graph
-from convlab.optimizer import apply, optimize
 from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
 from convlab.rewrite.driver import INTERRUPTED
-from convlab.rules import DEFAULT_RULES
+from convlab.rewrite.optimizer import apply, optimize
+from convlab.rewrite.rule import DEFAULT_RULES
 from convlab.rules.quantization.calibrate import calibrate_on
-from convlab.tensors import Array
+from convlab.support.errors import ConvlabError, RuleError
 
 Sample: TypeAlias = Mapping[str, npt.ArrayLike] | Array
 Samples: TypeAlias = Sample | Iterable[Sample]

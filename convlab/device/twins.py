@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from convlab.execute import Values, run, stream
-from convlab.graph import Graph
-from convlab.tensors import Array, Quantization
-from convlab.verify.alignment import depths, stage
-from convlab.verify.judge import Trial
+from convlab.check.alignment import depths, stage
+from convlab.check.judge import Trial
+from convlab.core.execute import Values, run, stream
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array, Quantization
 
 _MATCH = 1  # a mean error in steps that rounding explains
 _DRIFTED_MATCH = 3  # the same after the rounding of all earlier layers

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from convlab.converter import ChainReport
+from convlab.check import Comparison
+from convlab.core.graph import Graph
+from convlab.core.tensors import TensorType, format_shape
 from convlab.draw.markup import Html, breakable, h, join, note, sentence, table
-from convlab.graph import Graph
 from convlab.rewrite import Condition, Fault, Refusal, Rule, Step
-from convlab.tensors import TensorType, format_shape
-from convlab.verify import Comparison
+from convlab.rules.tflite_converter.report import ChainReport
 
 _TONES = {"identical": "good", "close": "good", "different": "bad", "inconclusive": "unsure"}
 _SIGNS = {"good": "✓", "bad": "✗", "unsure": "?"}

@@ -9,7 +9,7 @@ from convlab.draw.diagram import Cluster, Diagram
 from convlab.draw.grids import NEGATIVE, POSITIVE, text
 from convlab.draw.markup import Html, columns, h, join, note, number, shorten, svg, table
 from convlab.draw.static import body
-from convlab.text import count
+from convlab.support.text import count
 
 _TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
 _LEFT, _TOP, _BOTTOM = 44, 24, 158  # the frame of the plot

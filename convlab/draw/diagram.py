@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import graphviz
 
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import format_shape
 from convlab.draw.labels import details, is_folded
 from convlab.draw.layout import render
 from convlab.draw.markup import Html, shorten
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import role
 from convlab.rewrite import Step
-from convlab.tensors import format_shape
 
 Mark: TypeAlias = Literal["removed", "added", "changed", "site", "wrong"]
 

@@ -3,15 +3,15 @@
 import io
 from pathlib import Path
 
+from convlab.check import Comparison
+from convlab.core.graph import Graph
 from convlab.draw.diagram import Diagram, side_by_side, step_diagrams
 from convlab.draw.layout import render
 from convlab.draw.static import to_page
 from convlab.draw.values import ValueDiff
-from convlab.errors import FormatError
 from convlab.formats.files import StrPath, write_atomically
-from convlab.graph import Graph
 from convlab.rewrite import Step, Trace
-from convlab.verify import Comparison
+from convlab.support.errors import FormatError
 
 _PICTURES = ("svg", "png")
 

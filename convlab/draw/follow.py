@@ -7,15 +7,15 @@ if they are short, with a line from each cell to those that it reads.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from convlab.cells import Cell
+from convlab.core.node import Node
+from convlab.core.tensors import format_shape
 from convlab.draw.blocks import GAP, Block, across, ems, extent, numeral, phase_colour
 from convlab.draw.grids import text
 from convlab.draw.labels import operand_name
 from convlab.draw.markup import Html, h, shorten, svg
 from convlab.draw.trail import Sheet, Trail
-from convlab.node import Node
-from convlab.tensors import format_shape
-from convlab.text import count
-from convlab.verify import Cell
+from convlab.support.text import count
 
 _PAGE, _LEAST_FITTED = 1020, 15
 _CELL, _IMAGE = 21, 190  # the usual cell, and the largest stage of an image

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.draw.markup import Html, h, join, number, svg
-from convlab.tensors import Array
 
 POSITIVE, NEGATIVE, NOT_FINITE = "#1f88d0", "#e8701a", "#cc79a7"
 _STRONGEST = 0.8

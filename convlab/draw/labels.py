@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from convlab.graph import Graph
-from convlab.listing import describe_constant, shown_attrs
-from convlab.node import Node
-from convlab.ops import CONV_OPS
-from convlab.tensors import format_shape
+from convlab.core.conv import CONV_OPS
+from convlab.core.graph import Graph
+from convlab.core.listing import describe_constant, shown_attrs
+from convlab.core.node import Node
+from convlab.core.tensors import format_shape
 
 _OPERANDS = {
     "SpaceToBatchND": ("input", "block", "paddings"),

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from convlab.composites import find_composites
+from convlab.core.graph import Graph
 from convlab.draw.diagram import Cluster, Diagram
 from convlab.draw.labels import is_folded
 from convlab.draw.markup import Html, h, join
-from convlab.graph import Graph
+from convlab.formats.composites import find_composites
 
 _MANY_SCALES = re.compile(r"(:f32:\d+, \{[^,{}]+,[^,{}]+),[^{}]+\}")
 _QUANTIZED = re.compile(r"!quant\.uniform<(\w+)(?:<[^<>]*>)?[^<>]*>")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from convlab.graph import Graph
-from convlab.ops import role
-from convlab.tensors import Array
+from convlab.core.graph import Graph
+from convlab.core.op import role
+from convlab.core.tensors import Array
 
 Index = tuple[int, ...]
 

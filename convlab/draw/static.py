@@ -3,7 +3,10 @@
 from functools import singledispatch
 from importlib.resources import files
 
-from convlab.converter import ChainReport
+from convlab.cells import Cell, Stage, Taps
+from convlab.check import Comparison
+from convlab.core.execute import run
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.follow import KEY, picture
@@ -11,13 +14,11 @@ from convlab.draw.markup import Html, columns, h, join, note, table
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.draw.values import ValueDiff
-from convlab.execute import run
-from convlab.graph import Graph
 from convlab.hunting.finding import Finding
 from convlab.hunting.result import Hunt
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
-from convlab.text import count
-from convlab.verify import Cell, Comparison, Stage, Taps
+from convlab.rules.tflite_converter.report import ChainReport
+from convlab.support.text import count
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = _MOST_STAGES = 12

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
+from convlab.cells import Equation, Taps
 from convlab.draw.markup import Html, h, join, note, shorten
-from convlab.verify import Equation, Taps
 
 _LONGEST_NAME = 16
 _MOST_NAMED_TERMS = 12

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from convlab.cells import Cell, Stage, TensorMap, cell_map, taps
+from convlab.cells.cells import Read
+from convlab.cells.reads import direct_reads, window_reads
+from convlab.core.graph import Graph
+from convlab.core.op import OPS, role
+from convlab.core.tensors import Array
 from convlab.draw.planes import Index, Plane, is_channels_first
-from convlab.errors import LimitError
-from convlab.graph import Graph
-from convlab.ops import OPS, role
-from convlab.tensors import Array
-from convlab.verify import Cell, Stage, TensorMap, cell_map, taps
-from convlab.verify.cells import Read
-from convlab.verify.reads import direct_reads, window_reads
+from convlab.support.errors import LimitError
 
 _MOST_PLANES = 4
 _MOST_PHASES = 9

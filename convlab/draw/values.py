@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from convlab.check import TensorDiff
+from convlab.core.tensors import Array, format_shape
 from convlab.draw.grids import heatmap, histogram, largest, line_plot, scale_bar
 from convlab.draw.markup import Html, columns, h, join, note, number
 from convlab.draw.planes import Index, Plane
-from convlab.tensors import Array, format_shape
-from convlab.verify import TensorDiff
 
 
 @dataclass(frozen=True, eq=False)

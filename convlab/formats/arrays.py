@@ -10,9 +10,9 @@ from typing import IO
 
 import numpy as np
 
-from convlab.bounds import limits
-from convlab.errors import FormatError
-from convlab.tensors import Array, format_shape
+from convlab.core.tensors import Array, format_shape
+from convlab.support.errors import FormatError
+from convlab.support.limits import limits
 
 
 def load_inputs(path: str | os.PathLike[str], names: Sequence[str]) -> dict[str, Array]:

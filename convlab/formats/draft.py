@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from convlab.builder import Builder
-from convlab.node import Node
-from convlab.ops import complete, infer
-from convlab.tensors import Array, Quantization, Tensor
+from convlab.core.builder import Builder
+from convlab.core.inference import complete, infer
+from convlab.core.node import Node
+from convlab.core.tensors import Array, Quantization, Tensor
 
 Move = Literal["Transpose", "Reshape"]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
-from convlab.bounds import limits
-from convlab.errors import ConvlabError, FormatError, LimitError
+from convlab.core.graph import Graph
 from convlab.formats.recognize import recognize_content, recognize_name
-from convlab.graph import Graph
+from convlab.support.errors import ConvlabError, FormatError, LimitError
+from convlab.support.limits import limits
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]

@@ -6,12 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from convlab.builder import Builder
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import CONV_OPS, OPS
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.core.tensors import Tensor
 from convlab.ops.fake_quant import FAKE_QUANT_OPS
-from convlab.tensors import Tensor
 
 
 class Expansion(Builder):

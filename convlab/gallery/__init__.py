@@ -1,7 +1,7 @@
 """Named example graphs, small enough to check by hand."""
 
-from convlab.discovery import import_all
 from convlab.gallery.shelf import EXAMPLES, Example, example, examples
+from convlab.support.discovery import import_all
 
 __all__ = ["EXAMPLES", "Example", "example", "examples"]
 

@@ -1,6 +1,6 @@
 """Chains, the five classic ones first."""
 
-from convlab.builder import Builder, chain_paddings
+from convlab.core.builder import Builder, chain_paddings
 from convlab.gallery.shelf import register
 
 

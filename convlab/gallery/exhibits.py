@@ -1,6 +1,6 @@
 """Graphs on which real compilers silently change the result."""
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
 from convlab.gallery.shelf import register
 
 

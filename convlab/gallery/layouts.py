@@ -1,6 +1,6 @@
 """Examples for the opt-in rules on layouts, strides, padding and integer sums."""
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
 from convlab.gallery.shelf import register
 
 _MOVES = ("cancel-transposes", "sink-transpose", "raise-transpose")

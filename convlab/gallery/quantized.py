@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.tensors import Quantization
 from convlab.gallery.shelf import register
-from convlab.ops import Conv, Geometry
-from convlab.tensors import Quantization
 
 _TO_INT8 = ("fake-quant-to-pair", "sink-dequantize", "int8-conv")
 

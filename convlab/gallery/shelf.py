@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from convlab.builder import Builder
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
+from convlab.core.builder import Builder
+from convlab.core.graph import Graph
+from convlab.support.errors import ConvlabError
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from convlab.builder import Builder, mode_padding
-from convlab.hunting.draw import Draw, family
+from convlab.core.builder import Builder, mode_padding
+from convlab.core.geometry import span
+from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import layer, pairs, sizes, with_leak
-from convlab.ops.geometry import span
 
 _PAIR = ("SpaceToBatchND", "BatchToSpaceND")
 _POINTWISE = ("BiasAdd", "Relu", "Mul", "AddV2", "Sub", "Sigmoid")

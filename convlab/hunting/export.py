@@ -7,10 +7,10 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from convlab.execute import run
+from convlab.core.execute import run
+from convlab.formats.python import building_lines, literal, with_imports
 from convlab.hunting.finding import Finding, tolerance
 from convlab.rewrite import Rule
-from convlab.script import building_lines, literal, with_imports
 
 
 def _importable(thing: object) -> bool:

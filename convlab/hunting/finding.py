@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from convlab.errors import ConvlabError
-from convlab.execute import run
-from convlab.graph import Graph
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.samples import sample_inputs
+from convlab.core.tensors import Array, format_shape
 from convlab.rewrite import Fault, Step
-from convlab.samples import sample_inputs
-from convlab.tensors import Array, format_shape
+from convlab.support.errors import ConvlabError
 
 # Rounding may move a value by this much of the largest in its tensor.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}

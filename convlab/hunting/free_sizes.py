@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlab.builder import Builder, mode_padding
-from convlab.hunting.draw import Draw, family
+from convlab.core.builder import Builder, mode_padding
+from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import layer, pairs
 
 _LENGTHS: list[list[int | None]] = [[None], [None], [None, 7], [7, None], [None, None]]

@@ -1,9 +1,9 @@
 """Families of one convolution with the ops that may be folded into it."""
 
-from convlab.builder import Builder
-from convlab.hunting.draw import Draw, family
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS
+from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, sizes, with_leak
-from convlab.ops import CONV_OPS
 from convlab.ops.elementwise import ACTIVATIONS
 
 _AFFINE = ("BiasAdd", "AddV2", "Mul", "Sub", "RealDiv", "FusedBatchNormV3")

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from convlab.builder import Builder
-from convlab.errors import ConvlabError
-from convlab.hunting.draw import Draw, Family
-from convlab.ops import CONV_OPS, OPS, Conv, Geometry
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS, Conv
+from convlab.core.geometry import Geometry, Padding, span
+from convlab.core.op import OPS
+from convlab.core.tensors import format_shape
+from convlab.hunting.choices import Draw, Family
 from convlab.ops.elementwise import ACTIVATIONS
-from convlab.ops.geometry import Padding, span
 from convlab.rewrite import Rule
-from convlab.tensors import format_shape
+from convlab.support.errors import ConvlabError
 
 ARITHMETIC = ("AddV2", "Mul", "Sub", "RealDiv", "Maximum", "Minimum")
 

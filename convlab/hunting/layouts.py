@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from convlab.builder import Builder
-from convlab.hunting.draw import Draw, family
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS
+from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import conv, image, layer, pairs, transpose, with_leak
-from convlab.ops import CONV_OPS
 
 _ORIENTED = ("BiasAdd", "FusedBatchNormV3", "MaxPool", "AvgPool")
 _OTHERS = ("Relu", "AddV2", "Sub", "Pad", "Mean", "StridedSlice", "Softmax")

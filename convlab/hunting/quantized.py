@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.builder import Builder
-from convlab.hunting.draw import Draw, family
+from convlab.core.builder import Builder
+from convlab.core.conv import Conv
+from convlab.core.tensors import Quantization
+from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import image, layer, sizes, window, with_leak
-from convlab.ops import Conv
-from convlab.tensors import Quantization
 
 _MOVES = ("Transpose", "Reshape", "ExpandDims", "Pad", "StridedSlice")
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from convlab.display import Displayed
-from convlab.errors import RuleError
-from convlab.graph import Graph
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.hunting.export import pytest_function
 from convlab.hunting.finding import Finding
 from convlab.rewrite import Rule, Step
-from convlab.tensors import Array
+from convlab.support.display import Displayed
+from convlab.support.errors import RuleError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

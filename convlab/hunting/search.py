@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeAlias
 
-from convlab.errors import ConvlabError, RuleError
-from convlab.graph import Graph
-from convlab.hunting.draw import FAMILIES, Build, Draw, Family
+from convlab.core.graph import Graph
+from convlab.hunting.choices import FAMILIES, Build, Draw, Family
 from convlab.hunting.finding import Finding, judge
 from convlab.hunting.layers import stacks_for
 from convlab.hunting.result import Hunt
 from convlab.rewrite import Rule, find_rule, survey
+from convlab.support.errors import ConvlabError, RuleError
 
 FamilyChoice: TypeAlias = str | Build | Family
 

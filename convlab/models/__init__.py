@@ -7,7 +7,7 @@ causal_miscompiled    a chain padded in front only, whose .tflite computes somet
 
 from pathlib import Path
 
-from convlab.errors import ConvlabError
+from convlab.support.errors import ConvlabError
 
 
 def sample_models() -> dict[str, Path]:

@@ -1,22 +1,8 @@
-"""Every op once: attributes, shape rule, NumPy kernel and cost."""
+"""Every op once, with all that is known about it."""
 
-from convlab.discovery import import_all
-from convlab.ops.base import OPS, Call, Op, channel_axis, role
-from convlab.ops.conv import CONV_OPS, Conv
-from convlab.ops.geometry import Geometry
-from convlab.ops.inference import complete, infer
+from convlab.core.op import OPS
+from convlab.support.discovery import import_all
 
-__all__ = [
-    "CONV_OPS",
-    "OPS",
-    "Call",
-    "Conv",
-    "Geometry",
-    "Op",
-    "channel_axis",
-    "complete",
-    "infer",
-    "role",
-]
+__all__ = ["OPS"]
 
 import_all(__name__)

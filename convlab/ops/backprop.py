@@ -10,13 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.node import Node
-from convlab.ops.base import OPS, Call, define
-from convlab.ops.conv import Conv, conv_of, grouped_filter
+from convlab.core.conv import Conv, conv_of
+from convlab.core.geometry import span
+from convlab.core.node import Node
+from convlab.core.op import OPS, Call
+from convlab.core.sizes import Size
+from convlab.core.tensors import Array, Tensor, TensorType, format_shape
+from convlab.ops.base import define
+from convlab.ops.conv import grouped_filter
 from convlab.ops.correlate import correlate, windows
-from convlab.ops.geometry import span
-from convlab.sizes import Size
-from convlab.tensors import Array, Tensor, TensorType, format_shape
 
 # For each convolution, the ops for the gradient of its input and of its filter.
 BACKPROP_OPS = {

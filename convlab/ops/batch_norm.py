@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from convlab.ops.base import Call, channel_axis, define
+from convlab.core.op import Call, channel_axis
+from convlab.core.tensors import Array, TensorType, differ
+from convlab.ops.base import define
 from convlab.ops.elementwise import along_channels
-from convlab.tensors import Array, TensorType, differ
 
 _OPERANDS = ("scale", "offset", "mean", "variance")
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from convlab.bounds import limits
-from convlab.ops.base import Call, define
+from convlab.core.op import Call
+from convlab.core.sizes import Size
+from convlab.core.tensors import Array, TensorType, format_shape
+from convlab.ops.base import define
 from convlab.ops.reshaping import define_move
-from convlab.sizes import Size
-from convlab.tensors import Array, TensorType, format_shape
+from convlab.support.limits import limits
 
 
 def amounts(call: Call, index: int, rows: int | None = None) -> list[tuple[Size, Size]]:

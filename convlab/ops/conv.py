@@ -1,88 +1,17 @@
 """Conv2D, depthwise and Conv3D, plain or fused with a bias and an activation."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from convlab.node import Node
-from convlab.ops.base import REQUIRED, Call, define
+from convlab.core.conv import CONV_OPS, SPATIAL_RANKS, Conv, conv_of
+from convlab.core.geometry import Geometry, span
+from convlab.core.op import REQUIRED, Call
+from convlab.core.sizes import Size, product
+from convlab.core.tensors import Array, TensorType, differ
+from convlab.ops.base import define
 from convlab.ops.correlate import correlate
 from convlab.ops.elementwise import ACTIVATIONS, CLAMPS, along_channels, clamp
-from convlab.ops.geometry import Geometry, span
-from convlab.sizes import Size, product
-from convlab.tensors import Array, Quantization, Shape, TensorType, differ, format_shape
-
-_SPATIAL_RANKS = {"Conv2D": 2, "DepthwiseConv2dNative": 2, "Conv3D": 3}
-CONV_OPS = tuple(prefix + name for prefix in ("", "_Fused") for name in _SPATIAL_RANKS)
-
-
-@dataclass(frozen=True)
-class Conv:
-    """Any convolution node, taken apart. Change it with `dataclasses.replace` and add it again.
-
-    The filter is (*kernel, inputs per group, outputs), or (*kernel, channels, multiplier) if
-    depthwise. On quantized tensors the bias is int32 and `quant` is the result's quantization.
-    """
-
-    x: str
-    filter: str
-    geometry: Geometry
-    depthwise: bool = False
-    bias: str | None = None
-    activation: str | None = None
-    quant: Quantization | None = None
-
-    @staticmethod
-    @lru_cache(maxsize=1024)  # a rule, its check and each run all take the same node apart
-    def of(node: Node, filter_shape: Shape | None) -> Conv:
-        rank = _SPATIAL_RANKS[node.op.removeprefix("_Fused")]
-        kernel = [size for size in (filter_shape or ())[:rank] if isinstance(size, int)]
-        if len(kernel) != rank:
-            raise ValueError(f"expected a filter of fixed size, found {format_shape(filter_shape)}")
-        fused = node.attrs.get("fused_ops", ())
-        activations = fused[1:] if fused[:1] == ("BiasAdd",) else fused
-        if len(node.inputs) != 2 + ("BiasAdd" in fused) or activations[1:]:
-            raise ValueError(f"{len(node.inputs)} inputs do not fit fused_ops {list(fused)}")
-        if activations and activations[0] not in ACTIVATIONS:
-            raise ValueError(
-                f"expected one of {list(ACTIVATIONS)} to be fused, found {list(fused)}"
-            )
-        return Conv(
-            node.inputs[0],
-            node.inputs[1],
-            Geometry.from_attrs(node.attrs, kernel),
-            "Depthwise" in node.op,
-            node.inputs[2] if "BiasAdd" in fused else None,
-            activations[0] if activations else None,
-            node.quant,
-        )
-
-    @property
-    def op(self) -> str:
-        plain = "DepthwiseConv2dNative" if self.depthwise else f"Conv{len(self.geometry.kernel)}D"
-        return f"_Fused{plain}" if self.bias or self.activation else plain
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.x, self.filter, self.bias) if self.bias else (self.x, self.filter)
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        fused = [op for op in (self.bias and "BiasAdd", self.activation) if op]
-        return self.geometry.to_attrs() | ({"fused_ops": tuple(fused)} if fused else {})
-
-
-def conv_of(call: Call) -> Conv:
-    rank = _SPATIAL_RANKS[call.node.op.removeprefix("_Fused")] + 2
-    try:
-        return Conv.of(call.node, call.shape(1, rank))
-    except ValueError as error:
-        raise call.error(str(error)) from None
 
 
 def grouped_filter(conv: Conv, weights: Array) -> Array:
@@ -121,6 +50,9 @@ def window_shape(call: Call, geometry: Geometry) -> list[Size]:
 
 def _conv_type(call: Call) -> TensorType:
     conv = conv_of(call)
+    if conv.activation and conv.activation not in ACTIVATIONS:
+        fused = list(call["fused_ops"])
+        raise call.error(f"expected one of {list(ACTIVATIONS)} to be fused, found {fused}")
     shape, axis = window_shape(call, conv.geometry), conv.geometry.channel_axis
     shape[axis] = _output_channels(call, conv, shape[axis])
     if conv.bias and differ(length := call.shape(2, rank=1)[0], shape[axis]):
@@ -153,7 +85,7 @@ def _multiply_adds(call: Call, result: TensorType) -> Size:
 
 
 for _name in CONV_OPS:
-    _ones = (1,) * _SPATIAL_RANKS[_name.removeprefix("_Fused")]
+    _ones = (1,) * SPATIAL_RANKS[_name.removeprefix("_Fused")]
     _fused = _name.startswith("_Fused")
     define(
         _name,

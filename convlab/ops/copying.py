@@ -4,10 +4,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from convlab.ops.base import REQUIRED, Call, define
+from convlab.core.op import REQUIRED, Call
+from convlab.core.sizes import Size, divide_exactly
+from convlab.core.tensors import Array, TensorType, differ, format_shape
+from convlab.ops.base import define
 from convlab.ops.reshaping import define_move
-from convlab.sizes import Size, divide_exactly
-from convlab.tensors import Array, TensorType, differ, format_shape
 
 
 def _gather_type(call: Call) -> TensorType:

@@ -13,9 +13,9 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from convlab.core.geometry import Geometry, span
+from convlab.core.tensors import Array
 from convlab.ops.borders import padded
-from convlab.ops.geometry import Geometry, span
-from convlab.tensors import Array
 
 _TILE_BYTES = 1 << 20  # patches for one matrix product should stay in the cache
 _BAND_BYTES = 1 << 21

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from convlab.ops.base import Call, define
-from convlab.sizes import Free, Size, larger, product
-from convlab.tensors import Array, TensorType
+from convlab.core.op import Call
+from convlab.core.sizes import Size, SymbolicSize, larger, product
+from convlab.core.tensors import Array, TensorType
+from convlab.ops.base import define
 
 
 def _range_length(call: Call) -> Size:
@@ -20,7 +21,7 @@ def _range_length(call: Call) -> Size:
     if call.type().is_float:
         return max(math.ceil((limit - start) / delta), 0)
     (first,), (end,), (step,) = map(call.sizes, range(3))
-    if isinstance(step, Free):
+    if isinstance(step, SymbolicSize):
         return call.fresh(0)
     return larger(((end - first) * (1 if step > 0 else -1) + abs(step) - 1) // abs(step), 0)
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab.ops.base import REQUIRED, Call, UnknownRank, channel_axis, define
-from convlab.sizes import Size, larger
-from convlab.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.core.op import REQUIRED, Call, UnknownRank, channel_axis
+from convlab.core.sizes import Size, larger
+from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.ops.base import define
 
 # ReluN1To1 is LiteRT's; TensorFlow spells it Maximum, Minimum.
 CLAMPS: dict[str, tuple[int, int | None]] = {

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from convlab.ops.base import Call, define
-from convlab.tensors import Array, TensorType, differ
+from convlab.core.op import Call
+from convlab.core.tensors import Array, TensorType, differ
+from convlab.ops.base import define
 
 FAKE_QUANT_OPS = tuple(f"FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel"))
 

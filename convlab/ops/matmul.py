@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from convlab.ops.base import Call, define
+from convlab.core.op import Call
+from convlab.core.sizes import Size, product
+from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.ops.base import define
 from convlab.ops.elementwise import broadcast_shape
-from convlab.sizes import Size, product
-from convlab.tensors import Array, Shape, TensorType, differ, format_shape
 
 _TRANSPOSE_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from convlab.ops.base import REQUIRED, Call, define
+from convlab.core.geometry import Geometry
+from convlab.core.op import REQUIRED, Call
+from convlab.core.tensors import Array, TensorType
+from convlab.ops.base import define
 from convlab.ops.conv import window_shape
 from convlab.ops.correlate import windows
-from convlab.ops.geometry import Geometry
-from convlab.tensors import Array, TensorType
 
 
 def pool_geometry(call: Call) -> Geometry:

@@ -1,7 +1,8 @@
 """Crossing between real and quantized tensors."""
 
-from convlab.ops.base import Call, define
-from convlab.tensors import Array, Quantization, TensorType
+from convlab.core.op import Call
+from convlab.core.tensors import Array, Quantization, TensorType
+from convlab.ops.base import define
 
 
 def _needed(call: Call, quant: Quantization | None, where: str) -> Quantization:

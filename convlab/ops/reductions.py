@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from convlab.ops.base import Call, Kernel, UnknownRank, define
-from convlab.tensors import Array, TensorType
+from convlab.core.op import Call, Kernel, UnknownRank
+from convlab.core.tensors import Array, TensorType
+from convlab.ops.base import define
 
 
 def reduced_axes(call: Call) -> tuple[int, ...]:

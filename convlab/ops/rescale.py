@@ -1,10 +1,11 @@
 """The two ends of an opened integer convolution: into plain int32, and back to 8 bits."""
 
-from convlab.ops.base import Call, define
+from convlab.core.op import Call
+from convlab.core.tensors import Array, TensorType
+from convlab.ops.base import define
 from convlab.ops.elementwise import along_channels
 from convlab.ops.integer.fixed_point import multiply_by_quantized_multiplier, store
 from convlab.ops.integer.operands import result_quant
-from convlab.tensors import Array, TensorType
 
 
 def _widen(call: Call) -> Array:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab.ops.base import REQUIRED, Call, Kernel, ShapeRule, UnknownRank, define
-from convlab.sizes import Size, divide_exactly, product
-from convlab.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.core.op import REQUIRED, Call, Kernel, ShapeRule, UnknownRank
+from convlab.core.sizes import Size, divide_exactly, product
+from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.ops.base import define
 
 
 def define_move(name: str, infer: ShapeRule, run: Kernel, **details: Any) -> None:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.ops.base import Call, UnknownRank, define
-from convlab.tensors import Array, TensorType, format_shape
+from convlab.core.op import Call, UnknownRank
+from convlab.core.tensors import Array, TensorType, format_shape
+from convlab.ops.base import define
 
 
 def _resized_type(call: Call) -> TensorType:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from convlab.ops.base import REQUIRED, Call, UnknownRank, define
-from convlab.sizes import unknown
-from convlab.tensors import Array, Tensor, TensorType
+from convlab.core.op import REQUIRED, Call, UnknownRank
+from convlab.core.sizes import unknown
+from convlab.core.tensors import Array, Tensor, TensorType
+from convlab.ops.base import define
 
 _AXIS_LABELS = {1: "N", 2: "NC", 3: "NTC", 4: "NHWC", 5: "NDHWC"}
 

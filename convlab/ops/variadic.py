@@ -4,9 +4,10 @@ from functools import reduce
 
 import numpy as np
 
-from convlab.ops.base import Call, UnknownRank, define
+from convlab.core.op import Call, UnknownRank
+from convlab.core.tensors import TensorType
+from convlab.ops.base import define
 from convlab.ops.elementwise import broadcast_shape
-from convlab.tensors import TensorType
 
 
 def _joint_type(call: Call, first: int = 0) -> TensorType:

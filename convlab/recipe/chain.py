@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from convlab.errors import ConvlabError
+from convlab.core.samples import DataKind
+from convlab.core.tensors import format_shape
 from convlab.recipe.cooking import Cooked, cook
 from convlab.recipe.layers import KINDS, Layer, input_layer
-from convlab.samples import DataKind
-from convlab.tensors import format_shape
+from convlab.support.errors import ConvlabError
 
 
 @dataclass(frozen=True)

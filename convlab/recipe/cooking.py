@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from convlab.builder import Builder
-from convlab.errors import ConvlabError, GraphError
-from convlab.graph import Graph
+from convlab.core.builder import Builder
+from convlab.core.graph import Graph
+from convlab.core.samples import DataKind
+from convlab.core.tensors import Array, Shape
 from convlab.recipe.following import follow
 from convlab.recipe.layers import KINDS, Layer
-from convlab.samples import DataKind
-from convlab.tensors import Array, Shape
+from convlab.support.errors import ConvlabError, GraphError
 
 _MOST_CELLS = 2**22
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from convlab.builder import chain_paddings
+from convlab.core.builder import chain_paddings
 from convlab.recipe.layers import Layer
 
 

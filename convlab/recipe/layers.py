@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from convlab.builder import Builder
-from convlab.tensors import Array, Shape
+from convlab.core.builder import Builder
+from convlab.core.tensors import Array, Shape
 
 MODES = ("SAME", "VALID", "causal")
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from convlab.builder import mode_padding
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import CONV_OPS
+from convlab.core.builder import mode_padding
+from convlab.core.conv import CONV_OPS
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Array, format_shape
 from convlab.recipe.chain import Recipe
 from convlab.recipe.layers import KINDS, MODES, Layer, input_layer
-from convlab.tensors import Array, format_shape
 
 _PLAIN = {"BiasAdd": "bias_add", "Mul": "mul", "AddV2": "add"}
 _BLOCKS = {"SpaceToBatchND": "space_to_batch", "BatchToSpaceND": "batch_to_space"}

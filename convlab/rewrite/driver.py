@@ -4,14 +4,14 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 
-from convlab.errors import GraphError
-from convlab.graph import Graph
-from convlab.node import Node
+from convlab.core.fingerprint import fingerprint
+from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.rewrite.outcomes import Explanation, Fault, Refusal, Step, Trace
 from convlab.rewrite.rule import Rule
 from convlab.rewrite.site import Refused, Replacement, Site
 from convlab.rewrite.splice import splice
-from convlab.structure import fingerprint
+from convlab.support.errors import GraphError
 
 SETTLED = "No rule applies any more."
 INTERRUPTED = "Interrupted; the steps so far are kept."

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from convlab.display import Displayed
-from convlab.graph import Graph
+from convlab.check import Comparison, check_step
+from convlab.core.graph import Graph
 from convlab.rewrite.rule import Rule
 from convlab.rewrite.site import Condition
-from convlab.verify import Comparison, check_step
+from convlab.support.display import Displayed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
-from convlab.errors import RuleError
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.core.tensors import Array
 from convlab.rewrite.site import Replacement, Site
-from convlab.tensors import Array
+from convlab.support.errors import RuleError
 
 RuleFunction: TypeAlias = Callable[[Site], Replacement | None]
 Kind: TypeAlias = Literal["exact", "lossy", "unsound"]
@@ -56,6 +56,7 @@ class Rule:
 
 
 RULES: dict[str, Rule] = {}
+DEFAULT_RULES: list[str] = []  # the names that "default" stands for
 
 
 def rule(

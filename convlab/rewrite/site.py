@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from convlab.builder import Builder, Operand
-from convlab.execute import constant_value
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import Conv
-from convlab.tensors import Array, Quantization, Tensor
+from convlab.core.builder import Builder, Operand
+from convlab.core.conv import Conv
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Array, Quantization
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Site(Builder):
     """
 
     def __init__(self, graph: Graph, node: Node, forced: bool = False) -> None:
-        super().__init__()
+        super().__init__(base=graph)
         self.graph, self.node, self._forced = graph, node, forced
         self.conditions: list[Condition] = []
         self.wanted_names: dict[str, str] = {}
@@ -56,12 +56,6 @@ class Site(Builder):
     @property
     def added(self) -> Sequence[Node]:
         return self._nodes
-
-    def _tensor(self, name: str) -> Tensor:
-        return self._tensors.get(name) or self.graph.tensor(name)
-
-    def _taken(self, name: str) -> bool:
-        return name in self._tensors or name in self.graph
 
     def _unique(self, name: str) -> str:
         unique = super()._unique(name)

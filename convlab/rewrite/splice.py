@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from convlab.graph import Graph
-from convlab.node import Node
+from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.rewrite.site import Replacement, Site
 
 

@@ -1,8 +1,8 @@
 """An Add that is a bias in all but name."""
 
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.conv_result import conv_and_constant
-from convlab.tensors import format_shape
 
 
 @rule(at=("AddV2", "Sub"))

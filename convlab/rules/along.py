@@ -1,7 +1,7 @@
 """Ops that work along some axes, such as the channels, and do the same all along the others."""
 
-from convlab.node import Node
-from convlab.ops import OPS
+from convlab.core.node import Node
+from convlab.core.op import OPS
 from convlab.ops.borders import strided_index
 from convlab.rewrite import Site
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS
 from convlab.rewrite import Refusal, Replacement, Site, Step, attempt, rule
 from convlab.rewrite.site import Refused
 from convlab.rules.along import ALONG_OPS

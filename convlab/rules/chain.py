@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from convlab.node import Node
+from convlab.core.node import Node
 from convlab.rewrite import Site
 from convlab.rules.phases import Inner, block_of, phased_inputs
 

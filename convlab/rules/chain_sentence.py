@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Site
 from convlab.rules.chain import Chain
 from convlab.rules.chain_margins import Settlement
 from convlab.rules.margins import is_empty, spelled
 from convlab.rules.phases import spelled_block
-from convlab.tensors import format_shape
 
 
 def spell_out(site: Site, chain: Chain, settled: Settlement) -> str:

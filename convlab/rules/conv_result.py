@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convlab.node import Node
-from convlab.ops import Conv, role
+from convlab.core.conv import Conv
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import Array, format_shape
 from convlab.rewrite import Site
 from convlab.rules.views import View, behind_views, repeat_views
-from convlab.tensors import Array, format_shape
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convlab.builder import mode_padding
-from convlab.node import Node
-from convlab.ops import Conv
+from convlab.core.builder import mode_padding
+from convlab.core.conv import Conv
+from convlab.core.geometry import Padding
+from convlab.core.node import Node
+from convlab.core.tensors import format_shape
 from convlab.ops.borders import amounts
-from convlab.ops.geometry import Padding
 from convlab.rewrite import Site
 from convlab.rules.chain import Chain, find_chain
 from convlab.rules.margins import (
@@ -30,7 +31,6 @@ from convlab.rules.margins import (
     spelled,
 )
 from convlab.rules.phases import Inner, block_of, spelled_block
-from convlab.tensors import format_shape
 
 _PATTERN = re.compile(r"(ExpandDims conv Squeeze|conv)( Pad)?( BiasAdd)?")
 

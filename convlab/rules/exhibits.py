@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.margins import Margins, spelled
 from convlab.rules.space_to_depth import STEM_OPS, on_blocks, strided_stem
-from convlab.tensors import format_shape
 
 
 @rule(at="AddV2", kind="unsound")

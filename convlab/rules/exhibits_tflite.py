@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.converter_pattern import Match, match_chain
 from convlab.rules.margins import shape_of
-from convlab.tensors import format_shape
 
 FITS = "the dilated kernel fits the input"
 

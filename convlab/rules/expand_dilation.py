@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from convlab.builder import chain_paddings
-from convlab.ops import CONV_OPS
+from convlab.core.builder import chain_paddings
+from convlab.core.conv import CONV_OPS
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.margins import added, conv_margins, cut, plus, shape_of, spelled
-from convlab.tensors import format_shape
 
 
 @rule(at=CONV_OPS)

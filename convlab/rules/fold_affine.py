@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.ops import channel_axis
+from convlab.core.op import channel_axis
+from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.conv_result import ConvResult, conv_and_constant, conv_result
 from convlab.rules.tidy import narrowing_ancestor
-from convlab.tensors import Array
 
 
 @rule(at=("Mul", "RealDiv"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.ops import CONV_OPS
+from convlab.core.conv import CONV_OPS
 from convlab.ops.borders import amounts, real_zero, strided_index
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.conv_result import conv_result

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from convlab.ops import channel_axis
+from convlab.core.op import channel_axis
 from convlab.ops.elementwise import ACTIVATIONS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.conv_result import conv_result

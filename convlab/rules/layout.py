@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from convlab.ops import CONV_OPS
+from convlab.core.conv import CONV_OPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.orders import inverse, permuted, require_one_scale
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import Conv
+from convlab.core.conv import Conv
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.sizes import unknown
+from convlab.core.tensors import Shape
 from convlab.ops.borders import amounts
 from convlab.rewrite import Site
-from convlab.sizes import unknown
-from convlab.tensors import Shape
 
 # The amounts are ints, or free sizes where a graph computes them at run time.
 Margins: TypeAlias = list[tuple[Any, Any]]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convlab.node import Node
-from convlab.ops import CONV_OPS
+from convlab.core.conv import CONV_OPS
+from convlab.core.node import Node
 from convlab.rewrite import Replacement, Site, rule
 
 _CONTRACTIONS = (*CONV_OPS, "MatMul", "BatchMatMulV2")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from convlab.ops import CONV_OPS
+from convlab.core.conv import CONV_OPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.margins import added, cut, is_empty, shape_of, spelled
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from convlab.node import Node
-from convlab.ops import OPS
+from convlab.core.node import Node
+from convlab.core.op import OPS
 from convlab.ops.reductions import reduced_axes
 from convlab.rewrite import Site
 from convlab.rules.views import view_of

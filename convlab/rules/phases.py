@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from convlab.node import Node
-from convlab.ops import OPS, Conv, channel_axis, role
+from convlab.core.conv import Conv
+from convlab.core.node import Node
+from convlab.core.op import OPS, channel_axis, role
+from convlab.core.tensors import Shape, format_shape
 from convlab.ops.borders import amounts
 from convlab.rewrite import Site
 from convlab.rules.along import axes_along
 from convlab.rules.margins import NONE, Margins, conv_margins, is_fixed, spelled, times
 from convlab.rules.views import View, view_of
-from convlab.tensors import Shape, format_shape
 
 KNOWN_OPS = "every op inside is known to work outside the pair too"
 UNIT_STRIDE = "the inner stride is 1 on every blocked axis"

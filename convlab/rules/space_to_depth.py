@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from convlab.ops import Conv
+from convlab.core.conv import Conv
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.margins import NONE, Margins, conv_margins, padded_conv, spelled, with_margins
-from convlab.tensors import format_shape
 
 STEM_OPS = ("Conv2D", "_FusedConv2D")
 

@@ -1,11 +1,11 @@
 """Housekeeping, all in one step so that it does not bury the interesting ones."""
 
-from convlab.execute import run_node
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import role
+from convlab.core.execute import run_node
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import Tensor
 from convlab.rewrite import Replacement, Site, rule
-from convlab.tensors import Tensor
 
 _SMALL_BYTES = 1 << 16
 

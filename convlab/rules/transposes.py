@@ -4,7 +4,8 @@ A transpose that a convolution or pool needs moves toward the inputs, and any ot
 outputs. So the two directions never undo each other.
 """
 
-from convlab.node import Node
+from convlab.core.node import Node
+from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.layout import LAYOUT_OPS
 from convlab.rules.orders import (
@@ -17,7 +18,6 @@ from convlab.rules.orders import (
     permuted,
     transposed,
 )
-from convlab.tensors import format_shape
 
 _MOVABLE = (*RANK_KEEPING, *REDUCTIONS, "Squeeze", "ExpandDims")
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from convlab.graph import Graph
-from convlab.node import Node
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Shape
 from convlab.rewrite import Site
-from convlab.tensors import Shape
 
 T = TypeVar("T")
 

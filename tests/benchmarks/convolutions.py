@@ -11,7 +11,7 @@ import onnxruntime
 import tensorflow as tf
 
 import convlab as cl
-from convlab.ops.geometry import same_padding
+from convlab.core.geometry import same_padding
 from tests.benchmarks.timing import Ratio, best_seconds, duration, print_ratios, print_table
 from tests.litert import assert_same
 

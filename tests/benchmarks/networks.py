@@ -6,8 +6,8 @@ from itertools import accumulate
 import keras
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import read
-from convlab.samples import sample_inputs
 from tests.benchmarks.timing import Ratio, best_seconds, megabytes, peak_bytes, print_ratios
 from tests.keras_models import converted, enlivened
 from tests.litert import REFERENCE, XNNPACK, assert_same, interpreter, litert_outputs

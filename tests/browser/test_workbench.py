@@ -66,7 +66,7 @@ def test_a_chain_is_built_broken_mended_stepped_followed_and_copied(notebook):
     expect(bench.find("[data-copy]")).to_have_text("Copied")
     code = notebook.page.evaluate("navigator.clipboard.readText()")
     check = "print(len(steps), fingerprint(rewritten) == fingerprint(bench.graph))"
-    imports = "from convlab.structure import fingerprint"
+    imports = "from convlab.core.fingerprint import fingerprint"
     assert notebook.printed("\n".join([code, imports, check])) == "2 True"
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.node import Opaque
 from convlab.device import Counts, cost, cost_change
-from convlab.node import Opaque
 
 
 def test_a_convolution_counts_every_tap_and_its_operands():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.device import calibrate, numeric_verify, quantize
-from convlab.samples import sample_inputs
 from tests.quantizing import int8, pair
 
 

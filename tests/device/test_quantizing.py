@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.fingerprint import fingerprint
+from convlab.core.samples import sample_inputs
 from convlab.device import QUANTIZE_RULES, calibrate, place, quantize
-from convlab.samples import sample_inputs
-from convlab.structure import fingerprint
 from tests.quantizing import assert_litert_gives_the_same_bits, error_share, random_layer
 from tests.rewriting import only_conv, ops, refusal
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.cells import Cell
 from convlab.draw.follow import picture
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.recipe import Recipe
-from convlab.verify import Cell
 from tests.pages import Page
 
 

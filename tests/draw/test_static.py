@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 import pytest
 
 import convlab as cl
+from convlab.cells import taps
 from convlab.draw import export
 from convlab.draw.static import to_html
 from convlab.hunting import hunt
-from convlab.verify import taps
 from tests.pages import HOSTILE, Page, hostile_graph
 
 

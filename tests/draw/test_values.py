@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from convlab.check import TensorDiff
 from convlab.draw.grids import heatmap
 from convlab.draw.planes import Plane
 from convlab.draw.values import ValueDiff
-from convlab.verify import TensorDiff
 from tests.pages import Page
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

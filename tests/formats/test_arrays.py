@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from convlab.errors import FormatError, LimitError
 from convlab.formats.arrays import load_inputs
+from convlab.support.errors import FormatError, LimitError
 
 X, Y = np.arange(6, dtype=">f4").reshape(2, 3), np.ones(2, "int8")
 

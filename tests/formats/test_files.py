@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.errors import FormatError, LimitError
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
 from convlab.models import sample_model, sample_models
+from convlab.support.errors import FormatError, LimitError
 
 BINARY = sample_model("causal_miscompiled.pb").read_bytes()
 FLATBUFFER = sample_model("causal_miscompiled.tflite").read_bytes()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.errors import FormatError, LimitError
+from convlab.support.errors import FormatError, LimitError
 from tests.graphdefs import FLOAT, const, dims, ints, node, parsed, placeholder
 
 X = placeholder("x", 1, 2, 2, 1)

@@ -4,10 +4,10 @@ from google.protobuf import text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import convlab as cl
-from convlab.errors import FormatError
+from convlab.core.node import Opaque
 from convlab.formats.files import decode, encode
 from convlab.models import sample_model
-from convlab.node import Opaque
+from convlab.support.errors import FormatError
 from tests.graphdefs import FLOAT, const, node, parsed, placeholder
 from tests.op_cases import CASES, draw_cases
 

@@ -1,6 +1,7 @@
 """The cases that have gradients."""
 
-from convlab.ops import CONV_OPS, OPS
+from convlab.core.conv import CONV_OPS
+from convlab.core.op import OPS
 from convlab.ops.backprop import BACKPROP_OPS
 
 DIFFERENTIABLE = sorted(

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.ops import OPS
-from convlab.sizes import evaluate, unknowns
+from convlab.core.op import OPS
+from convlab.core.sizes import evaluate, unknowns
 from tests.op_cases import CASES, draw_cases
 
 each_op = pytest.mark.parametrize("op", sorted(CASES))

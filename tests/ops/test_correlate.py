@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from convlab.ops import Geometry
+from convlab.core.geometry import Geometry
 from convlab.ops import correlate as kernel
 from tests.loops import loop_conv
 

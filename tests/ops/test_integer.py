@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.builder import Builder
-from convlab.errors import GraphError
-from convlab.ops import Conv, Geometry
+from convlab.core.builder import Builder
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.tensors import Quantization
 from convlab.ops.integer.fixed_point import activation_range, quantize_multiplier, rescale
-from convlab.tensors import Quantization
+from convlab.support.errors import GraphError
 from tests.litert import assert_same, operator_names, saved_and_checked
 
 BYTES = ("int8", "uint8")

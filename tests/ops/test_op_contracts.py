@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.errors import GraphError, LimitError
-from convlab.ops import OPS
+from convlab.core.op import OPS
+from convlab.support.errors import GraphError, LimitError
 
 IMAGE, MATRIX, VECTOR = (np.ones(shape, "float32") for shape in ((1, 4, 4, 2), (2, 3), (2,)))
 FILTER, ONES = np.ones((3, 3, 2, 2), "float32"), (1, 1, 1, 1)

@@ -8,8 +8,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.hunting import FAMILIES
-from convlab.samples import sample_inputs
 from tests.oracle.converter_runs import converted
 from tests.oracle.tensorflow_runner import run_in_tensorflow, written
 

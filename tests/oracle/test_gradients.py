@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 import convlab as cl
+from convlab.check.gradients import gradient_graph
+from convlab.core.samples import sample_inputs
 from convlab.models import sample_model
-from convlab.samples import sample_inputs
-from convlab.verify.gradients import gradient_graph
 from tests.op_cases import draw_cases
 from tests.op_cases.differentiable import DIFFERENTIABLE
 from tests.oracle.tensorflow_runner import run_in_tensorflow, tensorflow_runs, written

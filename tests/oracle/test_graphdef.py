@@ -7,9 +7,9 @@ import tensorflow as tf
 from keras import layers
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.formats.files import decode
 from convlab.models import sample_model, sample_models
-from convlab.samples import sample_inputs
 from tests.oracle.tensorflow_runner import frozen, run_in_tensorflow, written
 
 raw = tf.raw_ops

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import read, write
-from convlab.samples import sample_inputs
 from tests.keras_models import aspp, converted, enlivened, tcn, unet
 from tests.litert import XNNPACK, assert_same, litert_outputs, operator_names, operator_versions
 
@@ -28,7 +28,7 @@ CASES = [
 ]
 
 
-@pytest.mark.filterwarnings("error::convlab.errors.ConvlabWarning")
+@pytest.mark.filterwarnings("error::convlab.support.errors.ConvlabWarning")
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_converted_model(name, kind):
     keras.utils.set_random_seed(0)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.fingerprint import fingerprint
 from convlab.recipe import KINDS, Layer, Recipe, read_recipe, remedies
-from convlab.structure import fingerprint
 
 
 def chain(*kinds, rank=2):

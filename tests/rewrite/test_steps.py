@@ -3,8 +3,8 @@ import sys
 import pytest
 
 import convlab as cl
-from convlab.errors import RuleError
 from convlab.rewrite import Rule
+from convlab.support.errors import RuleError
 from tests.rewriting import assert_same_values, builder, ops
 
 

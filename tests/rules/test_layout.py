@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.node import Opaque
 from convlab.hunting import FAMILIES
-from convlab.node import Opaque
 from tests.rewriting import assert_same_values, builder, only_conv, ops, optimized, refusal
 
 MOVES = ["cancel-transposes", "sink-transpose", "raise-transpose"]

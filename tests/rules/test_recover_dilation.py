@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.node import Node, Opaque
 from convlab.hunting.free_sizes import runtime_pair
-from convlab.node import Node, Opaque
 from tests.rewriting import (
     assert_same_values,
     builder,

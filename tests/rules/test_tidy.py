@@ -1,7 +1,7 @@
 import numpy as np
 
 import convlab as cl
-from convlab.node import Node, Opaque
+from convlab.core.node import Node, Opaque
 from tests.rewriting import builder, ops, optimized
 
 

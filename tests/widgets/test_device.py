@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.fingerprint import fingerprint
+from convlab.core.node import Opaque
 from convlab.models import sample_model
-from convlab.node import Opaque
-from convlab.structure import fingerprint
 from convlab_widgets import explore
 from convlab_widgets.views.device import PARTS
 from tests.litert import litert_outputs

@@ -5,9 +5,9 @@ import pytest
 from ipywidgets.widgets.widget import _instances
 
 import convlab as cl
+from convlab.core.fingerprint import fingerprint
+from convlab.core.node import Opaque
 from convlab.models import sample_model
-from convlab.node import Opaque
-from convlab.structure import fingerprint
 from convlab_widgets import builder, diff, explore, follow_cell, stepper
 from convlab_widgets.registry import ACTIONS, VIEWS
 from tests.pages import HOSTILE, hostile_graph

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from convlab.draw.markup import Html, h
-from convlab.errors import ConvlabError
+from convlab.support.errors import ConvlabError
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable
 
+from convlab.core.execute import checked_feeds, run
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.draw.markup import Html, h
-from convlab.execute import checked_feeds, run
 from convlab.formats.arrays import load_inputs
-from convlab.graph import Graph
-from convlab.tensors import Array
 from convlab_widgets.controls import (
     call,
     labelled,

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 
 from convlab.draw.markup import Html
-from convlab.errors import ConvlabError
+from convlab.support.errors import ConvlabError
 from convlab_widgets.session import Session
 from convlab_widgets.shell import message
 

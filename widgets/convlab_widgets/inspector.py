@@ -1,13 +1,13 @@
 """The card that a click on a node opens: its attributes, operands and values."""
 
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.listing import describe_constant, shown_attrs
 from convlab.draw.labels import is_folded, operand_name
 from convlab.draw.markup import Html, h, join, note, table
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import tensor_html
-from convlab.errors import ConvlabError
-from convlab.execute import run
-from convlab.graph import Graph
-from convlab.listing import describe_constant, shown_attrs
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember
 from convlab_widgets.data import real_values
 from convlab_widgets.session import Session

@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 from IPython.core.getipython import get_ipython
 
-from convlab.graph import Graph
+from convlab.core.graph import Graph
 from convlab.rewrite import Step, Trace
 
 

@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from convlab.errors import ConvlabError
+from convlab.core.graph import Graph
 from convlab.gallery import EXAMPLES
-from convlab.graph import Graph
 from convlab.hunting import Hunt
-from convlab.optimizer import RuleChoice
 from convlab.recipe import Recipe, read_recipe
 from convlab.rewrite import Step, Trace
+from convlab.rewrite.optimizer import RuleChoice
+from convlab.support.errors import ConvlabError
 from convlab_widgets.session import Inputs, Session
 from convlab_widgets.work import Work
 from convlab_widgets.workbench import Workbench

@@ -6,7 +6,7 @@ from typing import Any
 
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join
-from convlab.errors import ConvlabError
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, row
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session

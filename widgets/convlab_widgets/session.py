@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import numpy.typing as npt
 
-from convlab.execute import checked_feeds
-from convlab.graph import Graph
-from convlab.optimizer import RuleChoice, chosen_rules, list_rules
+from convlab.core.execute import checked_feeds
+from convlab.core.graph import Graph
+from convlab.core.samples import sample_inputs
+from convlab.core.tensors import Array
 from convlab.rewrite import Rule
-from convlab.samples import sample_inputs
-from convlab.tensors import Array
+from convlab.rewrite.optimizer import RuleChoice, chosen_rules, list_rules
 from convlab_widgets.job import Job
 from convlab_widgets.work import Work
 

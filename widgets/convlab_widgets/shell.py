@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from convlab.draw.markup import Html, h, join, shorten
-from convlab.errors import ConvlabError
 from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
 from convlab.recipe import Recipe
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember, select, text_form
 from convlab_widgets.registry import View, action
 from convlab_widgets.session import Session

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
+from convlab.check.region import Region, Side
+from convlab.core.graph import Graph
 from convlab.rewrite import Step
-from convlab.verify.region import Region, Side
+from convlab.support.errors import ConvlabError
 
 
 class Subject(NamedTuple):

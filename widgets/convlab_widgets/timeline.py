@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Sequence
 from functools import partial
 
+from convlab.core.graph import Graph
 from convlab.draw.cards import verdict_sign
 from convlab.draw.diagram import WHOLE_GRAPH_NODES
 from convlab.draw.markup import Html, h
-from convlab.graph import Graph
-from convlab.optimizer import apply, optimize
 from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
-from convlab.text import count
+from convlab.rewrite.optimizer import apply, optimize
+from convlab.support.text import count
 from convlab_widgets.controls import button, call, whole_number
 from convlab_widgets.job import Job
 from convlab_widgets.registry import action

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from convlab.core.graph import Graph
 from convlab.formats import load
 from convlab.gallery import EXAMPLES, example
-from convlab.graph import Graph
 from convlab.recipe import Recipe, read_recipe
 from convlab.rewrite import Fault, Step, Trace
 

@@ -10,11 +10,11 @@ import anywidget
 import traitlets
 from IPython.display import display
 
+from convlab.core.graph import Graph
 from convlab.draw.markup import Html, h, join, note
 from convlab.draw.static import STYLE, to_html
-from convlab.errors import ConvlabWarning
-from convlab.graph import Graph
 from convlab.rewrite import Trace
+from convlab.support.errors import ConvlabWarning
 from convlab_widgets import shell
 from convlab_widgets.data import data_chooser
 from convlab_widgets.failures import Failure, guarded, problem

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.course.exercises.interleaving import image_in_blocks
 from convlab.course.exercises.table import Case, Rng, between, exercise, pair, signed
-from convlab.tensors import Array
 
 
 def _reals(rng: Rng) -> Case:

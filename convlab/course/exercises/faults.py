@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.course.exercises.table import Case, Rng, between, digits, exercise, pair, signed
-from convlab.tensors import Array
 
 Pair = tuple[int, int]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.course.exercises.table import Answer, Case, Rng, between, digits, exercise, signed
-from convlab.tensors import Array
 
 
 def _filter(rng: Rng) -> Array:

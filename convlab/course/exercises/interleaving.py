@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.course.exercises.table import Case, Rng, between, distinct, exercise, pair
-from convlab.tensors import Array
 
 
 def _padded_signal(rng: Rng) -> Case:

@@ -3,8 +3,8 @@
 from typing import Any
 
 import convlab as cl
+from convlab.core.graph import Graph
 from convlab.course.exercises.table import Answer, Case, Rng, between, exercise
-from convlab.graph import Graph
 
 _PADDINGS: tuple[Any, ...] = ("SAME", "VALID", "causal")
 

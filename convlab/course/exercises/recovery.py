@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
+from convlab.core.execute import run
 from convlab.course.exercises.table import Answer, Case, Rng, between, exercise, pair
-from convlab.execute import run
 
 Pair = tuple[int, int]
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from convlab.builder import Builder
+from convlab.core.builder import Builder
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.samples import sample_inputs
 from convlab.course.exercises.table import Answer, Case, Rng, between, exercise
-from convlab.errors import RuleError
-from convlab.execute import run
-from convlab.graph import Graph
 from convlab.rewrite import Fault, Replacement, Rule, Site, Step, attempt
-from convlab.samples import sample_inputs
+from convlab.support.errors import RuleError
 
 _ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "Elu", "Exp")
 

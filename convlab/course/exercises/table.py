@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from convlab.graph import Graph
-from convlab.tensors import Array
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 
 Rng: TypeAlias = np.random.Generator
 Case: TypeAlias = Mapping[str, Any]  # the arguments of one call, by name and in order

@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Mapping
 
-from convlab.bounds import limits
+from convlab.core.op import OPS
 from convlab.formats.graphdef.translate import ALIASES
 from convlab.formats.graphdef.values import Proto
 from convlab.formats.graphdef.wiring import tensor_name
-from convlab.ops import OPS
+from convlab.support.limits import limits
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _WITHOUT_EFFECT = ("NoOp", "Assert")

@@ -9,18 +9,18 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from convlab.bounds import limits
-from convlab.errors import ConvlabError, FormatError, GraphError
+from convlab.core.graph import Graph, placeholder
+from convlab.core.node import Node, Opaque
+from convlab.core.op import OPS
+from convlab.core.sizes import unknown
+from convlab.core.tensors import NUMERIC_DTYPES, TensorType
 from convlab.formats.graphdef.calls import inlined
 from convlab.formats.graphdef.translate import ALIASES, known_attrs, translate
 from convlab.formats.graphdef.values import Proto, declared_dtypes, dtype_name, read_shape
 from convlab.formats.graphdef.wiring import Wiring, split_name, tensor_name
 from convlab.formats.legalize import typed_operands
-from convlab.graph import Graph, placeholder
-from convlab.node import Node, Opaque
-from convlab.ops import OPS
-from convlab.sizes import unknown
-from convlab.tensors import NUMERIC_DTYPES, TensorType
+from convlab.support.errors import ConvlabError, FormatError, GraphError
+from convlab.support.limits import limits
 
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _SCALAR_PLACEHOLDERS_SINCE = 22  # before this version, an empty shape meant an unknown one

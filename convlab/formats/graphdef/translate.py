@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.node import Node
+from convlab.core.op import OPS, REQUIRED
+from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.formats.graphdef.values import Proto, declared_dtypes, dtype_name, read_attr
-from convlab.node import Node
-from convlab.ops import OPS
-from convlab.ops.base import REQUIRED
 from convlab.ops.elementwise import ACTIVATIONS
-from convlab.tensors import NUMERIC_DTYPES
 
 _PASS_THROUGH = (
     *("CheckNumerics", "EnsureShape", "IdentityN", "PlaceholderWithDefault", "PreventGradient"),

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from tensorboard.compat.proto import types_pb2
 
-from convlab.bounds import limits
-from convlab.tensors import Array, format_shape
+from convlab.core.tensors import Array, format_shape
+from convlab.support.limits import limits
 
 Proto: TypeAlias = Any  # the generated classes have no type information
 

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from convlab.errors import ConvlabError, FormatError, GraphError
 from convlab.formats.graphdef.values import Proto
+from convlab.support.errors import ConvlabError, FormatError, GraphError
 
 # A GraphDef has no list of outputs. Where its sinks are not the outputs, a written file says so
 # in this attribute, which TensorFlow ignores: pairs of a result's index and its place in the list.

@@ -7,17 +7,16 @@ from collections.abc import Iterator
 from google.protobuf import text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from convlab.errors import ConvlabWarning, GraphError
+from convlab.core.conv import conv_of
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS, UnknownRank
+from convlab.core.tensors import differ
 from convlab.formats.graphdef.values import DTYPE_CODES, Proto, write_attr, write_shape
 from convlab.formats.graphdef.wiring import OUTPUT_MARK, Wiring, split_name, tensor_name
 from convlab.formats.legalize import TO_TENSORFLOW, dtype_attrs, legalize
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS
 from convlab.ops.backprop import forward
-from convlab.ops.base import UnknownRank
-from convlab.ops.conv import conv_of
-from convlab.tensors import differ
+from convlab.support.errors import ConvlabWarning, GraphError
 
 _VERSION = 1205  # TensorFlow 2.10; older runtimes read it too
 _DTYPE_ATTRS = ("dtype", "DstT", "out_type", "output_type")

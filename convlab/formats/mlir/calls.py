@@ -1,9 +1,9 @@
 """Calls between functions: which are inlined, and how large that makes a function."""
 
-from convlab.errors import FormatError
 from convlab.formats.mlir.carried import symbols, without_locations
 from convlab.formats.mlir.source import Section
 from convlab.formats.mlir.syntax import Block, Function, Operation, symbol_name
+from convlab.support.errors import FormatError
 
 # A call with this mark stands for one of convlab's ops; its function spells that op out.
 OWN_PREFIX = "convlab."

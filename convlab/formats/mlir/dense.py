@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from convlab.bounds import limits
-from convlab.errors import FormatError
+from convlab.core.tensors import NUMERIC_DTYPES, Array, format_shape
 from convlab.formats.mlir.syntax import Dense
 from convlab.formats.mlir.type_text import read_type, write_float
-from convlab.tensors import NUMERIC_DTYPES, Array, format_shape
+from convlab.support.errors import FormatError
+from convlab.support.limits import limits
 
 ELIDED = "dense_resource<__elided__>"
 _MOST_LISTED = 100  # MLIR's own printer turns to hex above this

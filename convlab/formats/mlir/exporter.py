@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from convlab.core.graph import Graph
+from convlab.core.node import Node, Opaque
+from convlab.core.tensors import Tensor, TensorType
 from convlab.formats.mlir.carried import FORMAT, Spelling
 from convlab.formats.mlir.dense import write_dense
 from convlab.formats.mlir.syntax import Verbatim, quote
 from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.formats.mlir.type_text import write_type
-from convlab.graph import Graph
-from convlab.node import Node, Opaque
-from convlab.tensors import Tensor, TensorType
 
 # Adds the ops for a node and gives its results, or raises Unsupported to leave it to the next one.
 Writer: TypeAlias = Callable[["Exporter", Node], str | Sequence[str]]

@@ -4,10 +4,10 @@ import difflib
 import re
 from collections import Counter
 
-from convlab.errors import ConvlabError, FormatError
+from convlab.core.graph import Graph
 from convlab.formats.mlir.reader import read_function
 from convlab.formats.mlir.source import Definition, definitions
-from convlab.graph import Graph
+from convlab.support.errors import ConvlabError, FormatError
 
 _MOST_LISTED = 12
 

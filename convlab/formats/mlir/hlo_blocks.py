@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from convlab.core.node import Node
 from convlab.formats.mlir.translation import Translation
-from convlab.node import Node
 
 
 def _regrouped(

@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from convlab.errors import FormatError
+from convlab.core.graph import placeholder
+from convlab.core.op import OPS, REQUIRED
+from convlab.core.tensors import NUMERIC_DTYPES, Quantization, TensorType
 from convlab.formats.mlir.dense import is_elided, read_dense
 from convlab.formats.mlir.syntax import Dense
 from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.formats.mlir.type_text import read_type, write_type
-from convlab.graph import placeholder
-from convlab.ops import OPS
-from convlab.ops.base import REQUIRED
-from convlab.tensors import NUMERIC_DTYPES, Quantization, TensorType
+from convlab.support.errors import FormatError
 
 # Attributes that MLIR leaves out, since they repeat the results' element type or their number.
 TOLD_BY_TYPES = {"DstT": str, "out_type": str, "output_type": str, "num": int, "num_split": int}

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from convlab.composites import Composite, find_composites
+from convlab.core.conv import CONV_OPS
+from convlab.core.graph import Graph, placeholder
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.formats.composites import Composite, find_composites
 from convlab.formats.mlir.calls import OWN_PREFIX
 from convlab.formats.mlir.exporter import Exporter, Module, attribute, holes, spelled
 from convlab.formats.mlir.syntax import Verbatim
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.graph import Graph, placeholder
-from convlab.node import Node
-from convlab.ops import CONV_OPS, OPS
 
 
 def standing_for(

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
-from convlab.errors import FormatError
 from convlab.formats.mlir.grammar import GRAMMAR
 from convlab.formats.mlir.syntax import (
     Block,
@@ -18,6 +17,7 @@ from convlab.formats.mlir.syntax import (
     Verbatim,
     unquote,
 )
+from convlab.support.errors import FormatError
 
 
 class _Signature(NamedTuple):

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from convlab.builder import Operand
-from convlab.errors import FormatError
+from convlab.core.builder import Operand
+from convlab.core.conv import CONV_OPS, Conv
 from convlab.formats.mlir.dense import is_splat
 from convlab.formats.mlir.hlo_ops import BINARY, CLAMPS, UNARY
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.read_hlo_products import convolution, dot_general
 from convlab.formats.mlir.read_tf import dequantize, quantize
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.ops import CONV_OPS, Conv
+from convlab.support.errors import FormatError
 
 
 def _aligned(draft: Translation, x: str, axes: Sequence[int], rank: int) -> str:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.errors import FormatError
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry, span
+from convlab.core.tensors import Shape
 from convlab.formats.mlir.importer import Use, integers
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.ops import Conv, Geometry
 from convlab.ops.backprop import BACKPROP_OPS
-from convlab.ops.geometry import span
-from convlab.tensors import Shape
+from convlab.support.errors import FormatError
 
 _WINDOW_KEYS = {
     "stride": "window_strides",

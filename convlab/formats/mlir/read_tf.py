@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from convlab.errors import FormatError
+from convlab.core.conv import CONV_OPS
+from convlab.core.graph import placeholder
+from convlab.core.op import OPS
 from convlab.formats.mlir.calls import own_op
 from convlab.formats.mlir.dense import read_dense
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.syntax import Dense
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.graph import placeholder
-from convlab.ops import CONV_OPS, OPS
 from convlab.ops.elementwise import ACTIVATIONS
+from convlab.support.errors import FormatError
 
 _ALIASES = {
     "Add": "AddV2",

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from convlab.errors import FormatError, GraphError
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.tensors import differ
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.read_tf import dequantize, quantize
 from convlab.formats.mlir.tfl_ops import FUSED_ACTIVATIONS, POOLS, TFL_NAMES, TO_IHWO, TO_OHWI
 from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.formats.mlir.type_text import NONE
-from convlab.ops import Conv, Geometry
-from convlab.tensors import differ
+from convlab.support.errors import FormatError, GraphError
 
 _ACTIVATIONS = {"NONE": None, "TANH": "Tanh"} | {tfl: op for op, tfl in FUSED_ACTIVATIONS.items()}
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from convlab.bounds import limits
-from convlab.errors import ConvlabError, ConvlabWarning, FormatError, GraphError
+from convlab.core.graph import Graph, placeholder
+from convlab.core.node import Node, Opaque
+from convlab.core.tensors import TensorType
 from convlab.formats.mlir import read_hlo, read_tf, read_tfl
 from convlab.formats.mlir.calls import callee, inlined_size, referenced
 from convlab.formats.mlir.carried import FORMAT, Spelling, spell
@@ -17,9 +18,8 @@ from convlab.formats.mlir.source import Definition
 from convlab.formats.mlir.syntax import Block, Function, Operation, Position
 from convlab.formats.mlir.translation import Translation, Unsupported
 from convlab.formats.mlir.type_text import NOTHING, read_type, with_own_sizes, write_type
-from convlab.graph import Graph, placeholder
-from convlab.node import Node, Opaque
-from convlab.tensors import TensorType
+from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, GraphError
+from convlab.support.limits import limits
 
 _Scope: TypeAlias = ChainMap[str, str]  # from %names to tensors
 

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from convlab.bounds import limits
-from convlab.errors import FormatError
 from convlab.formats.mlir.syntax import (
     ALIAS_DEFINITION,
     COMMENT,
@@ -16,6 +14,8 @@ from convlab.formats.mlir.syntax import (
     Function,
     symbol_name,
 )
+from convlab.support.errors import FormatError
+from convlab.support.limits import limits
 
 _LANDMARK = re.compile(
     r"(?P<divider>^[ \t]*// ?-----(?=[ \t]*$|//)[^\n]*)"

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from convlab.builder import Operand
-from convlab.errors import GraphError
+from convlab.core.builder import Operand
+from convlab.core.conv import Conv, conv_of
+from convlab.core.inference import complete, infer
+from convlab.core.node import Node
+from convlab.core.op import Call
+from convlab.core.tensors import Array, Quantization, Tensor
 from convlab.formats.draft import Draft
-from convlab.node import Node
-from convlab.ops import Call, Conv, complete, infer
-from convlab.ops.conv import conv_of
-from convlab.tensors import Array, Quantization, Tensor
+from convlab.support.errors import GraphError
 
 
 class Unsupported(Exception):

@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from convlab.errors import FormatError
-from convlab.sizes import unknown
-from convlab.tensors import Quantization, TensorType
+from convlab.core.sizes import unknown
+from convlab.core.tensors import Quantization, TensorType
+from convlab.support.errors import FormatError
 
 _SPELLINGS = {
     "bool": "i1",

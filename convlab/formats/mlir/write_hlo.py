@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from convlab.core.node import Node
+from convlab.core.op import channel_axis
+from convlab.core.tensors import NUMERIC_DTYPES, Array, Tensor, TensorType
 from convlab.formats.legalize import Expansion, legalize, tensorflow_activations, unfuse
 from convlab.formats.mlir.exporter import Dialect, Exporter, Writer, attribute, holes
 from convlab.formats.mlir.hlo_blocks import BLOCK_OPS
@@ -12,10 +15,7 @@ from convlab.formats.mlir.outline import standing_for, through_floats
 from convlab.formats.mlir.translation import Unsupported
 from convlab.formats.mlir.type_text import write_type
 from convlab.formats.mlir.write_tf import signless, tf_op
-from convlab.node import Node
-from convlab.ops import channel_axis
 from convlab.ops.borders import strided_index
-from convlab.tensors import NUMERIC_DTYPES, Array, Tensor, TensorType
 
 _CONVERSIONS = {
     "Cast": "convert",

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.core.sizes import unknown
+from convlab.core.tensors import Array, Tensor, TensorType
 from convlab.formats.legalize import (
     Expansion,
     legalize,
@@ -15,10 +19,6 @@ from convlab.formats.mlir.importer import TOLD_BY_TYPES
 from convlab.formats.mlir.outline import through_floats
 from convlab.formats.mlir.syntax import Verbatim
 from convlab.formats.mlir.type_text import write_dtype, write_type
-from convlab.node import Node
-from convlab.ops import OPS
-from convlab.sizes import unknown
-from convlab.tensors import Array, Tensor, TensorType
 
 _CASTS = {"Quantize": "quant.qcast", "Dequantize": "quant.dcast"}
 

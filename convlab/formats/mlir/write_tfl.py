@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from convlab.composites import find_composites
+from convlab.core.conv import CONV_OPS
+from convlab.core.geometry import Geometry
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import channel_axis
+from convlab.core.tensors import Array, Quantization, Tensor
+from convlab.formats.composites import find_composites
 from convlab.formats.legalize import Expansion, legalize, separate_padding
 from convlab.formats.mlir.exporter import Dialect, Exporter, used_nodes
 from convlab.formats.mlir.outline import through_floats
@@ -15,11 +21,7 @@ from convlab.formats.mlir.tfl_ops import FUSED_ACTIVATIONS, POOLS, TFL_NAMES, TO
 from convlab.formats.mlir.translation import Unsupported
 from convlab.formats.mlir.type_text import NONE, write_type
 from convlab.formats.mlir.write_tf import signless, stated, tf_op
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import CONV_OPS, Geometry, channel_axis
 from convlab.ops.pooling import pool_geometry
-from convlab.tensors import Array, Quantization, Tensor
 
 _UNFUSED = {"fused_activation_function": "NONE"}
 _BOUNDS = {"Maximum": -1, "Minimum": 1}

@@ -5,7 +5,9 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
-from convlab.errors import ConvlabWarning, FormatError
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Array, Tensor
 from convlab.formats.mlir.carried import FORMAT, Spelling
 from convlab.formats.mlir.dense import ELIDED, is_splat
 from convlab.formats.mlir.exporter import (
@@ -23,9 +25,7 @@ from convlab.formats.mlir.type_text import NOTHING, write_type
 from convlab.formats.mlir.write_hlo import STABLEHLO
 from convlab.formats.mlir.write_tf import TF
 from convlab.formats.mlir.write_tfl import TFL
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.tensors import Array, Tensor
+from convlab.support.errors import ConvlabWarning, FormatError
 
 _DIALECTS = {dialect.name: dialect for dialect in (TF, TFL, STABLEHLO)}
 _MOST_SHOWN = 16  # elements of a constant in a view; more than any shape or padding has

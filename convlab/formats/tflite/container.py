@@ -13,8 +13,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated
 
-from convlab.bounds import limits
-from convlab.errors import ConvlabWarning, FormatError
+from convlab.support.errors import ConvlabWarning, FormatError
+from convlab.support.limits import limits
 
 schema: Any = schema_py_generated
 Appended: TypeAlias = tuple[tuple[zipfile.ZipInfo, bytes], ...]

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.conv import CONV_OPS, Conv
+from convlab.core.geometry import Geometry
+from convlab.core.inference import infer
+from convlab.core.node import Node, Opaque
+from convlab.core.op import Call
+from convlab.core.tensors import Quantization, TensorType
 from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import ACTIVATION_CODES, BUILTIN_NAMES, PADDING_CODES
 from convlab.formats.tflite.carried import FORMAT, Operator, Origin
-from convlab.node import Node, Opaque
-from convlab.ops import CONV_OPS, Call, Conv, Geometry, infer
 from convlab.ops.pooling import pool_geometry
-from convlab.tensors import Quantization, TensorType
 
 
 def _result(draft: Draft, node: Node) -> TensorType:

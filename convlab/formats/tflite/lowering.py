@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.bounds import limits
-from convlab.errors import FormatError, GraphError
-from convlab.execute import run_node
+from convlab.core.execute import run_node
+from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.formats.draft import Draft
 from convlab.formats.legalize import Expansion, legalize, separate_padding
 from convlab.formats.tflite.builtins import BUILTIN_NAMES, BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Origin
 from convlab.formats.tflite.layers import LAYERS
 from convlab.formats.tflite.spellings import SPELLINGS
-from convlab.graph import Graph
-from convlab.node import Node
+from convlab.support.errors import FormatError, GraphError
+from convlab.support.limits import limits
 
 
 def lower(graph: Graph, origin: Origin) -> list[Node]:

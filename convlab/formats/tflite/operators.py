@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from convlab.errors import FormatError
+from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.formats.tflite.builtins import ACTIVATION_CODES, BUILTIN_NAMES, BUILTINS
 from convlab.formats.tflite.carried import Operator, Origin
-from convlab.graph import Graph
-from convlab.node import Node
+from convlab.support.errors import FormatError
 
 # CONCATENATION has the option too, but LiteRT refuses any value other than none.
 _TAKE_ACTIVATION = ("ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "TRANSPOSE_CONV")

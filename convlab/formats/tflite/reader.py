@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from convlab.errors import ConvlabWarning, FormatError, GraphError
+from convlab.core.graph import Graph, placeholder
+from convlab.core.node import Node, Opaque
+from convlab.core.op import OPS
+from convlab.core.tensors import TensorType, differ
 from convlab.formats.draft import Draft
 from convlab.formats.tflite import subgraphs
 from convlab.formats.tflite.builtins import BUILTINS
@@ -14,10 +17,7 @@ from convlab.formats.tflite.carried import FORMAT, Operator, Origin
 from convlab.formats.tflite.container import appended_files, listed, text, unpack
 from convlab.formats.tflite.tensors import declared_type, is_plain, stored_value
 from convlab.formats.tflite.translation import translate
-from convlab.graph import Graph, placeholder
-from convlab.node import Node, Opaque
-from convlab.ops import OPS
-from convlab.tensors import TensorType, differ
+from convlab.support.errors import ConvlabWarning, FormatError, GraphError
 
 _NOTHING = TensorType("nothing", ())  # stands for the result of an operator that has none
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.execute import run_node
+from convlab.core.execute import run_node
+from convlab.core.node import Node
+from convlab.core.op import channel_axis
+from convlab.core.tensors import Array, Tensor
 from convlab.formats.draft import Draft
-from convlab.node import Node
-from convlab.ops import channel_axis
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge
-from convlab.tensors import Array, Tensor
 
 
 def _constants(draft: Draft, names: tuple[str, ...]) -> list[Array]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from convlab.errors import FormatError
 from convlab.formats.tflite.carried import Operator
 from convlab.formats.tflite.container import changed, listed, text
+from convlab.support.errors import FormatError
 
 _REFERENCE = re.compile("subgraph|computations", re.IGNORECASE)  # in the name of an option
 

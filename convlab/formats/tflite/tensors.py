@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from convlab.bounds import limits
-from convlab.errors import FormatError
+from convlab.core.sizes import unknown
+from convlab.core.tensors import NUMERIC_DTYPES, Array, Quantization, TensorType, format_shape
 from convlab.formats.tflite.container import changed, listed, schema
-from convlab.sizes import unknown
-from convlab.tensors import NUMERIC_DTYPES, Array, Quantization, TensorType, format_shape
+from convlab.support.errors import FormatError
+from convlab.support.limits import limits
 
 DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 TYPE_CODES = {name: code for code, name in DTYPES.items()}

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.core.tensors import TensorType
 from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import ACTIVATIONS, BUILTINS, PADDINGS
 from convlab.formats.tflite.carried import Operator
 from convlab.formats.tflite.container import listed
-from convlab.node import Node
-from convlab.ops import OPS, Conv, Geometry
-from convlab.tensors import TensorType
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from convlab.tensors import TensorType
+from convlab.core.tensors import TensorType
 
 
 def _each(names: str, **versions: int) -> dict[str, dict[str, int]]:

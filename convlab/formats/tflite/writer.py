@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from convlab.errors import ConvlabWarning, FormatError
+from convlab.core.graph import Graph
 from convlab.formats.tflite.builtins import BUILTINS
 from convlab.formats.tflite.carried import FORMAT, Origin
 from convlab.formats.tflite.container import changed, listed, pack, schema, text
@@ -12,7 +12,7 @@ from convlab.formats.tflite.lowering import lower
 from convlab.formats.tflite.operators import Step, operators
 from convlab.formats.tflite.tensors import encoded_tensor, is_plain
 from convlab.formats.tflite.versions import version
-from convlab.graph import Graph
+from convlab.support.errors import ConvlabWarning, FormatError
 
 # Metadata that refers to tensors or operators by number, and would be wrong in the new file.
 _NUMBERED = ("OfflineMemoryAllocation", "model_control_dependencies", "debug_metadata")

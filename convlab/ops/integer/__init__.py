@@ -1,5 +1,5 @@
 """Kernels for quantized tensors. Each gives the same bits as LiteRT's reference kernel."""
 
-from convlab.discovery import import_all
+from convlab.support.discovery import import_all
 
 import_all(__name__)

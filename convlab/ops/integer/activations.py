@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 import convlab.ops.elementwise  # noqa: F401
-from convlab.ops.base import Call, quantized_kernel
+from convlab.core.op import Call
+from convlab.core.tensors import Array, round_away
+from convlab.ops.base import quantized_kernel
 from convlab.ops.elementwise import CLAMPS
 from convlab.ops.integer.fixed_point import (
     doubling_high_product,
@@ -22,7 +24,6 @@ from convlab.ops.integer.operands import (
     scale,
     tabulated,
 )
-from convlab.tensors import Array, round_away
 
 
 def _in_float32(function: np.ufunc) -> Callable[[Array], Array]:

@@ -7,7 +7,9 @@ import numpy as np
 import convlab.ops.elementwise
 import convlab.ops.quantize
 import convlab.ops.reshaping  # noqa: F401
-from convlab.ops.base import OPS, Call, Kernel, quantized_kernel
+from convlab.core.op import OPS, Call, Kernel
+from convlab.core.tensors import Array, Tensor, round_away
+from convlab.ops.base import quantized_kernel
 from convlab.ops.integer.fixed_point import rescale, store
 from convlab.ops.integer.operands import (
     operand_quant,
@@ -17,7 +19,6 @@ from convlab.ops.integer.operands import (
     steps,
     tabulated,
 )
-from convlab.tensors import Array, Tensor, round_away
 
 
 def _on_common_scale(call: Call, headroom: int) -> tuple[Array, Array, float]:

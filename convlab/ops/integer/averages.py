@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from convlab.ops.base import OPS, Call, quantized_kernel
+from convlab.core.op import OPS, Call
+from convlab.core.tensors import Array
+from convlab.ops.base import quantized_kernel
 from convlab.ops.integer.fixed_point import (
     multiply_by_quantized_multiplier,
     quantize_multiplier,
@@ -15,7 +17,6 @@ from convlab.ops.integer.operands import operand_quant, result_quant, scale
 from convlab.ops.pooling import pool_geometry, window_sums
 from convlab.ops.reductions import reduced_axes
 from convlab.ops.resize import positions
-from convlab.tensors import Array
 
 _FRACTION_BITS = 10  # of a position between two cells
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 
+from convlab.core.tensors import Array, Quantization, round_away
 from convlab.ops.elementwise import CLAMPS, clamp
-from convlab.tensors import Array, Quantization, round_away
 
 
 def quantize_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:

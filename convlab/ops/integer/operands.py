@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convlab.ops.base import Call
-from convlab.tensors import Array, Quantization
+from convlab.core.op import Call
+from convlab.core.tensors import Array, Quantization
 
 
 def _whole(call: Call, quant: Quantization | None, what: str) -> Quantization:

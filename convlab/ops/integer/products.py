@@ -14,12 +14,13 @@ import numpy as np
 
 import convlab.ops.backprop
 import convlab.ops.matmul  # noqa: F401
-from convlab.ops.base import OPS, Call, channel_axis, quantized_kernel
-from convlab.ops.conv import CONV_OPS, conv_of
+from convlab.core.conv import CONV_OPS, conv_of
+from convlab.core.op import OPS, Call, channel_axis
+from convlab.core.tensors import Array, Quantization, Tensor, TensorType, round_away
+from convlab.ops.base import quantized_kernel
 from convlab.ops.elementwise import along_channels
 from convlab.ops.integer.fixed_point import rescale, rescale_wide, store
 from convlab.ops.integer.operands import operand_quant, scale, steps
-from convlab.tensors import Array, Quantization, Tensor, TensorType, round_away
 
 _EXACT_IN_FLOAT32 = 2**24
 _TAKE_BIAS = ("Conv2DBackpropInput", "MatMul", "BatchMatMulV2")  # in a _Fused form defined here

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 import convlab.ops.reductions  # noqa: F401
-from convlab.ops.base import Call, quantized_kernel
+from convlab.core.op import Call
+from convlab.core.tensors import Array
+from convlab.ops.base import quantized_kernel
 from convlab.ops.integer.fixed_point import doubling_high_product as times
 from convlab.ops.integer.fixed_point import quantize_multiplier, rounding_shift
 from convlab.ops.integer.operands import operand_quant, require_8_bits, result_quant, scale
-from convlab.tensors import Array
 
 _LARGEST = 2**31 - 1  # also stands for 1 in Q0
 _DIFFERENCE_BITS, _SUM_BITS = 5, 12

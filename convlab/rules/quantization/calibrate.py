@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from convlab.errors import ConvlabError
-from convlab.execute import stream
-from convlab.graph import Graph
+from convlab.core.execute import stream
+from convlab.core.graph import Graph
+from convlab.core.samples import sample_inputs
+from convlab.core.tensors import Array, Quantization
 from convlab.rewrite import Replacement, Site, Step, attempt, rule
 from convlab.rules.quantization.fake_quant import fake_quant_to_pair
 from convlab.rules.quantization.pairs import add_pair
 from convlab.rules.quantization.ranges import Needs, Range
-from convlab.samples import sample_inputs
-from convlab.tensors import Array, Quantization
-from convlab.text import count
+from convlab.support.errors import ConvlabError
+from convlab.support.text import count
 
 Feeds = Mapping[str, Array]
 

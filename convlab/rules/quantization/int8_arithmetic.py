@@ -13,7 +13,7 @@ from convlab.rules.quantization.weights import (
     require_weights,
     sum_scales,
 )
-from convlab.text import count
+from convlab.support.text import count
 
 
 @rule(at=("AddV2", "Sub", "Mul"), kind="lossy")

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.ops import CONV_OPS
+from convlab.core.conv import CONV_OPS
+from convlab.core.tensors import Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.pairs import Tail, int8_operand, tail_of
@@ -20,7 +21,6 @@ from convlab.rules.quantization.weights import (
     require_weights,
     sum_scales,
 )
-from convlab.tensors import Quantization
 
 PRODUCT_OPS = ("MatMul", "BatchMatMulV2", "_FusedMatMul", "_FusedBatchMatMulV2")
 

@@ -1,8 +1,9 @@
 """The ops between the layers run on int8 too, so that no tensor has to return to floats."""
 
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS, channel_axis
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS, channel_axis
+from convlab.core.tensors import Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.pairs import (
@@ -11,7 +12,6 @@ from convlab.rules.quantization.pairs import (
     is_plain_int8,
     tail_of,
 )
-from convlab.tensors import Quantization
 
 _UNIT_INTERVAL = Quantization("int8", (1 / 256,), (-128,))
 # LiteRT's kernels leave no choice of the result's quantization for these ops.

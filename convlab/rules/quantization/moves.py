@@ -1,12 +1,12 @@
 """Rounding treats each element alone, so an op that only moves them can come before or after."""
 
-from convlab.errors import GraphError
-from convlab.node import Node
-from convlab.ops import OPS
+from convlab.core.node import Node
+from convlab.core.op import OPS
+from convlab.core.tensors import Quantization
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.pairs import dequantized_from, moved_operand
 from convlab.rules.views import VIEW_OPS
-from convlab.tensors import Quantization
+from convlab.support.errors import GraphError
 
 _REORDERING = ("Transpose", *VIEW_OPS)
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.conv_result import conv_and_constant
 from convlab.rules.quantization.weights import Weights, quantized_weights, require_bias
-from convlab.tensors import Array
 
 
 @rule(at="Mul")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.ops import CONV_OPS, Conv
+from convlab.core.conv import CONV_OPS, Conv
 from convlab.ops.integer.fixed_point import quantize_multiplier
 from convlab.ops.integer.operands import scale
 from convlab.rewrite import Replacement, Site, rule

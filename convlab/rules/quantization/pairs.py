@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from convlab.execute import constant_value
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import OPS, channel_axis, role
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import OPS, channel_axis, role
+from convlab.core.tensors import Array, Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Site
 from convlab.rules.views import VIEW_OPS
-from convlab.tensors import Array, Quantization
 
 
 def add_pair(site: Site, x: str, quant: Quantization, name: str) -> str:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from convlab.execute import constant_value
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import role
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import Array, Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.ops.fake_quant import nudge
 from convlab.rules.quantization.fake_quant import signed_quantization
@@ -22,7 +23,6 @@ from convlab.rules.quantization.pairs import (
     tail_of,
 )
 from convlab.rules.quantization.weights import quantized_weights, summed_axes
-from convlab.tensors import Array, Quantization
 
 Range = tuple[float, float]
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convlab.execute import constant_value
-from convlab.graph import Graph
-from convlab.node import Node
-from convlab.ops import Conv
+from convlab.core.conv import Conv
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.tensors import Array, Quantization, round_away
 from convlab.rewrite import Site
 from convlab.rules.quantization.pairs import dequantized_from
 from convlab.rules.views import VIEW_OPS
-from convlab.tensors import Array, Quantization, round_away
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import warnings
 import pytest
 
 import convlab as cl
-from convlab.errors import FormatError, LimitError
 from convlab.formats.mlir import read, read_all, write
+from convlab.support.errors import FormatError, LimitError
 from tests.mlir_cases import function, integer_layer, network, random_convolution
 
 V = "tensor<2xf32>"

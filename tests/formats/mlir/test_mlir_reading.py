@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.fingerprint import fingerprint
 from convlab.formats.mlir import read, read_all, write
-from convlab.structure import fingerprint
 from tests.loops import loop_conv
 from tests.mlir_cases import function, ops, result_of
 

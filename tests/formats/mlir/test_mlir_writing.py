@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.node import Opaque
+from convlab.core.samples import sample_inputs
 from convlab.formats.legalize import legalize, separate_padding
 from convlab.formats.mlir import read, text_diff, write
 from convlab.formats.mlir.write_tfl import fused
-from convlab.node import Opaque
-from convlab.samples import sample_inputs
 from tests.mlir_cases import graphs, integer_layer, ops, random_layer, result_of
 
 DIALECTS = ["tf", "tfl", "stablehlo"]

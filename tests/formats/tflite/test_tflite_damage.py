@@ -8,10 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from convlab.builder import Builder
-from convlab.errors import ConvlabError, ConvlabWarning, FormatError, LimitError
+from convlab.core.builder import Builder
+from convlab.core.tensors import Quantization
 from convlab.formats.tflite import read, write
-from convlab.tensors import Quantization
+from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, LimitError
 from tests.litert import File, packed, schema, table, unpacked
 
 
@@ -43,7 +43,7 @@ def mutations(count, seed=0):
         yield data.tobytes()
 
 
-@pytest.mark.filterwarnings("ignore::convlab.errors.ConvlabWarning")
+@pytest.mark.filterwarnings("ignore::convlab.support.errors.ConvlabWarning")
 def test_mutated_files_are_read_and_written_or_refused():
     refused = 0
     for data in mutations(200):

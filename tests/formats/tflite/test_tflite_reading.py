@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.errors import ConvlabWarning, GraphError
+from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import read, write
-from convlab.samples import sample_inputs
+from convlab.support.errors import ConvlabWarning, GraphError
 from tests.litert import (
     File,
     assert_same,

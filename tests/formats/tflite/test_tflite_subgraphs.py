@@ -5,8 +5,8 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
-from convlab.errors import ConvlabWarning, FormatError
 from convlab.formats.tflite import read, write
+from convlab.support.errors import ConvlabWarning, FormatError
 from tests.litert import File, interpreter, table
 
 

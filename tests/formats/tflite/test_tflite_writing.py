@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.builder import Builder
-from convlab.errors import FormatError
+from convlab.core.builder import Builder
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.graph import Graph
+from convlab.core.node import Node, Opaque
+from convlab.core.op import OPS
+from convlab.core.samples import sample_inputs
+from convlab.core.tensors import Quantization, TensorType
 from convlab.formats.tflite import read, write
-from convlab.graph import Graph
-from convlab.node import Node, Opaque
-from convlab.ops import OPS, Conv, Geometry
-from convlab.samples import sample_inputs
-from convlab.tensors import Quantization, TensorType
+from convlab.support.errors import FormatError
 from tests.litert import (
     XNNPACK,
     assert_same,

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.cells import taps
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
+from convlab.core.samples import sample_inputs
 from convlab.device import quantize
 from convlab.formats.tflite import write
-from convlab.ops import Conv, Geometry
-from convlab.samples import sample_inputs
-from convlab.verify import taps
 from tests.litert import litert_outputs
 from tests.quantizing import assert_litert_gives_the_same_bits, int8, pair, random_layer
 from tests.rewriting import only_conv, ops, refusal

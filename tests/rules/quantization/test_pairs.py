@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.core.samples import sample_inputs
 from convlab.device import quantize
-from convlab.samples import sample_inputs
 from tests.quantizing import assert_litert_gives_the_same_bits, error_share, int8, pair
 from tests.rewriting import assert_same_values, only_conv, ops, optimized, refusal
 

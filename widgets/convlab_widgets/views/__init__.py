@@ -1,5 +1,5 @@
 """The tabs. Each file registers a function from the session to HTML, and the actions it needs."""
 
-from convlab.discovery import import_all
+from convlab.support.discovery import import_all
 
 import_all(__name__)

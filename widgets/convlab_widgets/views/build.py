@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from convlab.core.tensors import format_shape
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note, sentence
 from convlab.recipe import KINDS, Field, Recipe, Stage, remedies
-from convlab.tensors import format_shape
 from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import diagrams, found

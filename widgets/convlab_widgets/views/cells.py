@@ -4,20 +4,20 @@ import zlib
 from collections.abc import Callable, Hashable
 from functools import partial
 
+from convlab.cells import Cell, Taps, taps
+from convlab.core.execute import run
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.draw import cards, follow
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, columns, h, join, note, number, shorten
 from convlab.draw.planes import Index, Plane, is_channels_first
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
-from convlab.errors import ConvlabError
-from convlab.execute import run
-from convlab.graph import Graph
-from convlab.optimizer import optimize
 from convlab.rewrite import Rule, find_rule, survey
-from convlab.tensors import Array
-from convlab.text import count
-from convlab.verify import Cell, Taps, taps
+from convlab.rewrite.optimizer import optimize
+from convlab.support.errors import ConvlabError
+from convlab.support.text import count
 from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import downloads

@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 from functools import partial
 
+from convlab.check import Comparison, TensorDiff, compare
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
-from convlab.graph import Graph
-from convlab.verify import Comparison, TensorDiff, compare
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import diagrams, found
 from convlab_widgets.registry import view

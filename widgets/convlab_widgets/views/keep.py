@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from convlab.check import compare
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
-from convlab.script import to_python
-from convlab.verify import compare
+from convlab.formats.python import to_python
 from convlab_widgets.controls import button, call, remember, row, text_form
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.markup import Html, breakable, h, join, note
-from convlab.errors import ConvlabError
-from convlab.optimizer import list_rules
 from convlab.rewrite import Fault, Step, survey
+from convlab.rewrite.optimizer import list_rules
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember, section
 from convlab_widgets.panes import diagrams, found
 from convlab_widgets.registry import one_model, view

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
+from convlab.check import TensorDiff
+from convlab.check.difference import real_values as dequantized
+from convlab.core.execute import run
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.markup import Html, h, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
-from convlab.errors import GraphError
-from convlab.execute import run
-from convlab.graph import Graph
 from convlab.rewrite import Step
-from convlab.verify import TensorDiff
-from convlab.verify.difference import real_values as dequantized
+from convlab.support.errors import GraphError
 from convlab_widgets.controls import (
     axis_selectors,
     button,

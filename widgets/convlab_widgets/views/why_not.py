@@ -1,11 +1,11 @@
 """Near misses as checklists, and what the TFLite converter would do with each chain."""
 
-from convlab.converter import ChainReport, converter_report
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note
-from convlab.graph import Graph
 from convlab.rewrite import Refusal, Rule, Step, attempt, survey
+from convlab.rules.tflite_converter.report import ChainReport, converter_report
 from convlab_widgets.controls import button, call, remember, section
 from convlab_widgets.panes import diagrams, found
 from convlab_widgets.registry import one_model, view

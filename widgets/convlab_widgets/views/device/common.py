@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h
-from convlab.graph import Graph
-from convlab.tensors import Array
 from convlab_widgets.controls import button, call, remember, row, text_form
 from convlab_widgets.data import open_inputs
 from convlab_widgets.panes import found

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
+from convlab.check import TensorDiff
+from convlab.check.gradients import compare_gradients
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.markup import Html, h, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
-from convlab.graph import Graph
-from convlab.verify import TensorDiff
-from convlab.verify.gradients import compare_gradients
 from convlab_widgets.controls import call, labelled, remember, select
 from convlab_widgets.session import Session
 from convlab_widgets.views.device.common import float_graph

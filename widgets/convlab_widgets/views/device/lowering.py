@@ -1,13 +1,13 @@
 """The current graph in three dialects of MLIR."""
 
+from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
 from convlab.draw.lowering import composites_diagram, mlir_html, shown_part
 from convlab.draw.markup import Html, columns, h, join, note
-from convlab.errors import ConvlabError
 from convlab.formats.mlir import text_diff, write
-from convlab.graph import Graph
 from convlab.rewrite import Step
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, remember, row
 from convlab_widgets.panes import diagrams
 from convlab_widgets.session import Session

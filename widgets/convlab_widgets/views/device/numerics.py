@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from convlab.check.rounding import quantizes
+from convlab.core.graph import Graph
 from convlab.device import Numerics, numeric_verify
 from convlab.draw.device import numerics_card, numerics_diagram, numerics_plot, numerics_table
 from convlab.draw.markup import Html, h, join, note
-from convlab.errors import ConvlabError
-from convlab.graph import Graph
-from convlab.verify.rounding import quantizes
+from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, labelled
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action

@@ -1,12 +1,12 @@
 """Which target runs each op, and how the partitions change along the timeline."""
 
+from convlab.core.graph import Graph
 from convlab.device import ACCELERATOR, CPU, Target, place
 from convlab.device.cost import does_work
 from convlab.device.placement import demand
 from convlab.draw.device import placement_diagram, placement_table
 from convlab.draw.markup import Html, h, join, note, table
-from convlab.graph import Graph
-from convlab.text import count
+from convlab.support.text import count
 from convlab_widgets.controls import button, call, remember, row, section
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action

@@ -2,15 +2,15 @@
 
 from functools import partial
 
+from convlab.check.rounding import quantizes
+from convlab.core.graph import Graph
+from convlab.core.op import role
 from convlab.device.quantizing import ALL_INTEGERS, left_in_floats, quantize
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.markup import Html, breakable, h, join, note, number, shorten
-from convlab.graph import Graph
-from convlab.ops import role
-from convlab.optimizer import apply
 from convlab.rewrite import Step
-from convlab.verify.rounding import quantizes
+from convlab.rewrite.optimizer import apply
 from convlab_widgets.controls import button, call, row, select, text_form
 from convlab_widgets.job import Job
 from convlab_widgets.panes import diagrams, found

@@ -1,0 +1,236 @@
+"""The arithmetic behind one cell, written out with its numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.cells.cells import (
+    Untraceable,
+    fixed_shape,
+    ravel,
+)
+from convlab.cells.reads import (
+    flat_reads,
+)
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.core.tensors import Array, Index, Quantization
+
+_MOST_EQUATIONS = 24
+_MOST_TERMS_SHOWN = 32
+_SIGNS = {"AddV2": "+", "BiasAdd": "+", "Sub": "−", "Mul": "·", "RealDiv": "/"}
+
+
+class Cell(NamedTuple):
+    tensor: str
+    at: Index
+
+    def __str__(self) -> str:
+        return f"{self.tensor}[{', '.join(map(str, self.at))}]" if self.at else self.tensor
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A stored value, and the cell that moves copied it from or the node that padded it in."""
+
+    value: float
+    origin: Cell | None
+    padded_by: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.origin or "pad")
+
+
+@dataclass(frozen=True)
+class Term:
+    """One product of a convolution. `tap` is the weight's index in the filter as it is read."""
+
+    x: Operand
+    weight: Operand
+    tap: Index
+
+
+@dataclass(frozen=True)
+class Equation:
+    """How one node computes one cell: `lines` go from names to numbers to the result.
+
+    A convolution has `terms`, and perhaps a bias and an activation. Its `total` is the sum with
+    the bias; if it is quantized, that is the int32 accumulator.
+    """
+
+    cell: Cell
+    op: str
+    value: float
+    lines: tuple[str, ...]
+    operands: tuple[Operand, ...] = ()
+    terms: tuple[Term, ...] = ()
+    bias: float | None = None
+    activation: str | None = None
+    total: float | None = None
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.cell} {self.lines[0]}", *self.lines[1:]])
+
+
+def number(value: float) -> str:
+    text = str(value) if isinstance(value, int) else f"{value + 0.0:.4g}"
+    return text.replace("-", "−")
+
+
+def _factor(value: float) -> str:
+    return f"({number(value)})" if value < 0 else number(value)
+
+
+def _sum(parts: Sequence[str]) -> str:
+    if len(parts) > _MOST_TERMS_SHOWN:
+        half = _MOST_TERMS_SHOWN // 2
+        parts = [*parts[:half], f"… {len(parts) - 2 * half:,} more …", *parts[-half:]]
+    return " + ".join(parts)
+
+
+def equations(graph: Graph, cell: Cell, values: Mapping[str, Array]) -> tuple[Equation, ...]:
+    """The cell's equation, then those of its operands as far as the nearest convolutions."""
+    writer, written, pending = _Writer(graph, values), dict[Cell, Equation](), [cell]
+    while pending and len(written) < _MOST_EQUATIONS:
+        if (current := pending.pop(0)) not in written:
+            written[current] = writer.equation(current)
+            origins = [operand.origin for operand in written[current].operands]
+            pending += [origin for origin in origins if origin and writer.is_computed(origin)]
+    return tuple(written.values())
+
+
+@dataclass
+class _Writer:
+    graph: Graph
+    values: Mapping[str, Array]
+
+    def is_computed(self, cell: Cell) -> bool:
+        traceable = role(self.graph.node(cell.tensor)) in ("conv", "elementwise", "channelwise")
+        return traceable and not self.graph.tensor(cell.tensor).constant
+
+    def array(self, tensor: str) -> Array:
+        known = self.values.get(tensor)
+        return np.asarray(constant_value(self.graph, tensor) if known is None else known)
+
+    def operands(self, tensor: str, flat: Array, reader: str) -> list[Operand]:
+        """Trace cells back through moves, all at once. Position -1 is the reader's own padding."""
+        quant = self.graph.type(tensor).quant
+        stored = self.array(tensor).flat[np.maximum(flat, 0)].tolist()
+        zero = quant.zero_points[0] if quant else 0
+        found = {int(at): Operand(zero, None, reader) for at in np.flatnonzero(flat < 0)}
+        trails = [(tensor, np.flatnonzero(flat >= 0), flat[flat >= 0])]
+        while trails:
+            name, places, cells = trails.pop()
+            node = self.graph.node(name)
+            try:
+                moves = flat_reads(self.graph, node, name, cells) if role(node) == "move" else []
+            except Untraceable:
+                moves = []
+            shape = fixed_shape(self.graph, name)
+            for place, cell in zip(places.tolist(), cells.tolist()):
+                origin = None if moves else Cell(name, _index(cell, shape))
+                found[place] = Operand(stored[place], origin, node.name if moves else None)
+            for source, read in moves:  # the cells that no input fills stay marked as padding
+                trails.append((source, places[read[:, 0] >= 0], read[read >= 0]))
+        return [found[place] for place in range(len(flat))]
+
+    def equation(self, cell: Cell) -> Equation:
+        node, value = self.graph.node(cell.tensor), self.array(cell.tensor)[cell.at].item()
+        flat = np.array([ravel(cell.at, fixed_shape(self.graph, cell.tensor))])
+        if role(node) == "conv":
+            return self._convolution(node, cell, flat, value)
+        if role(node) == "move":
+            operands = self.operands(cell.tensor, flat, node.name)
+            padder = operands[0].padded_by
+            lines = [f"= padding from {padder}" if padder else f"= {operands[0]}"]
+        elif role(node) in ("elementwise", "channelwise"):
+            reads = flat_reads(self.graph, node, cell.tensor, flat)
+            operands = [self.operands(name, read[0], node.name)[0] for name, read in reads]
+            numbers = [_factor(operand.value) for operand in operands]
+            lines = [f"= {_applied(node, parts)}" for parts in (list(map(str, operands)), numbers)]
+        else:
+            operands, lines = [], []
+        lines.append(f"= {number(value)}")
+        return Equation(cell, node.op, value, tuple(lines), tuple(operands))
+
+    def _convolution(self, node: Node, cell: Cell, flat: Array, value: float) -> Equation:
+        conv = self.graph.conv(node)
+        reads = flat_reads(self.graph, node, cell.tensor, flat)
+        xs, weights, *bias = (self.operands(name, read[0], node.name) for name, read in reads)
+        shape = fixed_shape(self.graph, conv.filter)
+        terms = tuple(map(Term, xs, weights, (_index(at, shape) for at in reads[1][1][0])))
+        added = [operand for (operand,) in bias]
+        names = _sum([f"{term.x}·{term.weight}" for term in terms] + list(map(str, added)))
+        quants = [self.graph.type(name).quant for name in (conv.x, conv.filter, cell.tensor)]
+        offset = added[0].value if added else None
+        grids = [
+            _grid(quant, at) if quant else None
+            for quant, at in zip(quants, (cell.at, terms[0].tap, cell.at))
+        ]
+        if grids[0] and grids[1]:
+            total, lines = _in_integers(terms, offset, grids[0], grids[1])
+            lines = [f"from {names}", *lines, _requantized(total, grids, conv.activation)]
+        else:
+            scale, zero = grids[1] or (1, 0)  # dynamic-range weights show as the reals they mean
+            pairs = [(term.x.value, scale * (term.weight.value - zero)) for term in terms]
+            total = sum(x * weight for x, weight in pairs) + (offset or 0)
+            numbers = [f"{_factor(x)}·{_factor(weight)}" for x, weight in pairs]
+            lines = [names, _sum(numbers + [_factor(operand.value) for operand in added])]
+            if conv.activation:
+                lines = [f"{conv.activation}({line})" for line in (*lines, number(total))]
+            lines = [f"= {line}" for line in lines]
+        lines.append(f"= {number(value)}")
+        return Equation(
+            cell, node.op, value, tuple(lines), (), terms, offset, conv.activation, total
+        )
+
+
+def _index(flat: int, shape: Sequence[int]) -> Index:
+    return tuple(map(int, np.unravel_index(flat, shape)))
+
+
+def _applied(node: Node, operands: Sequence[str]) -> str:
+    if node.op in _SIGNS and not node.quant:
+        return f" {_SIGNS[node.op]} ".join(operands)
+    return f"{node.op}({', '.join(operand.strip('()') for operand in operands)})"
+
+
+def _grid(quant: Quantization, index: Index) -> tuple[float, int]:
+    """The scale and the zero point of one cell."""
+    at = 0 if quant.axis is None else index[quant.axis]
+    return quant.scales[at], quant.zero_points[at]
+
+
+def _in_integers(
+    terms: Sequence[Term], bias: float | None, x: tuple[float, int], weight: tuple[float, int]
+) -> tuple[float, list[str]]:
+    """The int32 accumulator: Σ x·w − zero point · Σ w + bias. Padding holds the zero point."""
+    weights = [term.weight.value - weight[1] for term in terms]
+    products = sum(term.x.value * w for term, w in zip(terms, weights))
+    offset = -x[1] * sum(weights)
+    total = products + offset + (bias or 0)
+    shown = _sum([f"{_factor(term.x.value)}·{_factor(w)}" for term, w in zip(terms, weights)])
+    parts = [products, offset, *([] if bias is None else [bias])]
+    return total, [
+        *([f"each weight less its zero point {weight[1]}"] if weight[1] else []),
+        f"products: {shown} = {number(products)}",
+        f"zero-point offset: −{_factor(x[1])}·{_factor(sum(weights))} = {number(offset)}",
+        f"accumulator{'' if bias is None else ' with bias'}: {_sum(list(map(_factor, parts)))}"
+        f" = {number(total)}",
+    ]
+
+
+def _requantized(
+    total: float, grids: Sequence[tuple[float, int] | None], activation: str | None
+) -> str:
+    (x, _), (weight, _), (result, zero_point) = (grid or (1.0, 0) for grid in grids)
+    multiplier = x * weight / result
+    return (
+        f"requantized: {_factor(total)}·{multiplier:.6g} + {_factor(zero_point)}"
+        f" = {number(total * multiplier + zero_point)}, rounded and clamped"
+        f"{f' by {activation}' if activation else ''}"
+    )

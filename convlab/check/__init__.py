@@ -1,0 +1,18 @@
+"""Whether two graphs compute the same, and where they part if not."""
+
+from convlab.check.alignment import Aligned
+from convlab.check.compare import align, compare
+from convlab.check.comparison import Comparison, Divergence
+from convlab.check.difference import TensorDiff, Tolerance
+from convlab.check.step import check_step
+
+__all__ = [
+    "Aligned",
+    "Comparison",
+    "Divergence",
+    "TensorDiff",
+    "Tolerance",
+    "align",
+    "check_step",
+    "compare",
+]

@@ -1,0 +1,108 @@
+"""What comparing two graphs gives. All of it is plain, immutable data."""
+
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from convlab.check.difference import TensorDiff, Tolerance, finite
+from convlab.core.tensors import Array
+from convlab.support.display import Displayed
+
+Verdict: TypeAlias = Literal["identical", "close", "different", "inconclusive"]
+Progress: TypeAlias = Callable[[str], None]  # told what is about to be done
+
+
+@dataclass(frozen=True, eq=False)
+class Divergence:
+    """The first tensors that differ, the last before them that agree, and what lies between."""
+
+    tensor: TensorDiff
+    last_agreed: tuple[tuple[str, str], ...]
+    nodes_a: tuple[str, ...]
+    nodes_b: tuple[str, ...]
+    causes: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        return f"They first diverge at {self.tensor.title}: {'; '.join(self.causes)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "summary": self.summary,
+            "tensor": self.tensor.to_dict(),
+            "last_agreed": [list(pair) for pair in self.last_agreed],
+            "nodes": [list(self.nodes_a), list(self.nodes_b)],
+            "causes": list(self.causes),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """Whether two graphs compute the same.
+
+    `tensors` has a record for each output, after any inner tensor that decided the verdict.
+    `inputs` and `inputs_b` are the sample that they come from, for the first and the second graph.
+    A step that is proved needs no sample, and has none.
+    """
+
+    verdict: Verdict
+    finding: str
+    evidence: Literal["proved", "tested"] = "tested"
+    samples: int = 0
+    tensors: tuple[TensorDiff, ...] = ()
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    inputs_b: Mapping[str, Array] = field(default_factory=dict)
+    tolerance: Tolerance | None = None  # None: what rounding explains, element by element
+    notes: tuple[str, ...] = ()
+    divergence: Divergence | None = None
+
+    @property
+    def agrees(self) -> bool:
+        return self.verdict in ("identical", "close")
+
+    @property
+    def worst(self) -> TensorDiff | None:
+        """The output that differs most."""
+        return max(self.tensors, key=lambda t: (not t.agrees, t.max_absolute or 0), default=None)
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence, then the figures, the cause and any caveats."""
+        sentences = [f"{self.verdict.capitalize()}: {self.finding}."]
+        if worst := self.worst:
+            sentences.append(f"{worst}; {self._tolerance(worst)}.")
+        if self.divergence:
+            sentences.append(self.divergence.summary)
+        return " ".join([*sentences, *self.notes])
+
+    def _tolerance(self, tensor: TensorDiff) -> str:
+        if self.tolerance:
+            return f"the tolerance is {self.tolerance}"
+        allowed = finite(np.asarray(tensor.allowed))
+        text = "the tolerance is what rounding explains"
+        if not allowed.any():
+            return text
+        if tensor.step is None:
+            return f"{text}, at most {allowed.max():.2g}"
+        return f"{text}, at most {np.max(allowed / tensor.step):.3g} steps"
+
+    def __repr__(self) -> str:
+        others = [f"  {tensor}" for tensor in self.tensors if tensor is not self.worst]
+        return "\n".join([textwrap.fill(self.summary, 100, break_long_words=False), *others])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the arrays, as strict JSON takes it."""
+        return {
+            "verdict": self.verdict,
+            "summary": self.summary,
+            "evidence": self.evidence,
+            "samples": self.samples,
+            "tolerance": dict(vars(self.tolerance)) if self.tolerance else "rounding",
+            "inputs": {name: list(value.shape) for name, value in self.inputs.items()},
+            "tensors": [tensor.to_dict() for tensor in self.tensors],
+            "divergence": self.divergence and self.divergence.to_dict(),
+            "notes": list(self.notes),
+        }

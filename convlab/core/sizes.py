@@ -1,0 +1,169 @@
+"""Sizes that may be free: polynomials over the unknown dimensions of a graph's inputs.
+
+Every size is kept in one normal form, so `==` proves that two sizes agree for all inputs, and a
+size that does not depend on the inputs comes out as a plain int. That is how paddings computed at
+run time are shown to exceed their crops by a constant.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TypeAlias
+
+
+@dataclass(frozen=True, order=True)
+class _Atom:
+    """An unknown, or a "floor" or "max" of `operands`. The key alone identifies it."""
+
+    key: str
+    label: str = field(default="?", compare=False)
+    function: str = field(default="", compare=False)
+    operands: tuple[Size, ...] = field(default=(), compare=False)
+
+    def at(self, binding: Mapping[str, int]) -> int:
+        if not self.function:
+            return binding[self.key]
+        a, b = (evaluate(operand, binding) for operand in self.operands)
+        return a // b if self.function == "floor" else max(a, b)
+
+
+_Factor: TypeAlias = int | Fraction  # nearly all are ints, which are many times as fast
+_Term: TypeAlias = tuple[tuple[_Atom, ...], _Factor]
+
+
+@dataclass(frozen=True)
+class SymbolicSize:
+    """A size that depends on the input. Supports +, -, *, // and % with ints and other sizes."""
+
+    terms: tuple[_Term, ...]
+
+    def __add__(self, other: Size) -> Size:
+        return _collect([*self.terms, *_terms(other)])
+
+    def __mul__(self, other: Size) -> Size:
+        return _collect(
+            (tuple(sorted(atoms + others)), a * b)
+            for atoms, a in self.terms
+            for others, b in _terms(other)
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, divisor: Size) -> Size:
+        if isinstance(divisor, SymbolicSize) or divisor <= 0:
+            return _function("floor", self, divisor)
+        scale = math.lcm(*(factor.denominator for _, factor in self.terms))
+        divisor *= scale
+        split = [(atoms, *divmod(int(factor * scale), divisor)) for atoms, factor in self.terms]
+        whole = _collect((atoms, quotient) for atoms, quotient, _ in split)
+        common = math.gcd(divisor, *(rest for atoms, _, rest in split if atoms))
+        remainder = _collect((atoms, rest // common) for atoms, _, rest in split)
+        if isinstance(remainder, int):
+            return whole
+        return whole + _function("floor", remainder, divisor // common)
+
+    def __rfloordiv__(self, dividend: int) -> Size:
+        return _function("floor", dividend, self)
+
+    def __mod__(self, divisor: Size) -> Size:
+        return self - divisor * (self // divisor)
+
+    def __rmod__(self, dividend: int) -> Size:
+        return dividend - self * (dividend // self)
+
+    def __repr__(self) -> str:
+        """A short formula such as 4N or T+3, and ? where that would need a floor."""
+        if any(atom.label == "?" for atoms, _ in self.terms for atom in atoms):
+            return "?"
+        scale = math.lcm(*(factor.denominator for _, factor in self.terms))
+        text = ""
+        for atoms, factor in sorted(self.terms, key=lambda term: not term[0]):
+            count = abs(factor * scale)
+            text += "+" if factor > 0 else "−"
+            text += f"{'' if atoms and count == 1 else count}{''.join(a.label for a in atoms)}"
+        text = text.removeprefix("+")
+        text = f"({text})" if len(self.terms) > 1 else text
+        return text if scale == 1 else f"{text}/{scale}"
+
+
+Size: TypeAlias = int | SymbolicSize
+
+
+def _terms(size: Size) -> tuple[_Term, ...]:
+    return size.terms if isinstance(size, SymbolicSize) else (((), int(size)),)
+
+
+def _collect(terms: Iterable[_Term]) -> Size:
+    sums: dict[tuple[_Atom, ...], _Factor] = {}
+    for atoms, factor in terms:
+        sums[atoms] = sums.get(atoms, 0) + factor
+    kept = sorted((atoms, factor) for atoms, factor in sums.items() if factor)
+    return SymbolicSize(tuple(kept)) if any(atoms for atoms, _ in kept) else int(sums.get((), 0))
+
+
+def _single(atom: _Atom) -> SymbolicSize:
+    return SymbolicSize((((atom,), 1),))
+
+
+def _function(name: str, a: Size, b: Size) -> SymbolicSize:
+    spelled = [[([x.key for x in atoms], str(c)) for atoms, c in _terms(s)] for s in (a, b)]
+    # A digest keeps the keys short however deeply the functions nest.
+    key = hashlib.blake2b(repr((name, spelled)).encode(), digest_size=16).hexdigest()
+    return _single(_Atom(key, function=name, operands=(a, b)))
+
+
+def unknown(key: str, label: str = "?") -> SymbolicSize:
+    """The free size identified by `key`, printed as `label`."""
+    return _single(_Atom(key, label))
+
+
+def larger(a: Size, b: Size) -> Size:
+    gap = a - b
+    if isinstance(gap, int):
+        return a if gap >= 0 else b
+    return b + _function("max", gap, 0)
+
+
+def divide_exactly(size: Size, divisor: int) -> Size:
+    """Divide where the op demands divisibility, so that multiplying again restores the size."""
+    if isinstance(size, int):
+        return size // divisor
+    return _collect((atoms, Fraction(factor, divisor)) for atoms, factor in size.terms)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def unknowns(size: Size) -> set[str]:
+    """The keys of the unknowns that `size` depends on."""
+    keys: set[str] = set()
+    for atoms, _ in _terms(size):
+        for atom in atoms:
+            keys.update(*map(unknowns, atom.operands), () if atom.function else [atom.key])
+    return keys
+
+
+def evaluate(size: Size, binding: Mapping[str, int]) -> int:
+    """The size for given unknowns. ArithmeticError if they break a demand of divisibility."""
+    total = sum(c * math.prod(a.at(binding) for a in atoms) for atoms, c in _terms(size))
+    if total.denominator != 1:
+        raise ArithmeticError(f"{size} is {total}, not a whole number")
+    return int(total)

@@ -1,0 +1,89 @@
+"""Rewriting graphs by rule name: optimize, explain and apply."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from convlab.core.graph import Graph
+from convlab.rewrite import (
+    RULES,
+    Explanation,
+    Refusal,
+    Rule,
+    Step,
+    Trace,
+    attempt,
+    find_rule,
+    rewrite_fully,
+    survey,
+)
+from convlab.rewrite.rule import DEFAULT_RULES
+from convlab.support.errors import RuleError
+
+RuleChoice: TypeAlias = str | Rule | Iterable[str | Rule]
+
+
+def list_rules() -> list[Rule]:
+    """Every rule: the default ones in their order, the other built-in ones, then the user's."""
+    others = [rule for name, rule in RULES.items() if name not in DEFAULT_RULES]
+    return [*map(find_rule, DEFAULT_RULES), *sorted(others, key=lambda rule: not rule.built_in)]
+
+
+def chosen_rules(rules: RuleChoice) -> list[Rule]:
+    listed = [rules] if isinstance(rules, str | Rule) else rules
+    names = (
+        name for entry in listed for name in (DEFAULT_RULES if entry == "default" else [entry])
+    )
+    return [find_rule(name) for name in names]
+
+
+def optimize(
+    graph: Graph,
+    rules: RuleChoice | None = None,
+    *,
+    check: bool = True,
+    progress: Callable[[Step], None] | None = None,
+) -> Trace:
+    """Apply rules until none fits. None, or the name "default", means the value-preserving ones.
+
+    With `check`, a step of an exact rule that changes the values is left out and listed in
+    `trace.faults`. `progress` is called with each step.
+    """
+    return rewrite_fully(
+        graph, chosen_rules("default" if rules is None else rules), check, progress
+    )
+
+
+def explain(graph: Graph, rules: RuleChoice | None = None) -> Explanation:
+    """What applies where, and why each near miss is refused; by default, own rules included."""
+    if rules is None:
+        rules = ["default", *(rule for rule in RULES.values() if not rule.built_in)]
+    return survey(graph, chosen_rules(rules))
+
+
+def apply(graph: Graph, rule: str | Rule, site: str | None = None, *, force: bool = False) -> Step:
+    """Apply one rule at the node named `site`, or at the first where it fits.
+
+    `force` applies it in spite of failed conditions, to show what they protect.
+    """
+    chosen = find_rule(rule)
+    nodes = chosen.sites(graph)
+    if site is not None and chosen.at:
+        nodes = [graph.node(site)]
+        if nodes[0].op not in chosen.at:
+            ops = " or ".join(chosen.at)
+            raise RuleError(f"{chosen.name} applies at {ops}, but {site!r} is a {nodes[0].op}")
+    misses = []
+    for node in nodes:
+        outcome = attempt(chosen, graph, node, force)
+        if isinstance(outcome, Step):
+            return outcome
+        if outcome is not None:
+            misses.append(outcome)
+    if not misses:
+        raise RuleError(
+            f"{chosen.name} is not relevant {f'at {site!r}' if site else 'to this graph'}"
+        )
+    if force:
+        reason = misses[0] if isinstance(misses[0], Refusal) else misses[0].problem
+        raise RuleError(f"{misses[0].title} cannot be applied even by force: {reason}")
+    raise RuleError("\n".join(map(repr, misses[:5])))

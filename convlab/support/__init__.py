@@ -1,0 +1,1 @@
+"""What any program needs: errors, limits, paths and plain text."""

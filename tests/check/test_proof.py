@@ -1,0 +1,89 @@
+"""What is proved is equal, and chains that are equal are proved."""
+
+import numpy as np
+import pytest
+
+import convlab as cl
+from convlab.cells.proof import Proof
+from tests.check.faults import built
+
+
+def random_pair(rng):
+    """A 1-D chain, and a dilated convolution whose padding is right or off by a little."""
+    rate, kernel, front, crop, stride = (
+        int(n) for n in rng.integers([1, 1, 0, 0, 1], [4, 4, 4, 3, 3])
+    )
+    size, weights = rate * 6 - front, rng.uniform(1, 2, (kernel, 2, 2))
+    inner, shift = rng.integers(0, 2, 2).tolist(), int(rng.choice([0, 0, -1, 1]))
+
+    def chain(b, x):
+        y = b.conv(b.space_to_batch(x, rate, [(front, 0)]), weights, stride=stride, padding=[inner])
+        return b.op("Tanh", b.bias_add(b.batch_to_space(y, rate, [(crop, 0)]), [1, 2]), name="y")
+
+    def dilated(b, x):
+        padding = [(front + inner[0] * rate - crop + shift, inner[1] * rate - shift)]
+        y = b.conv(x, weights, dilation=rate, stride=stride, padding=padding)
+        return b.op("Tanh", b.add(y, [1, 2]), name="y")
+
+    return built(chain, (2, size, 2)), built(dilated, (2, size, 2))
+
+
+def test_proved_exactly_when_the_values_agree():
+    rng, outcomes = np.random.default_rng(0), []
+    while len(outcomes) < 200:
+        try:
+            a, b = random_pair(rng)
+        except cl.ConvlabError:  # the crop leaves nothing
+            continue
+        feeds = {"x": rng.uniform(-0.1, 0.1, a.type("x").shape)}
+        ours, theirs = cl.run(a, feeds)["y"], cl.run(b, feeds)["y"]
+        outcomes.append(ours.shape == theirs.shape and np.allclose(ours, theirs, 0, 1e-6))
+        assert Proof(a, b, {"x": "x"}).holds([("y", "y")]) == outcomes[-1], (a, b)
+    assert 40 < sum(outcomes) < 160
+
+
+def proves(first, second):
+    return Proof(built(first), built(second), {"x": "x"}).holds([("y", "y")])
+
+
+def test_padding_does_not_commute_with_what_moves_zero():
+    def padded(op, first):
+        if first:
+            return lambda b, x: b.op(op, b.pad(x, [(1, 0), (0, 0)]), name="y")
+        return lambda b, x: b.pad(b.op(op, x), [(1, 0), (0, 0)], "y")
+
+    assert not proves(padded("Sigmoid", True), padded("Sigmoid", False))
+
+
+def test_cropped_cells_do_not_come_back_as_padding():
+    def trimmed(b, x):
+        return b.pad(b.crop(x, [(0, 0), (1, 0), (0, 0), (0, 0)]), [(1, 0), (0, 0)], "y")
+
+    assert not proves(trimmed, lambda b, x: b.op("Identity", x, name="y"))
+
+
+def test_only_some_ops_may_swap_their_operands():
+    def binary(op, order):
+        return lambda b, x: b.op(op, *[x, b.relu(x)][::order], name="y")
+
+    assert proves(binary("Mul", 1), binary("Mul", -1))
+    assert not proves(binary("Sub", 1), binary("Sub", -1))
+
+
+@pytest.mark.parametrize(
+    ("operands", "verdict", "evidence"),
+    [
+        (("x", "z"), "identical", "proved"),
+        (("z", "x"), "different", "tested"),
+        (("x", "x"), "different", "tested"),
+    ],
+)
+def test_a_copy_of_any_op_is_proved_only_on_the_same_operands(operands, verdict, evidence):
+    @cl.rule(at="MatMul")
+    def copy_product(site):
+        return site.replace(site.copy(site.node, *operands), "It is copied.")
+
+    b = cl.Builder()
+    graph = b.build(b.op("MatMul", b.input((3, 3)), b.input((3, 3), name="z")))
+    check = cl.apply(graph, copy_product).check
+    assert (check.verdict, check.evidence) == (verdict, evidence)
