@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from convlab.check.difference import TensorDiff, finite
-from convlab.check.judge import Pair, Trial
+from convlab.check.trial import Pair, Trial
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role

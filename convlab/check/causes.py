@@ -9,9 +9,9 @@ import numpy as np
 
 from convlab.cells.windows import Window, windows
 from convlab.check.difference import TensorDiff, finite, real_values
-from convlab.check.judge import Trial
 from convlab.check.pairing import stored_as
 from convlab.check.rounding import activation
+from convlab.check.trial import Trial
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node

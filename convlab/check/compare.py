@@ -11,7 +11,6 @@ from convlab.check.alignment import Aligned, aligned
 from convlab.check.comparison import Comparison, Progress
 from convlab.check.difference import Tolerance
 from convlab.check.divergence import find_divergence
-from convlab.check.judge import OneSideFails, Pair, Trial
 from convlab.check.pairing import (
     Mismatch,
     given_feeds,
@@ -22,6 +21,7 @@ from convlab.check.pairing import (
 )
 from convlab.check.rounding import is_coarse, quantizes
 from convlab.check.saturation import excuse_ties, look_further_in
+from convlab.check.trial import OneSideFails, Pair, Trial
 from convlab.check.unknown_ops import around_opaque
 from convlab.core.fingerprint import fingerprint
 from convlab.core.graph import Graph

@@ -11,7 +11,7 @@ from convlab.check.alignment import aligned, same_point
 from convlab.check.causes import causes, computing
 from convlab.check.comparison import Divergence
 from convlab.check.difference import TensorDiff, Tolerance, finite
-from convlab.check.judge import Pair, Trial
+from convlab.check.trial import Pair, Trial
 from convlab.core.graph import Graph
 
 _SHARP = 0.25  # a tolerance below this share of a tensor's spread would show a fault

@@ -7,8 +7,8 @@ from dataclasses import replace
 from convlab.check.backward import Tape
 from convlab.check.compare import compare
 from convlab.check.comparison import Comparison
-from convlab.check.judge import Pair
 from convlab.check.pairing import Mismatch, input_pairings, match, sized
+from convlab.check.trial import Pair
 from convlab.core.graph import Graph
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from convlab.check.difference import real_values
-from convlab.check.judge import Pair
+from convlab.check.trial import Pair
 from convlab.core.graph import Graph
 from convlab.core.samples import fix_sizes, sample
 from convlab.core.tensors import Array, Quantization, TensorType, format_shape

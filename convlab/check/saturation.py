@@ -7,8 +7,8 @@ import numpy as np
 
 from convlab.check.comparison import Comparison
 from convlab.check.difference import TensorDiff, Tolerance, distance, finite
-from convlab.check.judge import Trial, allowance
 from convlab.check.rounding import Simulation, is_coarse
+from convlab.check.trial import Trial, allowance
 from convlab.core.graph import Graph
 from convlab.core.op import role
 from convlab.core.tensors import Array

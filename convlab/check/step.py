@@ -9,12 +9,12 @@ import numpy as np
 from convlab.cells.proof import Proof
 from convlab.check.comparison import Comparison
 from convlab.check.difference import Tolerance
-from convlab.check.judge import OneSideFails, Pair, Trial
 from convlab.check.pairing import draw
 from convlab.check.region import Region, Side
 from convlab.check.rounding import activation
 from convlab.check.saturation import clipping_notes, unless_swamped
 from convlab.check.sizing import shrunk
+from convlab.check.trial import OneSideFails, Pair, Trial
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from convlab.check.judge import Trial
 from convlab.check.pairing import (
     Mismatch,
     given_feeds,
@@ -15,6 +14,7 @@ from convlab.check.pairing import (
     random_feeds,
     sized,
 )
+from convlab.check.trial import Trial
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
