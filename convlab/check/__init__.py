@@ -1,8 +1,8 @@
 """Whether two graphs compute the same, and where they part if not."""
 
-from convlab.check.alignment import Aligned
 from convlab.check.compare import align, compare
-from convlab.check.comparison import Comparison, Divergence
+from convlab.check.comparison import Comparison
+from convlab.check.diagnosis import Aligned, Divergence
 from convlab.check.difference import TensorDiff, Tolerance
 from convlab.check.step import check_step
 

@@ -7,10 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from convlab.cells.proof import Proof
-from convlab.check.alignment import Aligned, aligned
 from convlab.check.comparison import Comparison, Progress
+from convlab.check.diagnosis import Aligned, aligned, find_divergence
 from convlab.check.difference import Tolerance
-from convlab.check.divergence import find_divergence
 from convlab.check.pairing import (
     Mismatch,
     given_feeds,

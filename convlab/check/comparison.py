@@ -7,36 +7,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from convlab.check.diagnosis import Divergence
 from convlab.check.difference import TensorDiff, Tolerance, finite
 from convlab.core.tensors import Array
 from convlab.support.display import Displayed
 
 Verdict: TypeAlias = Literal["identical", "close", "different", "inconclusive"]
 Progress: TypeAlias = Callable[[str], None]  # told what is about to be done
-
-
-@dataclass(frozen=True, eq=False)
-class Divergence:
-    """The first tensors that differ, the last before them that agree, and what lies between."""
-
-    tensor: TensorDiff
-    last_agreed: tuple[tuple[str, str], ...]
-    nodes_a: tuple[str, ...]
-    nodes_b: tuple[str, ...]
-    causes: tuple[str, ...]
-
-    @property
-    def summary(self) -> str:
-        return f"They first diverge at {self.tensor.title}: {'; '.join(self.causes)}."
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "summary": self.summary,
-            "tensor": self.tensor.to_dict(),
-            "last_agreed": [list(pair) for pair in self.last_agreed],
-            "nodes": [list(self.nodes_a), list(self.nodes_b)],
-            "causes": list(self.causes),
-        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)

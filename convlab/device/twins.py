@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from convlab.check.alignment import depths, stage
+from convlab.check.diagnosis.alignment import depths, stage
 from convlab.check.trial import Trial
 from convlab.core.execute import Values, run, stream
 from convlab.core.graph import Graph

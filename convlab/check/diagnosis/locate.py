@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.cells.windows import windows
-from convlab.check.alignment import aligned, same_point
-from convlab.check.causes import causes, computing
-from convlab.check.comparison import Divergence
+from convlab.check.diagnosis.alignment import aligned, same_point
+from convlab.check.diagnosis.causes import causes, computing
+from convlab.check.diagnosis.divergence import Divergence
 from convlab.check.difference import TensorDiff, Tolerance, finite
 from convlab.check.trial import Pair, Trial
 from convlab.core.graph import Graph
