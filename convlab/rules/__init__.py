@@ -1,24 +1,25 @@
-"""The built-in rules: one rule, or one close family, in each file."""
+"""The built-in rules, in a folder for each subject. Code that defines no rule is in `helpers/`."""
 
-from convlab.rewrite.rule import DEFAULT_RULES
+from convlab.rewrite.rule import DEFAULT_RULES, RULES
 from convlab.support.discovery import import_all
 
 # The value-preserving rules, in the order in which each sweep tries them.
-DEFAULT_RULES.extend(
-    [
-        "tidy",
-        "recover-dilation",
-        "sink-space-to-batch",
-        "cancel-batch-pair",
-        "fold-pad",
-        "fuse-bias",
-        "fold-batch-norm",
-        "fold-scale",
-        "add-to-bias",
-        "fold-shift",
-        "fuse-activation",
-        "fold-crop",
-    ]
-)
+_DEFAULTS = """
+    tidy
+    recover-dilation sink-space-to-batch cancel-batch-pair
+    fold-pad fuse-bias fold-batch-norm fold-scale add-to-bias fold-shift fuse-activation fold-crop
+"""
+# The order in which the others are listed. A rule that is not named here comes first.
+_OTHERS = """
+    space-to-depth
+    merge-bias-in-any-layout assume-centred-padding
+    tflite-recover-dilation guess-same-padding ignore-inner-stride
+    expand-dilation to-nhwc to-nchw merge-adds negative-padding-as-slice
+    fake-quant-to-pair int8-conv int8-matmul int8-op requantize calibrate fold-into-scales
+    fold-int8-arithmetic move-across-pair sink-dequantize open-int8-conv
+    cancel-transposes sink-transpose raise-transpose
+"""
 
 import_all(__name__)
+DEFAULT_RULES.extend(_DEFAULTS.split())
+RULES.update({name: RULES.pop(name) for name in _OTHERS.split()})

@@ -11,8 +11,8 @@ from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Quantization
 from convlab.rewrite import Replacement, Site, Step, attempt, rule
 from convlab.rules.quantization.fake_quant import fake_quant_to_pair
-from convlab.rules.quantization.pairs import add_pair
-from convlab.rules.quantization.ranges import Needs, Range
+from convlab.rules.quantization.helpers.pairs import add_pair
+from convlab.rules.quantization.helpers.ranges import Needs, Range
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count
 

@@ -5,7 +5,7 @@ import numpy as np
 from convlab.core.tensors import Quantization
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, Grid, nudge
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.pairs import add_pair
+from convlab.rules.quantization.helpers.pairs import add_pair
 
 
 @rule(at=FAKE_QUANT_OPS, kind="lossy")

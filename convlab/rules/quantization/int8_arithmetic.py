@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.conv_result import conv_and_constant
-from convlab.rules.quantization.multiplier import scaled_weights
-from convlab.rules.quantization.weights import (
+from convlab.rules.helpers.conv_result import conv_and_constant
+from convlab.rules.quantization.fold_into_scales import scaled_weights
+from convlab.rules.quantization.helpers.weights import (
     add_int32_bias,
     require_bias,
     require_weights,

@@ -13,8 +13,8 @@ from convlab.core.conv import CONV_OPS
 from convlab.core.tensors import Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.pairs import Tail, int8_operand, tail_of
-from convlab.rules.quantization.weights import (
+from convlab.rules.quantization.helpers.pairs import Tail, int8_operand, tail_of
+from convlab.rules.quantization.helpers.weights import (
     Weights,
     add_int32_bias,
     require_bias,

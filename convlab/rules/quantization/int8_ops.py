@@ -6,7 +6,7 @@ from convlab.core.op import OPS, channel_axis
 from convlab.core.tensors import Quantization
 from convlab.ops.elementwise import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.pairs import (
+from convlab.rules.quantization.helpers.pairs import (
     dequantized_from,
     int8_operand,
     is_plain_int8,

@@ -4,8 +4,8 @@ from convlab.core.node import Node
 from convlab.core.op import OPS
 from convlab.core.tensors import Quantization
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.pairs import dequantized_from, moved_operand
-from convlab.rules.views import VIEW_OPS
+from convlab.rules.helpers.views import VIEW_OPS
+from convlab.rules.quantization.helpers.pairs import dequantized_from, moved_operand
 from convlab.support.errors import GraphError
 
 _REORDERING = ("Transpose", *VIEW_OPS)

@@ -8,7 +8,7 @@ from convlab.core.conv import CONV_OPS, Conv
 from convlab.ops.integer.fixed_point import quantize_multiplier
 from convlab.ops.integer.operands import scale
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.quantization.weights import require_bias, require_weights, summed_axes
+from convlab.rules.quantization.helpers.weights import require_bias, require_weights, summed_axes
 
 
 @rule(at=CONV_OPS)

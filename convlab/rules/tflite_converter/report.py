@@ -8,10 +8,10 @@ from convlab.core.node import Node
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Condition, Fault, Refusal, Site, Step, attempt
 from convlab.rewrite.optimizer import optimize
-from convlab.rules.branching import refusal_of_region
-from convlab.rules.converter_pattern import match_chain
-from convlab.rules.exhibits_tflite import FITS, tflite_recover_dilation
-from convlab.rules.recover_dilation import recover_dilation
+from convlab.rules.dilation.recover import recover_dilation
+from convlab.rules.dilation.sink import refusal_of_region
+from convlab.rules.tflite_converter.helpers.pattern import match_chain
+from convlab.rules.tflite_converter.recover import FITS, tflite_recover_dilation
 from convlab.support.display import Displayed
 
 Prediction: TypeAlias = Literal["recovers", "keeps", "fails", "miscompiles"]

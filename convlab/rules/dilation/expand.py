@@ -1,0 +1,49 @@
+"""The inverse of dilation recovery."""
+
+from dataclasses import replace
+
+from convlab.core.builder import chain_paddings
+from convlab.core.conv import CONV_OPS
+from convlab.core.tensors import format_shape
+from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.margins import added, conv_margins, cut, plus, shape_of, spelled
+
+
+@rule(at=CONV_OPS)
+def expand_dilation(site: Site) -> Replacement | None:
+    """conv(x, dilation b, padding p) = BatchToSpace(conv(SpaceToBatch(x, b, p + f)), b, f)
+
+    f is the fill at the back that makes the padded size a multiple of b. This is how TensorFlow
+    spells a dilated convolution for kernels that have no dilation.
+    """
+    conv = site.conv_parts(site.node)
+    geometry = conv.geometry
+    if max(geometry.dilations) == 1:
+        return None
+    site.require(
+        max(geometry.strides) == 1, "the stride is 1", f"it is {format_shape(geometry.strides)}"
+    )
+    rank, count = len(geometry.kernel) + 2, geometry.axes.stop - 1
+    block = geometry.all_axes(geometry.dilations, 1)[1 : count + 1]
+    sizes = [size if b > 1 else 0 for size, b in zip(shape_of(site, conv.x, rank)[1:], block)]
+    fixed = [size for size in sizes if isinstance(size, int)]
+    if len(fixed) < count:
+        found = f"the input is {format_shape(site.type(conv.x).shape)}"
+        raise site.refuse("the sizes are fixed, so that the fill is known", found)
+    site.stop_if_refused()
+
+    margins = conv_margins(site, conv)
+    # Cutting off input cells is the same as cropping the outputs that would have read them.
+    paddings, fills = chain_paddings(fixed, 1, block, added(margins)[1 : count + 1])
+    crops = plus(list(fills), cut(margins)[1:])
+    plain = replace(geometry, dilations=(1,) * (rank - 2), padding="VALID")
+    x = site.space_to_batch(conv.x, block, paddings)
+    y = site.batch_to_space(
+        site.add_conv(replace(conv, x=x, geometry=plain), site.node.name), block, crops
+    )
+    return site.replace(
+        y,
+        f"Dilation {format_shape(geometry.dilations)} becomes the block. Paddings"
+        f" {spelled(paddings)} fill the input up to a multiple of it, and crops {spelled(crops)}"
+        " remove the fill again.",
+    )

@@ -1,0 +1,1 @@
+"""What the dilation rules share. No rule is defined here."""

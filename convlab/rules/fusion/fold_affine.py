@@ -1,0 +1,142 @@
+"""Constant factors and addends after a convolution fold into its weights and bias.
+
+All three rules use (conv(x, w) + b)·m + a = conv(x, w·m) + (b·m + a), for each channel. The two
+sides are equal as real numbers and round differently as floats.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.core.op import channel_axis
+from convlab.core.tensors import Array
+from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.conv_result import ConvResult, conv_and_constant, conv_result
+from convlab.rules.tidy import narrowing_ancestor
+
+
+@rule(at=("Mul", "RealDiv"))
+def fold_scale(site: Site) -> Replacement | None:
+    """(conv(x, w) + b)·m = conv(x, w·m) + b·m, and likewise for a division by m"""
+    if (operands := conv_and_constant(site)) is None:
+        return None
+    result, constant, constant_first = operands
+    factor = result.per_channel(constant).astype("float64")
+    if site.node.op == "RealDiv":
+        found = f"{result.node.name} is the {'divisor' if constant_first else 'dividend'}"
+        site.require(not constant_first, "the constant is the divisor", found)
+        with np.errstate(divide="ignore"):
+            factor = 1 / factor
+    return _fold(
+        result, factor, None, f"Each filter and its bias are multiplied by {_spelled(factor)}."
+    )
+
+
+@rule(at=("AddV2", "Sub", "BiasAdd"))
+def fold_shift(site: Site) -> Replacement | None:
+    """(conv(x, w) + b) + a = conv(x, w) + (b + a)
+
+    For Sub the order matters: a − (conv(x, w) + b) = conv(x, −w) + (a − b).
+    """
+    if (operands := conv_and_constant(site)) is None:
+        return None
+    result, constant, constant_first = operands
+    conv, subtracts = result.conv, site.node.op == "Sub"
+    if site.node.op == "BiasAdd":
+        if constant_first or not conv.bias:
+            return None  # fuse-bias deals with these
+        axis = channel_axis(site.node, result.rank)
+        result.require_channels_on(axis)
+        addend = np.resize(constant, site.graph.type(conv.bias).static_shape or len(constant))
+    elif conv.bias or conv.activation or conv.quant or (subtracts and constant_first):
+        addend = result.per_channel(constant)
+    else:
+        return None  # add-to-bias deals with this
+    addend = addend.astype("float64")
+    if subtracts and constant_first:
+        why = f"Filters and bias are negated, and {_spelled(addend)} is added to the bias."
+        return _fold(result, np.full(len(addend), -1.0), addend, why)
+    addend = -addend if subtracts else addend
+    return _fold(
+        result, None, addend, f"{_spelled(addend)} is added to the bias of {result.node.name}."
+    )
+
+
+@rule(at="FusedBatchNormV3")
+def fold_batch_norm(site: Site) -> Replacement | None:
+    """BatchNorm(conv(x, w) + b) = conv(x, w·m) + (b − mean)·m + offset
+
+    Here m = scale / √(variance + ε), for each channel.
+    """
+    node = site.node
+    if (result := conv_result(site, node.inputs[0])) is None:
+        return None
+    values = [site.value(name) for name in node.inputs[1:]]
+    statistics = [value.astype("float64") for value in values if value is not None]
+    if len(statistics) < len(values) or node.attrs.get("is_training"):
+        raise site.refuse(
+            "scale, offset, mean and variance are constants", "some depend on an input"
+        )
+    used = [
+        name
+        for name in node.outputs[1:]
+        if site.graph.consumers(name) or name in site.graph.outputs
+    ]
+    site.require(not used, "only the normalised result is used", " and ".join(used))
+    result.require_channels_on(channel_axis(node, result.rank))
+    scale, offset, mean, variance = statistics
+    with np.errstate(all="ignore"):
+        factor = scale / np.sqrt(variance + node.attrs["epsilon"])
+        addend = offset - mean * factor
+    why = f"Batch norm multiplies by {_spelled(factor)} and adds {_spelled(addend)}."
+    return _fold(result, factor, addend, why)
+
+
+def _fold(result: ConvResult, factor: Array | None, addend: Array | None, why: str) -> Replacement:
+    site, conv, held = result.site, result.conv, result.site.type(result.tensor)
+    found = f"{result.node.name} gives {held}" + (
+        ", so folding would change the rounding" * bool(held.quant)
+    )
+    site.require(held.is_float, "the tensors are floats", found, result.node)
+    result.require_no_activation()
+    result.require_private()
+    weights = bias = None
+    with np.errstate(all="ignore"):
+        if factor is not None:
+            old = _constant(result, conv.filter, "filter")
+            narrowing = narrowing_ancestor(site.graph, conv.filter)
+            found = f"{narrowing.name} fixes its precision" if narrowing else ""
+            site.require(
+                not narrowing,
+                "the filter is not quantized or stored as float16",
+                found,
+                result.node,
+            )
+            site.stop_if_refused()
+            weights = (old * np.resize(factor, old.shape[-1 - conv.depthwise :])).astype(held.dtype)
+        if conv.bias or addend is not None:
+            old = _constant(result, conv.bias, "bias") if conv.bias else np.zeros(1)
+            site.stop_if_refused()
+            bias = old * (1 if factor is None else factor) + (0 if addend is None else addend)
+            bias = bias.astype(held.dtype)
+    finite = all(np.isfinite(values).all() for values in (weights, bias) if values is not None)
+    site.require(finite, "the new weights are finite", "" if finite else "some are infinite or NaN")
+    # New constants, since another convolution may share the old ones.
+    if weights is not None:
+        conv = replace(conv, filter=site.constant(weights, f"{result.node.name}/filter"))
+    if bias is not None:
+        conv = replace(conv, bias=site.constant(bias, f"{result.node.name}/bias"))
+    return site.replace(result.rebuilt(conv), why)
+
+
+def _constant(result: ConvResult, tensor: str, what: str) -> Array:
+    value = result.site.value(tensor)
+    if value is None:
+        found = f"the {what}, {tensor}, depends on an input"
+        raise result.site.refuse("the weights that change are constants", found, result.node)
+    return value
+
+
+def _spelled(values: Array) -> str:
+    shown = ", ".join(f"{value:.3g}" for value in values[:4])
+    return f"[{shown}{', …' if len(values) > 4 else ''}]"

@@ -1,0 +1,107 @@
+"""A Pad before a convolution, or a crop after it, becomes part of its padding."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convlab.core.conv import CONV_OPS
+from convlab.ops.borders import amounts, real_zero, strided_index
+from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.conv_result import conv_result
+from convlab.rules.helpers.margins import (
+    NONE,
+    Margins,
+    conv_margins,
+    cut,
+    is_empty,
+    is_fixed,
+    minus,
+    padded_conv,
+    plus,
+    spelled,
+    times,
+)
+from convlab.rules.helpers.views import behind_views, repeat_views
+
+
+@rule(at=CONV_OPS)
+def fold_pad(site: Site) -> Replacement | None:
+    """conv(pad(x, p), padding u) = conv(x, padding p + u), if the Pad fills with zeros
+
+    Where the convolution pads SAME, u is what SAME amounts to on the padded input.
+    """
+    conv = site.conv_parts(site.node)
+    pad, views = behind_views(site.graph, conv.x)
+    if pad.op not in ("Pad", "PadV2", "MirrorPad") or pad.opaque:
+        return None
+    call = site.graph.call(pad)
+    zero = real_zero(call)
+    fill: object = "mirrored cells"
+    if pad.op != "MirrorPad":
+        value = site.value(pad.inputs[2]) if pad.op == "PadV2" else np.array(zero)
+        fill = "an input" if value is None else value.item()
+    found = f"{pad.name} fills with {fill}" + (f", and the zero point is {zero}" if zero else "")
+    site.require(fill == zero and not pad.quant, "the Pad fills with zeros", found, pad)
+    paddings = amounts(call, 1)
+    for view in views:
+        paddings = view.forward(paddings, NONE)
+    spatial = [paddings[axis] for axis in conv.geometry.axes]
+    only_spatial = list(conv.geometry.all_axes(spatial, NONE)) == paddings
+    site.require(only_spatial, "it pads the spatial axes only", spelled(paddings), pad)
+    site.require_private(pad, *(view.node for view in views))
+    own = _fixed(site, conv_margins(site, conv))
+    total = plus(_fixed(site, paddings), own)
+    x = repeat_views(site, views, pad.inputs[0])
+    y = padded_conv(site, replace(conv, x=x), total, site.node.name)
+    own, total = ([margins[axis] for axis in conv.geometry.axes] for margins in (own, total))
+    return site.replace(
+        y, f"Pad {spelled(spatial)} plus padding {spelled(own)} gives {spelled(total)}."
+    )
+
+
+@rule(at=("StridedSlice", "Slice"))
+def fold_crop(site: Site) -> Replacement | None:
+    """crop(conv(x, padding u, stride s), c) = conv(x, padding u − c·s, stride s)"""
+    result = conv_result(site, site.node.inputs[0])
+    if result is None or (crops := _crops(site)) is None:
+        return None
+    for view in reversed(result.views):
+        crops = view.backward(crops, NONE)
+    geometry = result.conv.geometry
+    spatial = [crops[axis] for axis in geometry.axes]
+    if list(geometry.all_axes(spatial, NONE)) != crops:
+        return None  # it picks channels or batch entries, which is no crop
+    own = _fixed(site, conv_margins(site, result.conv))
+    left = minus(own, times(crops, geometry.all_axes(geometry.strides, 1)))
+    before, after = ([margins[axis] for axis in geometry.axes] for margins in (own, left))
+    arithmetic = f"{spelled(before)} minus crop {spelled(spatial)} leaves {spelled(after)}"
+    enough = is_empty(cut(left))
+    site.require(enough, "the convolution pads at least what is cropped", arithmetic, result.node)
+    result.require_private()
+    y = padded_conv(site, result.conv, left, result.node.name)
+    return site.replace(repeat_views(site, result.views, y), f"Padding {arithmetic}.")
+
+
+def _fixed(site: Site, margins: Margins) -> Margins:
+    if not is_fixed(margins):
+        raise site.refuse("the amounts are the same for every input size", spelled(margins))
+    return margins
+
+
+def _crops(site: Site) -> Margins | None:
+    """What the site's slice cuts off each axis, if that is fixed and all that it does."""
+    node, call = site.node, site.graph.call(site.node)
+    old, new = site.shape(node.inputs[0]), site.type(node.output).shape
+    if new is None or len(new) != len(old) or 0 in new or node.quant:
+        return None
+    fronts = call.sizes(1)
+    if node.op == "StridedSlice":
+        index = strided_index(call)
+        if not all(isinstance(entry, slice) and entry.step in (None, 1) for entry in index):
+            return None
+        starts = [entry.start or 0 for entry in index]
+        fronts = [
+            size + at if isinstance(at, int) and at < 0 else at for size, at in zip(old, starts)
+        ]
+    crops: Margins = [(front, size - kept - front) for size, kept, front in zip(old, new, fronts)]
+    return crops if is_fixed(crops) and is_empty(cut(crops)) else None

@@ -1,0 +1,1 @@
+"""What the rules of several subjects share. No rule is defined here."""

@@ -1,0 +1,1 @@
+"""What the layout rules share. No rule is defined here."""

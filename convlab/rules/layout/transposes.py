@@ -1,0 +1,130 @@
+"""Moving transposes until they cancel, or stand at the graph's inputs and outputs.
+
+A transpose that a convolution or pool needs moves toward the inputs, and any other toward the
+outputs. So the two directions never undo each other.
+"""
+
+from convlab.core.node import Node
+from convlab.core.tensors import format_shape
+from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.layout.data_format import LAYOUT_OPS
+from convlab.rules.layout.helpers.permutations import (
+    RANK_KEEPING,
+    REDUCTIONS,
+    data_inputs,
+    in_order,
+    inverse,
+    order_of,
+    permuted,
+    transposed,
+)
+
+_MOVABLE = (*RANK_KEEPING, *REDUCTIONS, "Squeeze", "ExpandDims")
+
+
+@rule(at="Transpose")
+def cancel_transposes(site: Site) -> Replacement | None:
+    """transpose(transpose(x, p), q) = transpose(x, p[q]), which is x if q is the inverse of p
+
+    Two equal transposes of one tensor become one, too.
+    """
+    node, x = site.node, site.node.inputs[0]
+    order, earlier = order_of(site, node), site.producer(x)
+    if earlier.op == "Transpose":
+        first = order_of(site, earlier)
+        if first is None or order is None:
+            odd = node if order is None else earlier
+            found = f"{odd.name} {'requantizes' if odd.quant else 'reads its order from an input'}"
+            raise site.refuse("both only permute, by a constant order", found, odd)
+        both = permuted(first, order)
+        outcome = "moves nothing" if both == sorted(both) else "is one transpose"
+        return site.replace(
+            transposed(site, x, order), f"{first} then {order} is {both}: it {outcome}."
+        )
+    if order is None:
+        return None
+    if order == sorted(order):
+        return site.replace(x, f"{order} moves nothing.")
+    twins = [twin for twin in site.graph.consumers(x) if order_of(site, twin) == order]
+    kept = min(twins, key=lambda twin: site.graph.position(twin.output))
+    return (
+        None if kept is node else site.replace(kept.output, f"{kept.name} is the same transpose.")
+    )
+
+
+@rule(at=_MOVABLE)
+def sink_transpose(site: Site) -> Replacement | None:
+    """op(transpose(x, p), transpose(y, p)) = transpose(op(x, y), p)
+
+    Constants, paddings and axes are permuted to match. An input of the graph is transposed.
+    """
+    node, graph = site.node, site.graph
+    varying = _varying(site, node)
+    orders = {name: order for name in varying if (order := order_of(site, site.producer(name)))}
+    if not orders or (node.op == "Identity" and node.output in graph.outputs):
+        return None
+    inner = [name for name in orders if site.producer(name).inputs[0] not in graph.inputs]
+    order = orders[(inner or list(orders))[0]]
+    odd = [n for n in varying if orders.get(n) != order and not (inner and n in graph.inputs)]
+    found = "; ".join(f"{name} by {orders.get(name, 'nothing')}" for name in varying)
+    site.require(not odd, "all operands are transposed alike", found, *map(site.producer, varying))
+    _require_rank(site, node, len(order))
+    _require_unneeded(site, node)
+    y, back = in_order(site, node, inverse(order))
+    why = f"{node.name} ({node.op}) runs before the transpose by {order}"
+    return site.replace(transposed(site, y, back), f"{why}{f', now {back}' * (back != order)}.")
+
+
+@rule(at="Transpose")
+def raise_transpose(site: Site) -> Replacement | None:
+    """transpose(op(x), p) = op(transpose(x, p))"""
+    node, order = site.producer(site.node.inputs[0]), order_of(site, site.node)
+    if order is None or node.op not in RANK_KEEPING or node.opaque:
+        return None
+    varying = _varying(site, node)
+    if not varying or not _layout_op_after(site, site.node):
+        return None
+    found = f"{node.name} reads {' and '.join(varying)}"
+    site.require(len(varying) == 1, "one operand depends on the input", found, node)
+    _require_rank(site, node, len(order))
+    _require_unneeded(site, node)
+    y, back = in_order(site, node, order)
+    # Other readers of the op get the old order back.
+    new = {site.node.output: y, node.output: site.transpose(y, back)}
+    return site.replace(new, f"{node.name} ({node.op}) runs after the transpose by {order}.")
+
+
+def _varying(site: Site, node: Node) -> list[str]:
+    return [n for n in dict.fromkeys(data_inputs(node)) if not site.graph.tensor(n).constant]
+
+
+def _require_rank(site: Site, node: Node, rank: int) -> None:
+    for name in data_inputs(node):
+        shape = site.type(name).shape
+        if (
+            shape is None
+            or len(shape) > rank
+            or (len(shape) < rank and name in site.graph and site.producer(name).op == "Transpose")
+        ):
+            found = f"{name} is {format_shape(shape)}"
+            raise site.refuse(f"the operands broadcast within rank {rank}", found, node)
+
+
+def _require_unneeded(site: Site, node: Node) -> None:
+    needy = _layout_op_after(site, node)
+    found = f"{needy.name} reads {node.name} as {needy.attrs['data_format']}" if needy else ""
+    site.require(not needy, "no later op needs the present layout", found, needy or node)
+
+
+def _layout_op_after(site: Site, start: Node) -> Node | None:
+    """An op with a data format that the node's result reaches with no transpose in between."""
+    pending, seen = [start], {start}
+    while pending:
+        tensor = pending.pop().output
+        for reader in site.graph.consumers(tensor):
+            if reader.op in LAYOUT_OPS and len(site.type(tensor).shape or ()) > 2:
+                return reader
+            if reader.op in RANK_KEEPING and reader not in seen:
+                seen.add(reader)
+                pending.append(reader)
+    return None

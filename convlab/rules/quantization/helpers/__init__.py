@@ -1,0 +1,1 @@
+"""What the quantization rules share. No rule is defined here."""

@@ -1,0 +1,1 @@
+"""What the converter's rules and the report share. No rule is defined here."""
