@@ -38,7 +38,7 @@ _LAZY = {
     "place": "device:place",
     "quantize": "device:quantize",
     "to_mlir": "formats.mlir:write",
-    "to_python": "formats.python:to_python",
+    "to_python": "rewrite.script:to_python",
 }
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ if TYPE_CHECKING:
     from convlab.formats.mlir import read_all as mlir_functions
     from convlab.formats.mlir import text_diff as mlir_diff
     from convlab.formats.mlir import write as to_mlir
-    from convlab.formats.python import to_python
     from convlab.hunting import hunt
+    from convlab.rewrite.script import to_python
     from convlab.rules.tflite_converter.report import converter_report
 else:
 

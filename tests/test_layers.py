@@ -1,6 +1,7 @@
 """Imports run one way, and `import convlab` stays light."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -16,48 +17,116 @@ LAYERS = [
     "support",
     "core",
     "ops",
-    "cells gallery",
+    "formats gallery models",
+    "runtimes",
+    "cells",
     "check",
     "rewrite",
     "rules",
-    "formats models",
     "recipe device hunting",
     "draw",
     "cli",
-    "__init__",
+    "convlab",
     "__main__ course",
+    "convlab_widgets",
 ]
 HEIGHT = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
-REWRITING = {"rules", "device", "hunting"}
+MODULES = {
+    ".".join(path.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for top in (ROOT / "convlab", ROOT / "widgets" / "convlab_widgets")
+    for path in top.rglob("*.py")
+}
 
 
-def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def layer(module):
+    return module.split(".")[1] if module.startswith("convlab.") else module.partition(".")[0]
+
+
+def imported(module, source):
+    """The modules that the source imports: anywhere in it, and also by a string."""
+    nodes = list(ast.walk(ast.parse(source)))
+    strings = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    for node in nodes:
+        match node:
+            case ast.Import():
+                yield from (alias.name for alias in node.names)
+            case ast.ImportFrom():
+                assert not node.level, f"{module} has a relative import"
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in MODULES else node.module for name in names)
+            case ast.Call(ast.Name("import_all")):
+                yield from (name for name in MODULES if name.rpartition(".")[0] == module)
+            case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [name, *_]) if called in (
+                "import_module",
+                "resolve_name",
+            ):
+                yield from named_by(name, strings)
+
+
+def named_by(expression, strings):
+    """A computed name may end in any string of its file."""
+    match expression:
+        case ast.Constant(name):
+            return [name.partition(":")[0]]
+        case ast.JoinedStr([ast.Constant(start), *_]):
+            strings = [start + end for end in strings]
+    return {name.partition(":")[0] for name in strings} & MODULES.keys()
+
+
+IMPORTS = {name: set(imported(name, path.read_text("utf-8"))) for name, path in MODULES.items()}
 
 
 @pytest.mark.parametrize(
-    "part",
-    sorted(
-        {path.relative_to(ROOT / "convlab").parts[0] for path in (ROOT / "convlab").rglob("*.py")}
-    ),
+    "source",
+    [
+        "def f(): import convlab.cli",
+        "from convlab import cli",
+        "from convlab.cli import main",
+        "importlib.import_module('convlab.cli')",
+        "resolve_name('convlab.cli:main')",
+        "TABLE = {1: 'cli:main'}; resolve_name(f'convlab.{TABLE[key]}')",
+        "TABLE = {1: 'convlab.cli'}; import_module(TABLE[key])",
+        "import_all(__name__)",
+    ],
 )
-def test_imports_run_one_way(part):
-    own, start = part.removesuffix(".py"), ROOT / "convlab" / part
-    for path in [start] if start.is_file() else start.rglob("*.py"):
-        for module in imported_modules(path):
-            top, _, rest = module.partition(".")
-            assert top not in ("convlab_widgets", "ipywidgets", "anywidget", "tensorflow"), path
-            target = rest.partition(".")[0] or "__init__"
-            if top == "convlab" and target != own:
-                assert HEIGHT.get(target, HEIGHT["__init__"]) < HEIGHT[own], (
-                    f"{path} imports {module}"
-                )
-                assert not (own == "formats" and target in REWRITING), f"{path} knows rules"
+def test_every_way_to_import_is_seen(source):
+    assert "convlab.cli" in set(imported("convlab", source))
+
+
+def test_imports_run_one_way():
+    upward = [
+        f"{module} imports {target}"
+        for module, targets in IMPORTS.items()
+        for target in targets & MODULES.keys()
+        if layer(target) != layer(module) and HEIGHT[layer(target)] >= HEIGHT[layer(module)]
+    ]
+    assert not upward
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graphlib.TopologicalSorter(IMPORTS).prepare()  # its error lists the cycle
+
+
+def test_no_module_imports_from_the_package_that_holds_it():
+    for module, targets in IMPORTS.items():
+        assert module.rpartition(".")[0] not in targets, module
+
+
+def test_only_the_widgets_import_a_widget_library_and_only_runtimes_tensorflow():
+    owners = {
+        "ipywidgets": "convlab_widgets",
+        "anywidget": "convlab_widgets",
+        "tensorflow": "runtimes",
+    }
+    for module, targets in IMPORTS.items():
+        for library in owners.keys() & map(layer, targets):
+            assert layer(module) == owners[library], f"{module} imports {library}"
+
+
+def test_the_root_holds_only_the_exports():
+    assert {path.name for path in (ROOT / "convlab").glob("*.py")} == {"__init__.py", "__main__.py"}
+    defined = [v for v in vars(convlab).values() if getattr(v, "__module__", "") == "convlab"]
+    assert {value.__name__ for value in defined} == {"__getattr__", "__dir__"}
 
 
 def test_importing_convlab_loads_no_widget_plotting_or_format_library():

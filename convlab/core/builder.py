@@ -77,6 +77,10 @@ class Builder:
         self._suffixes: Counter[str] = Counter()
         self._draws = 0
 
+    @property
+    def added(self) -> Sequence[Node]:
+        return self._nodes
+
     def _tensor(self, name: str) -> Tensor:
         if name in self._tensors:
             return self._tensors[name]

@@ -1,4 +1,4 @@
-"""A graph and its steps as Python code on the public interface.
+"""A graph as Python code on the public interface.
 
 Each friendly spelling of a node is tried on a scratch builder, and is written only if it adds
 exactly the nodes that the graph has. So the code cannot drift from what `Builder` does.
@@ -8,7 +8,6 @@ import base64
 import dataclasses
 import keyword
 import math
-import os
 import pprint
 import re
 import textwrap
@@ -21,13 +20,12 @@ from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS
-from convlab.core.tensors import Array, Quantization, Tensor
-from convlab.rewrite import Step
+from convlab.core.tensors import Array, Quantization
 from convlab.support.errors import ConvlabError
 
 _WIDTH = 96
 _MOST_LISTED = 1024  # larger constants are written as bytes
-_MOST_SAMPLE_BYTES = 1 << 20
+_MOST_NODES_PER_CALL = 6  # a 1-D convolution with its constants
 _METHODS = {
     "SpaceToBatchND": "space_to_batch",
     "BatchToSpaceND": "batch_to_space",
@@ -52,25 +50,16 @@ class _Call(NamedTuple):
     keywords: Mapping[str, Any]
 
 
-class _Scratch(Builder):
-    """A builder in the state that the code has reached."""
-
-    def __init__(self, graph: Graph, defined: Mapping[str, str]) -> None:
-        super().__init__()
-        self._graph, self._defined = graph, defined
-
-    def _tensor(self, name: str) -> Tensor:
-        return self._graph.tensor(name) if name in self._defined else super()._tensor(name)
-
-    def _taken(self, name: str) -> bool:
-        return name in self._defined or super()._taken(name)
-
-    def adds(self, call: _Call, nodes: Sequence[Node]) -> bool:
-        try:
-            getattr(self, call.method)(*call.args, **call.keywords)
-        except (ConvlabError, TypeError, ValueError):
-            return False
-        return list(map(_essence, self._nodes)) == list(map(_essence, nodes))
+def _adds(call: _Call, built: Graph, nodes: Sequence[Node]) -> bool:
+    """Whether the call, made after the code that gave `built`, adds exactly these nodes."""
+    if any(isinstance(name, _Name) and name not in built for name in call.args):
+        return False
+    scratch = Builder(base=built)
+    try:
+        getattr(scratch, call.method)(*call.args, **call.keywords)
+    except (ConvlabError, TypeError, ValueError):
+        return False
+    return list(map(_essence, scratch.added)) == list(map(_essence, nodes))
 
 
 def _essence(node: Node) -> object:
@@ -96,21 +85,22 @@ def literal(value: Any) -> str:
     """Python code for an attribute, a quantization or an array, bit for bit."""
     if isinstance(value, np.ndarray):
         if (listed := _listed(value)) is not None:
-            return _format("np.array", [literal(listed), repr(value.dtype.name)])
+            return call_text("np.array", [literal(listed), repr(value.dtype.name)])
         text = textwrap.wrap(base64.b64encode(value.tobytes()).decode(), _WIDTH - 20) or [""]
-        data = _format("base64.b64decode", ["\n".join(map(repr, text))])
-        return f"{_format('np.frombuffer', [data, repr(value.dtype.str)])}.reshape({value.shape})"
+        data = call_text("base64.b64decode", ["\n".join(map(repr, text))])
+        return f"{call_text('np.frombuffer', [data, repr(value.dtype.str)])}.reshape({value.shape})"
     if isinstance(value, Quantization):
         fields = [literal(field) for field in dataclasses.astuple(value) if field is not None]
         if value.narrowed and value.axis is None:
             fields[-1] = f"narrowed={fields[-1]}"
-        return _format("cl.Quantization", fields)
+        return call_text("cl.Quantization", fields)
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
     return pprint.pformat(value, width=_WIDTH - 12, compact=True)
 
 
-def _format(function: str, arguments: Sequence[str], used: int = 0) -> str:
+def call_text(function: str, arguments: Sequence[str], used: int = 0) -> str:
+    """A call, on one line if it fits behind `used` columns."""
     line = f"{function}({', '.join(arguments)})"
     if used + len(line) <= _WIDTH and "\n" not in line:
         return line
@@ -170,9 +160,7 @@ def _spellings(graph: Graph, nodes: Sequence[Node]) -> Iterator[tuple[str, _Call
         yield node.name, _Call("op", [node.op, *arguments], attrs | quant)
 
 
-def _next_call(
-    graph: Graph, ahead: Sequence[Node], defined: Mapping[str, str]
-) -> tuple[_Call | None, int]:
+def _next_call(graph: Graph, ahead: Sequence[Node], built: Graph) -> tuple[_Call | None, int]:
     """The call that adds the most of the nodes ahead, and how many that is."""
     for count in range(len(ahead), 0, -1):
         *parts, last = ahead[:count]
@@ -183,7 +171,7 @@ def _next_call(
         for name, call in _spellings(graph, ahead[:count]):
             for given in dict.fromkeys([None, name, re.sub(r"_\d+$", "", name)]):
                 named = call._replace(keywords={**call.keywords, "name": given}) if given else call
-                if _Scratch(graph, defined).adds(named, ahead[:count]):
+                if _adds(named, built, ahead[:count]):
                     return named, count
     return None, 1
 
@@ -211,14 +199,16 @@ def building_lines(graph: Graph) -> list[str]:
     if graph.inputs != tuple(node.output for node in nodes if node.op == "Placeholder"):
         nodes = list(dict.fromkeys([*map(graph.node, graph.inputs), *nodes]))
     variables: dict[str, str] = {}
-    lines, taken, done = ["b = cl.Builder()"], set(_RESERVED), 0
+    lines, taken = ["b = cl.Builder()"], set(_RESERVED)
+    built, done = Graph([], []), 0
 
     def spell(value: Any) -> str:
         return variables[value] if isinstance(value, _Name) else literal(value)
 
     while done < len(nodes):
-        call, count = _next_call(graph, nodes[done : done + 6], variables)
-        *parts, node = nodes[done : done + count]
+        call, count = _next_call(graph, nodes[done : done + _MOST_NODES_PER_CALL], built)
+        built = built.edit([], list(enumerate(nodes[done : done + count], done)))
+        node = nodes[done + count - 1]
         if call:
             arguments = [
                 *map(spell, call.args),
@@ -226,15 +216,14 @@ def building_lines(graph: Graph) -> list[str]:
             ]
         else:
             fields = [node.name, node.op, node.inputs, dict(node.attrs), node.outputs, node.quant]
-            arguments = [_format("cl.Node", list(map(literal, fields)))]
-        variables.update((part.output, "") for part in parts)
+            arguments = [call_text("cl.Node", list(map(literal, fields)))]
         variables.update((name, _variable(name, taken)) for name in node.outputs)
         target = ", ".join(variables[name] for name in node.outputs)
         target = target if call else f"[{target}]"
         method = call.method if call else "add_node"
-        lines.append(f"{target} = {_format(f'b.{method}', arguments, len(target) + 3)}")
+        lines.append(f"{target} = {call_text(f'b.{method}', arguments, len(target) + 3)}")
         done += count
-    return [*lines, f"graph = {_format('b.build', [variables[n] for n in graph.outputs])}"]
+    return [*lines, f"graph = {call_text('b.build', [variables[n] for n in graph.outputs])}"]
 
 
 def with_imports(code: str) -> str:
@@ -244,40 +233,3 @@ def with_imports(code: str) -> str:
         "import numpy as np\n\n" * ("np." in code),
     ]
     return f"{''.join(imports)}import convlab as cl\n\n{code}\n"
-
-
-def _samples_line(samples: Sequence[Mapping[str, Array]]) -> str:
-    if sum(x.nbytes for sample in samples for x in sample.values()) > _MOST_SAMPLE_BYTES:
-        return "# Your calibration data is too large to write out: assign it to `samples` first."
-    entries = (", ".join(f"{name!r}: {literal(x)}" for name, x in s.items()) for s in samples)
-    return "samples = [\n" + "".join(textwrap.indent(f"{{{e}}},\n", "    ") for e in entries) + "]"
-
-
-def to_python(
-    graph: Graph,
-    steps: Sequence[Step] = (),
-    source: str | os.PathLike[str] | None = None,
-    **load_options: Any,
-) -> str:
-    """Code that rebuilds `graph` under that name and replays `steps` into `steps` and `rewritten`.
-
-    With `source`, the graph is loaded from that file, with the keywords of `load`, instead.
-    """
-    if source is None:
-        lines = building_lines(graph)
-    else:
-        options = [f"{key}={literal(value)}" for key, value in load_options.items()]
-        lines = [f"graph = {_format('cl.load', [repr(os.fspath(source)), *options])}"]
-    for index, step in enumerate(steps):
-        before = "steps[-1].after" if index else "graph"
-        if step.definition.samples:
-            lines.append(_samples_line(step.definition.samples))
-            applied = f"cl.calibrate({before}, samples)"
-        else:
-            arguments = [before, repr(step.rule)]
-            arguments += [repr(step.site)] * bool(step.definition.at) + ["force=True"] * step.forced
-            applied = _format("cl.apply", arguments, len("steps.append()"))
-        lines.append(f"steps.append({applied})" if index else f"\nsteps = [{applied}]")
-    if steps:
-        lines.append("rewritten = steps[-1].after")
-    return with_imports("\n".join(lines))

@@ -4,19 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from convlab.core.graph import Graph
-from convlab.rewrite import (
-    RULES,
-    Explanation,
-    Refusal,
-    Rule,
-    Step,
-    Trace,
-    attempt,
-    find_rule,
-    rewrite_fully,
-    survey,
-)
-from convlab.rewrite.rule import DEFAULT_RULES
+from convlab.rewrite.driver import attempt, rewrite_fully, survey
+from convlab.rewrite.outcomes import Explanation, Refusal, Step, Trace
+from convlab.rewrite.rule import DEFAULT_RULES, RULES, Rule, find_rule
 from convlab.support.errors import RuleError
 
 RuleChoice: TypeAlias = str | Rule | Iterable[str | Rule]

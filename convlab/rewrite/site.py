@@ -53,10 +53,6 @@ class Site(Builder):
         self.conditions: list[Condition] = []
         self.wanted_names: dict[str, str] = {}
 
-    @property
-    def added(self) -> Sequence[Node]:
-        return self._nodes
-
     def _unique(self, name: str) -> str:
         unique = super()._unique(name)
         self.wanted_names[unique] = name  # it may be free once the old nodes are gone

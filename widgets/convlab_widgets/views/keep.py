@@ -6,7 +6,7 @@ from convlab.check import compare
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
-from convlab.formats.python import to_python
+from convlab.rewrite.script import to_python
 from convlab_widgets.controls import button, call, remember, row, text_form
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session

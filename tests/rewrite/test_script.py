@@ -4,7 +4,7 @@ import pytest
 import convlab as cl
 from convlab.core.fingerprint import fingerprint
 from convlab.core.node import Opaque
-from convlab.formats.python import to_python
+from convlab.rewrite.script import to_python
 
 
 def executed(code):
