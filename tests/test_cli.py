@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tests.rewriting import builder, ops
 def convlab(capsys, tmp_path, monkeypatch):
     """Run a command in an empty folder; return its status, output and errors."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     for limit in ("file_bytes", "nodes", "tensor_bytes"):
         monkeypatch.setattr(cl.limits, limit, getattr(cl.limits, limit))
 
@@ -77,10 +79,31 @@ def test_optimize_refuses_the_result_of_an_unsound_rule(convlab, tmp_path):
     assert status == 1 and not list(tmp_path.iterdir())
 
 
-def test_optimize_keeps_its_input(convlab):
-    shutil.copy(cl.sample_model(), "model.pb")
-    status, _, err = convlab("optimize", "model.pb", "-o", "./model.pb")
+@pytest.mark.parametrize("model", ["model.pb", "~/model.pb", "link.pb"])
+@pytest.mark.parametrize("out", ["./model.pb", "~/model.pb", "link.pb", "hard.pb"])
+def test_optimize_keeps_its_input(convlab, model, out):
+    before = Path(shutil.copyfile(cl.sample_model(), "model.pb")).read_bytes()
+    Path("link.pb").symlink_to("model.pb")
+    Path("hard.pb").hardlink_to("model.pb")
+    status, _, err = convlab("optimize", model, f"--out={out}")
     assert status == 2 and "is the input" in err
+    assert Path("model.pb").read_bytes() == before
+
+
+@pytest.mark.parametrize("out", ["loop.pb", "loop.pb/a.pb", "a" * 300 + ".pb", "a\0.pb"])
+def test_an_impossible_output_is_one_line_of_trouble(convlab, out):
+    Path("loop.pb").symlink_to("loop.pb")
+    status, _, err = convlab("optimize", cl.sample_model("causal_miscompiled.pb"), "-o", out)
+    assert status == 2 and len(err.splitlines()) == 1
+
+
+def test_every_path_may_start_with_a_tilde(convlab):
+    b = builder()
+    cl.save(b.build(b.relu(b.input((1, 3)))), "~/in.pb")
+    np.save("x.npy", np.float32([[1, -2, 3]]))
+    Path("old.pb").write_text("old")
+    assert convlab("optimize", "~/in.pb", "--out=~/old.pb", "--data=~/x.npy")[0] == 0
+    assert "Relu" in ops(cl.load("old.pb")) and not Path("~").exists()
 
 
 def test_optimize_says_what_it_checked_around_an_unknown_op(convlab, tmp_path):

@@ -129,3 +129,10 @@ def test_weights_follow_the_seed():
         return b.build(b.conv(b.input((1, 3, 1)))).known("conv/filter")
 
     assert np.array_equal(weights(1), weights(1)) and not np.array_equal(weights(1), weights(2))
+
+
+def test_attributes_have_one_form_however_they_are_given():
+    for axes in ([1, 2], (np.int64(1), 2), np.int32([1, 2])):
+        found = cl.Node("y", "Squeeze", ["x"], {"squeeze_dims": axes}).attrs["squeeze_dims"]
+        assert repr(found) == "(1, 2)"
+    assert cl.Node("c", "Const", attrs={"value": np.int32([1, 2])}).attrs["value"].dtype == "int32"

@@ -7,6 +7,7 @@ from pathlib import Path
 from convlab.cli.terminal import Report
 from convlab.formats.files import load, write_atomically
 from convlab.support.errors import ConvlabError
+from convlab.support.paths import user_path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the notebooks inside the package, a checkout beside it.
@@ -33,10 +34,10 @@ def copy_notebooks(folder: Path) -> list[str]:
 
 def lab(options: Namespace) -> Report:
     """Copy the notebooks to a working folder and open JupyterLab there."""
-    model, folder = options.model, options.dir
+    model, folder = options.model, user_path(options.dir)
     if model:
         load(model)  # a bad file is better reported here than in the browser
-        os.environ["CONVLAB_MODEL"] = str(model.resolve())
+        os.environ["CONVLAB_MODEL"] = str(user_path(model))
     if edited := copy_notebooks(folder):
         print(f"Kept your own {', '.join(edited)} in {folder}. Delete one to get a fresh copy.")
 
@@ -45,7 +46,7 @@ def lab(options: Namespace) -> Report:
     page = "workbench.ipynb" if model else "00-start.ipynb"
     LabApp.launch_instance(  # type: ignore[no-untyped-call]
         argv=[
-            f"--ServerApp.root_dir={folder.resolve()}",
+            f"--ServerApp.root_dir={folder}",
             f"--LabApp.default_url=/lab/tree/{page}",
             "--allow-root",  # in a container there is often no other user
             *options.jupyter,

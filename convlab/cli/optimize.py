@@ -12,17 +12,17 @@ from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_t
 from convlab.cli.terminal import DIFFERENT, OK, Progress, Report, wrapped
 from convlab.core.graph import Graph
 from convlab.formats.files import decode, encode, write_atomically
+from convlab.formats.source_file import require_other_file
 from convlab.rewrite import Trace, optimizer
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
-from convlab.support.errors import ConvlabError, ConvlabWarning
+from convlab.support.errors import ConvlabWarning
 from convlab.support.text import count
 
 
 def optimize(options: Namespace) -> Report:
     """Rewrite a model, read the result back and check it, and only then write it."""
     graph, out = open_model(options), options.out
-    if out.exists() and out.samefile(options.model):
-        raise ConvlabError(f"{out} is the input; write the result to another file")
+    require_other_file(out, graph)
     data = open_data(options, graph)
     trace = rewritten(graph, options.rules, check=True)
     written = encode(trace.graph, out)

@@ -225,6 +225,13 @@ def placeholder(name: str, held: TensorType) -> Node:
     return Node(name, "Placeholder", (), {"dtype": held.dtype, "shape": shape}, quant=held.quant)
 
 
+def annotated(graph: Graph, metadata: Mapping[str, Any]) -> Graph:
+    """The graph with more entries in its metadata."""
+    result = copy.copy(graph)
+    result._metadata = MappingProxyType({**graph.metadata, **metadata})
+    return result
+
+
 def _order(entry: _Entry) -> tuple[float, str]:
     return entry.position, entry.producer.name
 

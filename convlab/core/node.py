@@ -40,10 +40,17 @@ class Node:
 
     def __post_init__(self) -> None:
         if not isinstance(self.attrs, MappingProxyType):
-            attrs = {key: _frozen(value) for key, value in self.attrs.items()}
+            attrs = {key: self._normal_form(key, value) for key, value in self.attrs.items()}
             object.__setattr__(self, "attrs", MappingProxyType(attrs))
         object.__setattr__(self, "inputs", tuple(self.inputs))
         object.__setattr__(self, "outputs", tuple(self.outputs) or (self.name,))
+
+    def _normal_form(self, key: str, value: Any) -> Any:
+        """Axes, sizes and flags are Python's numbers and tuples, however a reader found them."""
+        if isinstance(value, np.ndarray) and key != "value" and not self.opaque:
+            is_setting = value.ndim == 0 or (value.ndim == 1 and value.dtype.kind in "iub")
+            return _frozen(value.tolist() if is_setting else value)
+        return _frozen(value)
 
     @property
     def output(self) -> str:

@@ -9,9 +9,10 @@ from convlab.draw.diagram import Diagram, side_by_side, step_diagrams
 from convlab.draw.layout import render
 from convlab.draw.static import to_page
 from convlab.draw.values import ValueDiff
-from convlab.formats.files import StrPath, write_atomically
+from convlab.formats.files import write_atomically
 from convlab.rewrite import Step, Trace
 from convlab.support.errors import FormatError
+from convlab.support.paths import StrPath
 
 _PICTURES = ("svg", "png")
 

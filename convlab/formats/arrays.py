@@ -1,11 +1,9 @@
 """A user's own input data, from .npy and .npz files."""
 
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -13,15 +11,16 @@ import numpy as np
 from convlab.core.tensors import Array, format_shape
 from convlab.support.errors import FormatError
 from convlab.support.limits import limits
+from convlab.support.paths import StrPath, user_path
 
 
-def load_inputs(path: str | os.PathLike[str], names: Sequence[str]) -> dict[str, Array]:
+def load_inputs(path: StrPath, names: Sequence[str]) -> dict[str, Array]:
     """Arrays for a model whose inputs are `names`.
 
     The arrays of an .npz file keep their names; unnamed ones, and that of an .npy file, go to the
     inputs in order. Nothing is ever unpickled.
     """
-    file = Path(path)
+    file = user_path(path)
     try:
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:

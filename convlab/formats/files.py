@@ -12,10 +12,11 @@ from typing import TypeAlias
 
 from convlab.core.graph import Graph
 from convlab.formats.recognize import recognize_content, recognize_name
+from convlab.formats.source_file import read_from
 from convlab.support.errors import ConvlabError, FormatError, LimitError
 from convlab.support.limits import limits
+from convlab.support.paths import StrPath, user_path
 
-StrPath: TypeAlias = str | os.PathLike[str]
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 SUFFIXES = {".pb": "graphdef", ".pbtxt": "graphdef", ".tflite": "tflite", ".mlir": "mlir"}
@@ -36,7 +37,7 @@ def load(
     signature or subgraph of a .tflite file.
     """
     with _naming(path):
-        file = Path(path).expanduser()
+        file = user_path(path)
         size = file.stat().st_size
         if kind := recognize_name(file):
             raise FormatError(f"this is {kind}")
@@ -70,6 +71,7 @@ def decode(
             if kind := recognize_content(data, suffix):
                 raise FormatError(f"this is {kind}") from None
             raise
+        graph = read_from(graph, user_path(path), data, function)
         return graph.with_shapes(shapes) if shapes else graph
 
 
@@ -90,9 +92,11 @@ def encode(graph: Graph, path: StrPath) -> bytes:
 def write_atomically(path: StrPath, data: bytes) -> None:
     """Create or replace a file in one step: after a failure, what was there is still there."""
     with _naming(path):
-        target = Path(path).expanduser().resolve()
+        target = Path(os.path.realpath(user_path(path)))
         if not target.parent.is_dir():
             raise FormatError(f"there is no folder {target.parent}")
+        if os.path.lexists(target) and not target.is_file() and not target.is_dir():
+            raise FormatError("expected a file, found a device or a loop of links")
         draft = target.with_name(f".convlab-{secrets.token_hex(8)}")
         try:
             with draft.open("xb") as file:

@@ -154,6 +154,17 @@ def test_files_open_and_save_without_silent_overwriting(tmp_path):
     assert "SpaceToBatchND" not in {node.op for node in cl.load(file).nodes}
 
 
+def test_an_opened_model_is_never_saved_over(tmp_path):
+    file, link = tmp_path / "model.pb", tmp_path / "link.pb"
+    file.write_bytes(original := sample_model().read_bytes())
+    link.symlink_to(file)
+    for bench in (open_(file), open_(cl.load(link)).run_all(), open_(sample_model(), file)):
+        for path in (file, link):
+            accepted = [f"{path} exists and would be replaced."]
+            assert "is the input" in bench.send("save", str(path), accepted).errors[0]
+    assert file.read_bytes() == original
+
+
 def test_a_model_that_computes_something_else_is_not_saved_unasked(tmp_path):
     bench = open_(cl.apply(cl.example("causal"), "tflite-recover-dilation")).click("Keep")
     assert "Different" in bench.send("save", str(tmp_path / "wrong.pb")).text

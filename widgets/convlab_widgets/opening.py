@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from convlab.recipe import Recipe, read_recipe
 from convlab.rewrite import Step, Trace
 from convlab.rewrite.optimizer import RuleChoice
 from convlab.support.errors import ConvlabError
+from convlab.support.paths import user_path
 from convlab_widgets.session import Inputs, Session
 from convlab_widgets.work import Work
 from convlab_widgets.workbench import Workbench
@@ -29,7 +29,7 @@ def _work(subject: Subject) -> Work:
         case str() if subject in EXAMPLES:
             return Work.of_example(subject)
         case str() | os.PathLike():
-            return Work.of_file(Path(subject).expanduser())
+            return Work.of_file(user_path(subject))
         case Step():
             return Work("your graph", subject.before).then([subject])
         case Trace():

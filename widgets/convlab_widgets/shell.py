@@ -8,6 +8,7 @@ from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
 from convlab.recipe import Recipe
 from convlab.support.errors import ConvlabError
+from convlab.support.paths import user_path
 from convlab_widgets.controls import button, call, remember, select, text_form
 from convlab_widgets.registry import View, action
 from convlab_widgets.session import Session
@@ -20,7 +21,7 @@ def typed_path(typed: str) -> Path:
     """A path as people paste it, with quotes or a tilde."""
     if not (bare := typed.strip().strip("\"'")):
         raise ConvlabError("expected the path of a file, found nothing")
-    return Path(bare).expanduser()
+    return user_path(bare)
 
 
 @action

@@ -35,7 +35,7 @@ class Work:
 
     @staticmethod
     def of_file(path: Path) -> Work:
-        return Work(path.name, load(path), source=path.resolve())
+        return Work(path.name, load(path), source=path)
 
     @staticmethod
     def of_recipe(recipe: Recipe) -> Work:

@@ -33,6 +33,7 @@ class Builtin:
             if getattr(options, name) != value:
                 raise ValueError(f"expected {name} {value}, found {getattr(options, name)}")
         values = {name: getattr(options, name) for name in self.fields.values()}
+        values |= {name: () for name, value in values.items() if value is None}  # an absent vector
         return {
             attribute: _WORDS[name][values[name]] if name in _WORDS else values[name]
             for attribute, name in self.fields.items()

@@ -15,6 +15,7 @@ from convlab.formats.draft import Draft
 from convlab.formats.tflite.builtins import ACTIVATIONS, BUILTINS, PADDINGS
 from convlab.formats.tflite.carried import Operator
 from convlab.formats.tflite.container import listed
+from convlab.formats.tflite.tensors import TYPE_CODES
 
 
 @dataclass
@@ -166,11 +167,16 @@ def _fully_connected(source: _Source) -> Sequence[str]:
     draft, (x, weights, bias) = source.draft, source.operands(2, 1)
     BUILTINS[source.builtin].to_attrs(source.options)
     (units, reads), shape = draft.fixed_shape(weights, 2), draft.type(x).shape
-    if shape is None or len(shape) != 2 or shape[1] != reads:
-        if source.options.keepNumDims:
-            if source.declared[0].quant and not bias:  # tells it from BATCH_MATMUL's rounding
-                bias = draft.constant(np.zeros(units, "int32"), f"{source.name}/bias")
-            return source.add_with_bias("BatchMatMulV2", [x, weights], bias, adj_y=True)
+    flat = shape is not None and len(shape) == 2 and shape[1] == reads
+    stacked = not flat and source.options.keepNumDims
+    int16 = draft.type(x).dtype == "int16"
+    wide = int16 and source.options.quantizedBiasType != TYPE_CODES["int32"]
+    # Zeros say how the sums are rounded: unlike BATCH_MATMUL's, and with how many bits.
+    if source.declared[0].quant and not bias and (stacked or (int16 and not wide)):
+        bias = draft.constant(np.zeros(units, "int64" if wide else "int32"), f"{source.name}/bias")
+    if stacked:
+        return source.add_with_bias("BatchMatMulV2", [x, weights], bias, adj_y=True)
+    if not flat:
         x = draft.op("Reshape", x, np.array([-1, reads], "int32"), name=f"{source.name}/rows")
     return source.add_with_bias("MatMul", [x, weights], bias, transpose_b=True)
 

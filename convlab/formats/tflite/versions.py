@@ -1,9 +1,16 @@
 """The version of an operator: a runtime that is too old for it refuses the file by this number."""
 
-from collections.abc import Sequence
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from convlab.core.tensors import TensorType
+from convlab.formats.tflite.carried import Operator, Origin
+from convlab.formats.tflite.container import listed, text
+from convlab.formats.tflite.releases import first_release, release_order
+from convlab.formats.tflite.tensors import declared_type
+from convlab.support.errors import ConvlabWarning
 
 
 def _each(names: str, **versions: int) -> dict[str, dict[str, int]]:
@@ -59,7 +66,7 @@ _INTRODUCED = {
         quantizedBiasType=11,
         hybrid_per_channel=12,
     ),
-    **_each("GATHER", int8=2, bool=3, int16=4),
+    **_each("GATHER", int8=2, bool=3, int16=4, batchDims=5),
     **_each("LEAKY_RELU", int16=2),
     **_each("RANGE", int64=2),
     **_each("RELU", int8=2, uint8=2, int16=3),
@@ -78,11 +85,82 @@ _INTRODUCED = {
 _DATA_OPERAND = {"SPLIT": 1, "FILL": 1, "TRANSPOSE_CONV": 2}
 
 
-def version(name: str, options: Any, inputs: Sequence[TensorType], result: TensorType) -> int:
+class Versions:
+    """Chooses the versions for one file, so that a runtime that ran its source runs it too.
+
+    Converters often state less than the table above. What an operator of the source did at its
+    stated version therefore costs no more than that version here; only a new feature does.
+    """
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._precedents: dict[str, set[tuple[int, frozenset[str]]]] = defaultdict(set)
+        for operator in origin.operators.values():
+            self._precedents[operator.name].add(self._precedent(operator))
+        self._chosen: dict[str, int] = {}  # the highest version of each operator
+
+    def _precedent(self, operator: Operator) -> tuple[int, frozenset[str]]:
+        tensors, source = self._origin.subgraph.tensors, operator.source
+        inputs, results = (
+            [declared_type(tensors[i], text(tensors[i].name)) for i in listed(ends) if i >= 0]
+            for ends in (source.inputs, source.outputs)
+        )
+        return operator.code.version, _used(operator.name, operator.options, inputs, results[0])
+
+    def choose(
+        self, name: str, output: str, options: Any, inputs: Sequence[TensorType], result: TensorType
+    ) -> int:
+        """The version for the operator `name` that computes the tensor `output`."""
+        used = _used(name, options, inputs, result)
+        if self._origin.had(output, name):
+            precedents = {self._precedent(self._origin.operators[output])}
+        else:
+            precedents = self._precedents.get(name, {(1, frozenset())})
+        version = min(
+            max([stated, *(_INTRODUCED[name][feature] for feature in used - covered)])
+            for stated, covered in precedents
+        )
+        self._chosen[name] = max(version, self._chosen.get(name, 0))
+        return version
+
+    def min_runtime(self, stated: str) -> str:
+        """The oldest runtime for the new file, given what the source `stated` for itself."""
+        return _latest_release(stated, self._chosen)
+
+    def warn_of_rises(self, stated_runtime: str) -> None:
+        """Name the operators that a runtime may refuse although it ran the source."""
+        before = {
+            name: max(stated for stated, _ in found) for name, found in self._precedents.items()
+        }
+        enough = release_order(_latest_release(stated_runtime, before))
+        for name, version in self._chosen.items():
+            release = first_release(name, version)
+            if name in before and version > before[name]:
+                had = f"version {before[name]}"
+            elif before and release_order(release) > enough:
+                had = "none, and ran on older releases"
+            else:
+                continue
+            message = (
+                f"the result needs version {version} of {name}, which came with TensorFlow Lite"
+                f" {release}; the source file had {had}"
+            )
+            warnings.warn(message, ConvlabWarning, stacklevel=2)
+
+
+def _latest_release(stated: str, versions: Mapping[str, int]) -> str:
+    needed = [first_release(name, version) for name, version in versions.items()]
+    return max([stated, *needed], key=release_order)
+
+
+def _used(
+    name: str, options: Any, inputs: Sequence[TensorType], result: TensorType
+) -> frozenset[str]:
+    """Those of an operator's features that its version depends on."""
+    if name not in _INTRODUCED or len(inputs) <= _DATA_OPERAND.get(name, 0):
+        return frozenset()
     features = _features(name, vars(options) if options else {}, inputs, result)
-    return max(
-        (v for word, v in _INTRODUCED.get(name, {}).items() if features.get(word)), default=1
-    )
+    return frozenset(word for word in _INTRODUCED[name] if features.get(word))
 
 
 def _features(
@@ -105,5 +183,6 @@ def _features(
         "hybrid": hybrid,
         "hybrid_asymmetric": hybrid and fields.get("asymmetricQuantizeInputs"),
         "hybrid_per_channel": hybrid and hybrid.axis is not None,
+        "quantizedBiasType": x.dtype == "int16" and fields.get("quantizedBiasType"),
         "per_channel": any(held.quant and held.quant.axis is not None for held in (x, result)),
     }

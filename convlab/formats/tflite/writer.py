@@ -10,13 +10,14 @@ from convlab.formats.tflite.carried import FORMAT, Origin
 from convlab.formats.tflite.container import changed, listed, pack, schema, text
 from convlab.formats.tflite.lowering import lower
 from convlab.formats.tflite.operators import Step, operators
-from convlab.formats.tflite.tensors import encoded_tensor, is_plain
-from convlab.formats.tflite.versions import version
+from convlab.formats.tflite.tensors import TYPE_CODES, encoded_tensor, is_plain
+from convlab.formats.tflite.versions import Versions
 from convlab.support.errors import ConvlabWarning, FormatError
 
 # Metadata that refers to tensors or operators by number, and would be wrong in the new file.
 _NUMBERED = ("OfflineMemoryAllocation", "model_control_dependencies", "debug_metadata")
 _OUTSIDE = "buffer_location"  # says that the weights lie behind the flatbuffer
+_MIN_RUNTIME, _MIN_RUNTIME_BYTES = "min_runtime_version", 16
 
 # Options with no bearing on convlab's ops. Those of the source file take precedence.
 _PREFERENCES = {"asymmetricQuantizeInputs": True, "potScaleInt16": False, "quantizedBiasType": 0}
@@ -37,6 +38,7 @@ class _Writer:
         self._codes: dict[tuple[int, bytes | None, int], int] = {}
         self._tensors: list[Any] = []
         self._indices: dict[str, int] = {}
+        self._versions = Versions(origin)
 
     def file(self) -> bytes:
         graph, model = self._graph, self._origin.model
@@ -124,7 +126,8 @@ class _Writer:
                 intermediates=[self._append(tensor) for tensor in scratch] or None,
             )
         options, types = self._options(step), [self._graph.type(n) for n in step.inputs]
-        needed = version(name, options, types, self._graph.type(step.outputs[0]))
+        output = step.outputs[0]
+        needed = self._versions.choose(name, output, options, types, self._graph.type(output))
         kind = f"{BUILTINS[name].options}Options" if options else "NONE"
         return changed(
             schema.OperatorT(),
@@ -145,16 +148,35 @@ class _Writer:
             for key, default in _PREFERENCES.items()
             if hasattr(options, key)
         }
+        if "quantizedBiasType" in kept:
+            kept["quantizedBiasType"] = self._bias_type(step, kept["quantizedBiasType"])
         return changed(options, **kept, **step.fields)
 
+    def _bias_type(self, step: Step, stated: int) -> int:
+        """LiteRT reads the bias as this type. If none is stated, int16 layers take it for int64."""
+        biases = step.inputs[3 if step.operator.name == "TRANSPOSE_CONV" else 2 :]
+        result = self._graph.type(step.outputs[0])
+        if not result.quant:
+            return 0
+        if not biases:
+            return stated
+        dtype = self._graph.type(biases[0]).dtype
+        return TYPE_CODES[dtype] if stated or (result.dtype, dtype) == ("int16", "int32") else 0
+
     def _metadata(self) -> list[Any]:
-        entries = []
+        entries, stated_runtime = [], ""
         for entry in listed(self._origin.model.metadata):
             if (name := text(entry.name)) in _NUMBERED:
                 message = f"the metadata {name} describes the old operators and is left out"
                 warnings.warn(message, ConvlabWarning, stacklevel=2)
+            elif name == _MIN_RUNTIME:
+                stated_runtime = text(self._origin.data(entry.buffer)).rstrip("\0")
+                needed = self._versions.min_runtime(stated_runtime).encode()
+                buffer = self._buffer(needed.ljust(_MIN_RUNTIME_BYTES, b"\0"))
+                entries.append(changed(entry, buffer=buffer))
             elif name != _OUTSIDE:
                 entries.append(changed(entry, buffer=self._carried_buffer(entry.buffer)))
+        self._versions.warn_of_rises(stated_runtime)
         return entries
 
     def _signature(self, signature: Any) -> Any:

@@ -1,11 +1,13 @@
 """Keeping the work: as Python, as a model file, as a page or as a picture."""
 
+import os
 from pathlib import Path
 
 from convlab.check import compare
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
+from convlab.formats.source_file import require_other_file
 from convlab.rewrite.script import to_python
 from convlab_widgets.controls import button, call, remember, row, text_form
 from convlab_widgets.registry import action, one_model, view
@@ -37,13 +39,16 @@ def save(session: Session, typed: str, accepted: list[str] | None = None) -> Non
     """Write a file, unless there are objections that the user has not `accepted`."""
     path = typed_path(typed)
     session.ui.pop("objections", None)
+    require_other_file(path, session.work.start, session.work.graph)
     data, checked, different = _contents(session.work, path)
-    objections = [f"{path} exists and would be replaced."] * path.exists() + [checked] * different
+    objections = [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
+    if different:
+        objections.append(checked)
     if set(objections) - set(accepted or ()):
         session.ui["objections"] = typed, objections
     else:
         write_atomically(path, data)
-        session.notice = "info", f"Saved {path.resolve()}. {checked}".strip()
+        session.notice = "info", f"Saved {path}. {checked}".strip()
 
 
 def objections_message(session: Session) -> Html | None:
