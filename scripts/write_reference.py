@@ -111,9 +111,9 @@ def _member(name: str, value: Any) -> str:
 
 _CONSTRUCTED = ("Builder", "Graph", "Node", "Quantization", "Target", "TensorType", "Tolerance")
 # Members that other modules of convlab need, but that are no part of the interface.
-_INTERNAL = """Builder.add_node Builder.added Comparison.inputs_b Graph.call Graph.edit Graph.position
-Graph.tensor Node.renamed Quantization.parameters Replacement.discarded Replacement.tensors
-Site.leak Step.retry Target.lacks Target.rows TensorType.least_bytes"""
+_INTERNAL = """Builder.add_node Builder.added Comparison.inputs_b Graph.call Graph.edit
+Graph.position Graph.tensor Node.renamed Quantization.parameters Replacement.discarded
+Replacement.tensors Site.leak Step.retry Target.lacks Target.rows TensorType.least_bytes"""
 
 
 def public_names() -> dict[str, dict[str, Any]]:

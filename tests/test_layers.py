@@ -23,7 +23,7 @@ LAYERS = [
     "check",
     "rewrite",
     "rules",
-    "recipe device hunting",
+    "device hunting",
     "draw",
     "cli",
     "convlab",

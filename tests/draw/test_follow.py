@@ -6,7 +6,7 @@ from convlab.cells import Cell
 from convlab.draw.follow import picture
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
-from convlab.recipe import Recipe
+from convlab_widgets.chain_editor.chain import Chain
 from tests.pages import Page
 
 
@@ -100,7 +100,7 @@ def test_taps_show_their_picture_as_far_as_they_were_followed():
 
 
 def test_a_longer_signal_keeps_its_numbers_and_the_page_width():
-    graph = Recipe.classic((1, 30, 1)).cooked.graph
+    graph = Chain.classic((1, 30, 1)).built.graph
     sides = [("", trail(g, 0, 15, 0)) for g in (graph, cl.optimize(graph).graph)]
     page = Page(picture(*sides))
     assert all(cell.text for cell in page.having("cl-cell"))

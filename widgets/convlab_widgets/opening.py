@@ -9,11 +9,12 @@ import numpy as np
 from convlab.core.graph import Graph
 from convlab.gallery import EXAMPLES
 from convlab.hunting import Hunt
-from convlab.recipe import Recipe, read_recipe
 from convlab.rewrite import Step, Trace
 from convlab.rewrite.optimizer import RuleChoice
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import user_path
+from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.reading import read_chain
 from convlab_widgets.session import Inputs, Session
 from convlab_widgets.work import Work
 from convlab_widgets.workbench import Workbench
@@ -25,7 +26,7 @@ Subject: TypeAlias = Model | Step | Trace | Hunt
 def _work(subject: Subject) -> Work:
     match subject:
         case Graph():
-            return Work("your graph", subject, recipe=read_recipe(subject))
+            return Work("your graph", subject, chain=read_chain(subject))
         case str() if subject in EXAMPLES:
             return Work.of_example(subject)
         case str() | os.PathLike():
@@ -52,7 +53,7 @@ def _first_work(inputs: Inputs | None) -> Work:
     if inputs is None:
         return Work.of_example("classic-5")
     shape = np.shape(next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs)
-    return Work.of_recipe(Recipe.classic(shape))
+    return Work.of_chain(Chain.classic(shape))
 
 
 def _session(

@@ -6,9 +6,9 @@ from pathlib import Path
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
-from convlab.recipe import Recipe
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import user_path
+from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.controls import button, call, remember, select, text_form
 from convlab_widgets.registry import View, action
 from convlab_widgets.session import Session
@@ -27,13 +27,13 @@ def typed_path(typed: str) -> Path:
 @action
 def start_from(session: Session, name: str) -> None:
     if name == EMPTY:
-        session.begin(Work.of_recipe(Recipe()))
+        session.begin(Work.of_chain(Chain()))
         session.ui["view"] = "build"
     elif name in sample_models():
         session.begin(Work.of_file(sample_model(name)))
     elif name:
         session.begin(Work.of_example(name))
-    if session.work.recipe is None and session.ui.get("view") == "build":
+    if session.work.chain is None and session.ui.get("view") == "build":
         session.ui["view"] = "rewrite"
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from convlab.core.graph import Graph
 from convlab.formats import load
 from convlab.gallery import EXAMPLES, example
-from convlab.recipe import Recipe, read_recipe
 from convlab.rewrite import Fault, Step, Trace
+from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.reading import read_chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Work:
     start: Graph
     steps: tuple[Step, ...] = ()
     cursor: int = 0
-    recipe: Recipe | None = None
+    chain: Chain | None = None
     source: Path | None = None  # the file that `start` was read from
     other: Graph | None = None  # a second model, to compare with `start`
     featured: tuple[str, ...] = ()  # opt-in rules that an example is there to show
@@ -31,22 +32,22 @@ class Work:
     @staticmethod
     def of_example(name: str) -> Work:
         graph = example(name)
-        return Work(name, graph, recipe=read_recipe(graph), featured=EXAMPLES[name].rules)
+        return Work(name, graph, chain=read_chain(graph), featured=EXAMPLES[name].rules)
 
     @staticmethod
     def of_file(path: Path) -> Work:
         return Work(path.name, load(path), source=path)
 
     @staticmethod
-    def of_recipe(recipe: Recipe) -> Work:
+    def of_chain(chain: Chain) -> Work:
         """An invalid chain stands for its valid beginning."""
-        graph = recipe.cooked.graph or Recipe().cooked.graph
+        graph = chain.built.graph or Chain().built.graph
         assert graph is not None
-        return Work("your chain", graph, recipe=recipe)
+        return Work("your chain", graph, chain=chain)
 
     @property
     def broken(self) -> bool:
-        return self.recipe is not None and self.recipe.cooked.broken is not None
+        return self.chain is not None and self.chain.built.broken is not None
 
     @property
     def step(self) -> Step | None:

@@ -5,7 +5,10 @@ from typing import Any
 from convlab.core.tensors import format_shape
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note, sentence
-from convlab.recipe import KINDS, Field, Recipe, Stage, remedies
+from convlab_widgets.chain_editor.building import Stage
+from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.fixes import fixes
+from convlab_widgets.chain_editor.layers import KINDS, Field
 from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import diagrams, found
@@ -18,48 +21,48 @@ _WEIGHTS = {"integers": "small integers", "random": "seeded random", "ramp": "a 
 _AXES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 
 
-def _recipe(session: Session) -> Recipe:
-    return session.work.recipe or Recipe()
+def _chain(session: Session) -> Chain:
+    return session.work.chain or Chain()
 
 
-def _take(session: Session, recipe: Recipe) -> None:
-    session.begin(Work.of_recipe(recipe))
+def _take(session: Session, chain: Chain) -> None:
+    session.begin(Work.of_chain(chain))
 
 
 @action
 def add_layer(session: Session, kind: str) -> None:
-    _take(session, _recipe(session).added(kind))
+    _take(session, _chain(session).added(kind))
 
 
 @action
 def remove_layer(session: Session, index: int) -> None:
-    _take(session, _recipe(session).removed(index))
+    _take(session, _chain(session).removed(index))
 
 
 @action
 def move_layer(session: Session, index: int, to: int) -> None:
-    _take(session, _recipe(session).moved(index, to))
+    _take(session, _chain(session).moved(index, to))
 
 
 @action
 def toggle_lock(session: Session, index: int) -> None:
-    _take(session, _recipe(session).toggled(index))
+    _take(session, _chain(session).lock_toggled(index))
 
 
 @action
 def set_weights(session: Session, kind: Any) -> None:
-    _take(session, _recipe(session).redrawn(kind))
+    _take(session, _chain(session).with_new_weights(kind))
 
 
 @action
 def set_field(session: Session, index: int, name: str, value: Any) -> None:
     value = tuple(value) if isinstance(value, list) else value
-    _take(session, _recipe(session).changed(index, name, value))
+    _take(session, _chain(session).changed(index, name, value))
 
 
 @action
 def set_number(session: Session, index: int, name: str, axis: int | None, typed: str) -> None:
-    _take(session, _recipe(session).changed(index, name, whole_number(typed), axis))
+    _take(session, _chain(session).changed(index, name, whole_number(typed), axis))
     session.ui["edited"] = index, name
 
 
@@ -104,23 +107,23 @@ def _fields(index: int, stage: Stage) -> Html:
     return row(controls)
 
 
-def _problem(session: Session, recipe: Recipe) -> Html:
+def _problem(session: Session, chain: Chain) -> Html:
     buttons = []
-    for place, name, value in session.cached(_remedies, session.work, session.ui.get("edited")):
-        kind = KINDS[recipe.layers[place].kind]
-        owner = "" if place == recipe.cooked.broken else f"{kind.label} "
+    for place, name, value in session.cached(_fixes, session.work, session.ui.get("edited")):
+        kind = KINDS[chain.layers[place].kind]
+        owner = "" if place == chain.built.broken else f"{kind.label} "
         spelled = ", ".join(map(str, value)) if isinstance(value, tuple) else value
         words = f"Set {owner}{kind.field(name).label} to {spelled}"
         buttons.append(button(words, call(set_field, place, name, value)))
-    return h("div.cl-message.cl-error", sentence(recipe.cooked.problem), row(buttons), role="alert")
+    return h("div.cl-message.cl-error", sentence(chain.built.problem), row(buttons), role="alert")
 
 
-def _remedies(work: Work, edited: tuple[int, str] | None) -> list[Any]:
-    return remedies(work.recipe, edited) if work.recipe else []
+def _fixes(work: Work, edited: tuple[int, str] | None) -> list[Any]:
+    return fixes(work.chain, edited) if work.chain else []
 
 
-def _card(session: Session, recipe: Recipe, index: int, stage: Stage) -> Html:
-    label, invalid = KINDS[stage.layer.kind].label, index == recipe.cooked.broken
+def _card(session: Session, chain: Chain, index: int, stage: Stage) -> Html:
+    label, invalid = KINDS[stage.layer.kind].label, index == chain.built.broken
     if stage.layer.kind in ("conv", "depthwise"):
         label = f"{label} ({stage.rank}-D)"
     tools = (
@@ -129,7 +132,7 @@ def _card(session: Session, recipe: Recipe, index: int, stage: Stage) -> Html:
             "↓",
             f"Move {label} down",
             call(move_layer, index, index + 1),
-            not recipe.layers[index + 1 :],
+            not chain.layers[index + 1 :],
         ),
         ("✕", f"Remove {label}", call(remove_layer, index), False),
     )
@@ -141,22 +144,22 @@ def _card(session: Session, recipe: Recipe, index: int, stage: Stage) -> Html:
         "div.cl-layer" + ".cl-invalid" * invalid,
         h("header", h("b", label), shape, index > 0 and h("span.cl-tools", buttons)),
         _fields(index, stage),
-        invalid and _problem(session, recipe),
+        invalid and _problem(session, chain),
     )
 
 
-def _editor(session: Session, recipe: Recipe) -> Html:
-    cards = (_card(session, recipe, *numbered) for numbered in enumerate(recipe.cooked.stages))
+def _editor(session: Session, chain: Chain) -> Html:
+    cards = (_card(session, chain, *numbered) for numbered in enumerate(chain.built.stages))
     kinds = [(name, kind.label) for name, kind in KINDS.items() if name != "input"]
     adders = (button(f"+ {label}", call(add_layer, name)) for name, label in kinds)
-    weights = labelled("weights", select("weights", _WEIGHTS, recipe.weights, call(set_weights)))
+    weights = labelled("weights", select("weights", _WEIGHTS, chain.weights, call(set_weights)))
     return h("div", cards, h("div.cl-row.cl-add", adders), row(data_chooser(session), weights))
 
 
 @view("Build", 10, one_model)
 def build(session: Session) -> Html:
-    recipe, graph = session.work.recipe, session.work.start
-    if recipe is None:
+    chain, graph = session.work.chain, session.work.start
+    if chain is None:
         why = (
             "The builder edits a single chain, and this graph is more. Every other tab works on it."
         )
@@ -166,10 +169,10 @@ def build(session: Session) -> Html:
             left,
             diagrams(("Graph", Diagram(session.work.graph, focus=found(session)))),
         )
-    broken = recipe.cooked.broken
-    unbuilt = [KINDS[layer.kind].label for layer in recipe.layers[broken:]] if broken else []
+    broken = chain.built.broken
+    unbuilt = [KINDS[layer.kind].label for layer in chain.layers[broken:]] if broken else []
     diagram = Diagram(graph, focus=found(session), unbuilt=unbuilt)
     picture = note("The diagram needs a valid input.")
     if broken != 0:
         picture = diagrams(("Your chain", diagram), sides=("start",))
-    return h("div.cl-split.cl-wide", _editor(session, recipe), picture)
+    return h("div.cl-split.cl-wide", _editor(session, chain), picture)

@@ -108,6 +108,7 @@ _WINDOW = (
     Field("padding", "padding", "VALID", MODES),
 )
 _AXIS = Field("axis", "axis", 1, most=4)
+# A menu, not all there are: two clamps, two curves that keep 0, and one that does not.
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid")
 
 KINDS = {

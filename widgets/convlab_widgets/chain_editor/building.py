@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.samples import DataKind
-from convlab.core.tensors import Array, Shape
-from convlab.recipe.following import follow
-from convlab.recipe.layers import KINDS, Layer
+from convlab.core.tensors import Shape
 from convlab.support.errors import ConvlabError, GraphError
+from convlab_widgets.chain_editor.layers import KINDS, Layer
+from convlab_widgets.chain_editor.paddings import fitted_pair
 
 _MOST_CELLS = 2**22
 
@@ -23,30 +23,17 @@ class Stage:
     rank: int
     tensor: str | None = None
     shape: Shape | None = None
+    constant: str | None = None  # the node that holds the layer's weights
 
 
 @dataclass(frozen=True)
-class Cooked:
+class Built:
     """`graph` ends before the layer at index `broken`, and is None if that is the input."""
 
     stages: tuple[Stage, ...]
     graph: Graph | None
     broken: int | None = None
     problem: str = ""
-
-
-class _Keeper(Builder):
-    """Gives a layer the weights that it `held` if they fit, and else holds new ones."""
-
-    held: Array | None = None
-
-    def weights(self, shape: Sequence[int], dtype: str = "float32", name: str = "weights") -> str:
-        if self.held is not None and self.held.shape == tuple(shape):
-            self._draws += 1  # or a later layer would draw the very same numbers
-            return self.constant(self.held, name)
-        drawn = super().weights(shape, dtype, name)
-        self.held = self._nodes[-1].attrs["value"]
-        return drawn
 
 
 def _check_ranges(layer: Layer) -> None:
@@ -61,10 +48,10 @@ def _check_ranges(layer: Layer) -> None:
 
 
 def first_invalid(layers: Sequence[Layer]) -> int | None:
-    return _stages(layers, _Keeper(weights="impulse"))[1]
+    return _stages(layers, Builder(weights="impulse"))[1]
 
 
-def _stages(layers: Sequence[Layer], builder: _Keeper) -> tuple[list[Stage], int | None, str]:
+def _stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage], int | None, str]:
     """Add the layers to a builder; return the stages, the first invalid one and its problem."""
     stages: list[Stage] = []
     closings: list[Layer] = []
@@ -80,19 +67,31 @@ def _stages(layers: Sequence[Layer], builder: _Keeper) -> tuple[list[Stage], int
                 _check_ranges(layer)
                 if layer.kind == "space_to_batch":
                     sizes = [size for size in builder.shape(x)[1:-1] if isinstance(size, int)]
-                    layer, closing = follow(layer, sizes, layers[index + 1 :])
+                    layer, closing = fitted_pair(layer, sizes, layers[index + 1 :])
                     closings.append(closing)
                     stage = Stage(layer, rank)
-                builder.held = given.weights
-                x = KINDS[layer.kind].add(builder, x, layer)
-                _check_result(builder.shape(x))
-                stage = Stage(replace(layer, weights=builder.held), rank, x, builder.shape(x))
+                stage = _added(builder, x, replace(layer, weights=given.weights), rank)
+                x = stage.tensor or x
             except ConvlabError as error:
                 broken = index
                 problem = error.problem if isinstance(error, GraphError) else str(error)
         stages.append(stage)
         rank = max(rank + (layer.kind == "expand_dims") - (layer.kind == "squeeze"), 1)
     return stages, broken, problem
+
+
+def _added(builder: Builder, x: str, layer: Layer, rank: int) -> Stage:
+    """Add a layer. It keeps its weights if they fit, and else takes those that the builder drew."""
+    start = len(builder.added)
+    y = KINDS[layer.kind].add(builder, x, layer)
+    _check_result(builder.shape(y))
+    stage = Stage(layer, rank, y, builder.shape(y))
+    for node in builder.added[start:]:
+        if node.op == "Const" and builder.type(node.output).is_float:
+            if layer.weights is None or layer.weights.shape != node.attrs["value"].shape:
+                layer = replace(layer, weights=node.attrs["value"])
+            return replace(stage, layer=layer, constant=node.name)
+    return stage
 
 
 def _check_result(shape: Shape) -> None:
@@ -104,11 +103,14 @@ def _check_result(shape: Shape) -> None:
         raise ConvlabError(f"no cell is left on axis {shape.index(0)}")
 
 
-def cook(layers: Sequence[Layer], weights: DataKind = "integers") -> Cooked:
-    builder = _Keeper(seed=1, weights=weights)
+def build(layers: Sequence[Layer], weights: DataKind = "integers") -> Built:
+    builder = Builder(seed=1, weights=weights)
     stages, broken, problem = _stages(layers, builder)
     reached = [stage.tensor for stage in stages if stage.tensor]
-    graph = builder.build(reached[-1]).cut() if reached else None
-    if graph and broken is None and len(reached) > 1:  # as in the gallery, the output is y
-        graph = Graph([node.renamed({reached[-1]: "y"}) for node in graph.nodes], ["y"])
-    return Cooked(tuple(stages), graph, broken, problem)
+    if not reached:
+        return Built(tuple(stages), None, broken, problem)
+    held = {stage.constant: {"value": stage.layer.weights} for stage in stages}
+    nodes = [replace(node, attrs=held.get(node.name, node.attrs)) for node in builder.added]
+    output = "y" if broken is None and len(reached) > 1 else reached[-1]  # y, as in the gallery
+    graph = Graph([node.renamed({reached[-1]: output}) for node in nodes], [output])
+    return Built(tuple(stages), graph.cut(), broken, problem)

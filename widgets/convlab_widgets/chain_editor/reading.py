@@ -8,8 +8,8 @@ from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.tensors import Array, format_shape
-from convlab.recipe.chain import Recipe
-from convlab.recipe.layers import KINDS, MODES, Layer, input_layer
+from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.layers import KINDS, MODES, Layer, input_layer
 
 _PLAIN = {"BiasAdd": "bias_add", "Mul": "mul", "AddV2": "add"}
 _BLOCKS = {"SpaceToBatchND": "space_to_batch", "BatchToSpaceND": "batch_to_space"}
@@ -32,6 +32,9 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
     constants = [value for value in values if value is not None and value.dtype != object]
     shape = graph.type(node.output).shape or ()
     if node.opaque or len(constants) < len(values) or not 3 <= len(shape) <= 5:
+        return None
+    weights = _weights(graph, node)
+    if weights is not None and weights.dtype != "float32":
         return None
     if str(node.attrs.get("data_format")).startswith("NC"):
         return None
@@ -65,21 +68,21 @@ def _outline(graph: Graph | None) -> list[tuple[str, str, str]]:
     return [(op, held.dtype, format_shape(held.shape)) for op, held in types]
 
 
-def _locked(recipe: Recipe, index: int) -> Recipe:
-    """The recipe with this layer following a mode, if one gives just the amounts that it has."""
-    layer = recipe.layers[index]
+def _locked(chain: Chain, index: int) -> Chain:
+    """The chain with this layer following a mode, if one gives just the amounts that it has."""
+    layer = chain.layers[index]
     for mode in MODES if layer.kind == "space_to_batch" else MODES[:1]:
-        layers = list(recipe.layers)
+        layers = list(chain.layers)
         layers[index] = replace(layer.but(mode=mode), unlocked=False)
-        candidate = replace(recipe, layers=tuple(layers))
-        derived = candidate.cooked.stages[index].layer
+        candidate = replace(chain, layers=tuple(layers))
+        derived = candidate.built.stages[index].layer
         if (derived["block"], derived.pairs) == (layer["block"], layer.pairs):
             return candidate
-    return recipe
+    return chain
 
 
-def read_recipe(graph: Graph) -> Recipe | None:
-    """The recipe with this graph's ops and sizes, or None if the graph is no single chain."""
+def read_chain(graph: Graph) -> Chain | None:
+    """The chain with this graph's ops and sizes, or None if the graph is no single chain."""
     nodes = [node for node in graph.nodes if node.op != "Const"]
     if len(graph.inputs) != 1 or graph.outputs != (nodes[-1].output,):
         return None
@@ -87,9 +90,9 @@ def read_recipe(graph: Graph) -> Recipe | None:
         return None
     found = ((_layer(graph, node), _weights(graph, node)) for node in nodes)
     layers = tuple(replace(layer, weights=weights) for layer, weights in found if layer)
-    if len(layers) < len(nodes) or _outline(Recipe(layers).cooked.graph) != _outline(graph):
+    if len(layers) < len(nodes) or _outline(Chain(layers).built.graph) != _outline(graph):
         return None
-    recipe = Recipe(layers)
+    chain = Chain(layers)
     for index, layer in enumerate(layers):
-        recipe = _locked(recipe, index) if layer.unlocked else recipe
-    return recipe
+        chain = _locked(chain, index) if layer.unlocked else chain
+    return chain

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from convlab.recipe.chain import Recipe
-from convlab.recipe.cooking import first_invalid
-from convlab.recipe.layers import KINDS, Field
+from convlab_widgets.chain_editor.building import first_invalid
+from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.layers import KINDS, Field
 
 _MOST_OFFERED = 3
 _MOST_TRIED = 150  # for each field
 
 
-class Remedy(NamedTuple):
+class Fix(NamedTuple):
     """Setting the field `name` of the layer at `place` to `value` mends the broken layer."""
 
     place: int
@@ -34,25 +34,25 @@ def _nearby(field: Field, present: tuple[int, ...]) -> list[tuple[int, ...]]:
     return valid[:_MOST_TRIED]
 
 
-def _mending(recipe: Recipe, place: int, field: Field, broken: int) -> Iterator[Remedy]:
-    present = recipe.cooked.stages[place].layer[field.name]
+def _mending(chain: Chain, place: int, field: Field, broken: int) -> Iterator[Fix]:
+    present = chain.built.stages[place].layer[field.name]
     for values in _nearby(field, present if field.per_axis else (present,)):
         value = values if field.per_axis else values[0]
-        still = first_invalid(recipe.changed(place, field.name, value).layers)
+        still = first_invalid(chain.changed(place, field.name, value).layers)
         if still is None or still > broken:
-            yield Remedy(place, field.name, value)
+            yield Fix(place, field.name, value)
 
 
-def remedies(recipe: Recipe, edited: tuple[int, str] | None = None) -> list[Remedy]:
+def fixes(chain: Chain, edited: tuple[int, str] | None = None) -> list[Fix]:
     """The nearest valid value of the field `edited` last, and of the broken layer's own fields."""
-    broken = recipe.cooked.broken
+    broken = chain.built.broken
     if broken is None:
         return []
-    own = [(broken, field.name) for field in reversed(KINDS[recipe.layers[broken].kind].fields)]
-    found: list[Remedy] = []
+    own = [(broken, field.name) for field in reversed(KINDS[chain.layers[broken].kind].fields)]
+    found: list[Fix] = []
     for place, name in dict.fromkeys([edited, *own] if edited else own):
-        layer = recipe.layers[place]
+        layer = chain.layers[place]
         field = KINDS[layer.kind].field(name)
         if not field.choices and (layer.unlocked or not field.follows):
-            found += itertools.islice(_mending(recipe, place, field, broken), 1)
+            found += itertools.islice(_mending(chain, place, field, broken), 1)
     return found[:_MOST_OFFERED]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from convlab.core.builder import chain_paddings
-from convlab.recipe.layers import Layer
+from convlab_widgets.chain_editor.layers import Layer
 
 
 def _inside(layers: Sequence[Layer], rank: int) -> tuple[list[int], list[list[int]]]:
@@ -28,7 +28,9 @@ def _inside(layers: Sequence[Layer], rank: int) -> tuple[list[int], list[list[in
     return consumed, padded
 
 
-def follow(opening: Layer, sizes: Sequence[int], later: Sequence[Layer]) -> tuple[Layer, Layer]:
+def fitted_pair(
+    opening: Layer, sizes: Sequence[int], later: Sequence[Layer]
+) -> tuple[Layer, Layer]:
     """A SpaceToBatchND with its paddings filled in, and the BatchToSpaceND that matches it."""
     consumed, padded = _inside(later, len(sizes))
     block = opening["block"]

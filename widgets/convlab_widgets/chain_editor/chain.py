@@ -9,75 +9,74 @@ from typing import Any
 
 from convlab.core.samples import DataKind
 from convlab.core.tensors import format_shape
-from convlab.recipe.cooking import Cooked, cook
-from convlab.recipe.layers import KINDS, Layer, input_layer
 from convlab.support.errors import ConvlabError
+from convlab_widgets.chain_editor.building import Built, build
+from convlab_widgets.chain_editor.layers import KINDS, Layer, input_layer
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Chain:
     """The first layer is the input."""
 
     layers: tuple[Layer, ...] = (Layer("input"),)
     weights: DataKind = "integers"
 
     @staticmethod
-    def classic(shape: Sequence[int]) -> Recipe:
+    def classic(shape: Sequence[int]) -> Chain:
         """The plain chain with its bias, on an input of this shape."""
         if not 3 <= len(shape) <= 5:
             found = format_shape(shape)
             raise ConvlabError(f"expected batch, 1 to 3 spatial axes and channels, found {found}")
         kinds = ("space_to_batch", "conv", "batch_to_space", "bias_add")
-        return Recipe((input_layer(tuple(shape)), *map(Layer, kinds)))
+        return Chain((input_layer(tuple(shape)), *map(Layer, kinds)))
 
     @cached_property
-    def cooked(self) -> Cooked:
-        return cook(self.layers, self.weights)
+    def built(self) -> Built:
+        return build(self.layers, self.weights)
 
     @cached_property
     def _held(self) -> tuple[Layer, ...]:
         """The layers with their present weights, which an edit leaves alone."""
-        pairs = zip(self.layers, self.cooked.stages)
+        pairs = zip(self.layers, self.built.stages)
         return tuple(replace(layer, weights=stage.layer.weights) for layer, stage in pairs)
 
-    def _spliced(self, start: int, stop: int, *layers: Layer) -> Recipe:
+    def _spliced(self, start: int, stop: int, *layers: Layer) -> Chain:
         return replace(self, layers=(*self._held[:start], *layers, *self._held[stop:]))
 
-    def redrawn(self, weights: DataKind) -> Recipe:
-        """With new weights of this kind in every layer."""
-        return Recipe(tuple(replace(layer, weights=None) for layer in self.layers), weights)
+    def with_new_weights(self, weights: DataKind) -> Chain:
+        return Chain(tuple(replace(layer, weights=None) for layer in self.layers), weights)
 
-    def added(self, kind: str) -> Recipe:
+    def added(self, kind: str) -> Chain:
         """With a layer at the end. A new kernel is no larger than its input."""
-        layer, shape = Layer(kind), self.cooked.stages[-1].shape
+        layer, shape = Layer(kind), self.built.stages[-1].shape
         if kind in ("conv", "depthwise") and shape:
             layer = layer.but(kernel=tuple(1 if size == 1 else 3 for size in shape[1:-1]))
         elif kind == "squeeze" and shape and 1 in shape[1:-1]:
             layer = layer.but(axis=shape.index(1, 1))
         return replace(self, layers=(*self._held, layer))
 
-    def removed(self, index: int) -> Recipe:
+    def removed(self, index: int) -> Chain:
         return self._spliced(index, index + 1) if index else self
 
-    def moved(self, index: int, to: int) -> Recipe:
+    def moved(self, index: int, to: int) -> Chain:
         if not (0 < index < len(self.layers) and 0 < to < len(self.layers)):
             return self
         layers = list(self._held)
         layers.insert(to, layers.pop(index))
         return replace(self, layers=tuple(layers))
 
-    def changed(self, index: int, name: str, value: Any, axis: int | None = None) -> Recipe:
+    def changed(self, index: int, name: str, value: Any, axis: int | None = None) -> Chain:
         """With one setting changed, on one axis if that is given."""
         layer = self._held[index]
         if axis is not None:
-            values = list(layer.axes(name, max(self.cooked.stages[index].rank, len(layer[name]))))
+            values = list(layer.axes(name, max(self.built.stages[index].rank, len(layer[name]))))
             values[axis] = value
             value = tuple(values)
         return self._spliced(index, index + 1, layer.but(**{name: value}))
 
-    def toggled(self, index: int) -> Recipe:
+    def lock_toggled(self, index: int) -> Chain:
         """With a layer's following fields unlocked at their present values, or locked again."""
-        layer, shown = self.layers[index], self.cooked.stages[index].layer
+        layer, shown = self.layers[index], self.built.stages[index].layer
         present = {f.name: shown[f.name] for f in KINDS[layer.kind].fields if f.follows}
         toggled = replace(layer.but(**present), unlocked=not layer.unlocked)
         return self._spliced(index, index + 1, toggled)
