@@ -19,6 +19,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Array, Index, Quantization
+from convlab.support.text import factor, number
 
 _MOST_EQUATIONS = 24
 _MOST_TERMS_SHOWN = 32
@@ -74,15 +75,6 @@ class Equation:
 
     def __str__(self) -> str:
         return "\n  ".join([f"{self.cell} {self.lines[0]}", *self.lines[1:]])
-
-
-def number(value: float) -> str:
-    text = str(value) if isinstance(value, int) else f"{value + 0.0:.4g}"
-    return text.replace("-", "−")
-
-
-def _factor(value: float) -> str:
-    return f"({number(value)})" if value < 0 else number(value)
 
 
 def _sum(parts: Sequence[str]) -> str:
@@ -150,7 +142,7 @@ class _Writer:
         elif role(node) in ("elementwise", "channelwise"):
             reads = flat_reads(self.graph, node, cell.tensor, flat)
             operands = [self.operands(name, read[0], node.name)[0] for name, read in reads]
-            numbers = [_factor(operand.value) for operand in operands]
+            numbers = [factor(operand.value) for operand in operands]
             lines = [f"= {_applied(node, parts)}" for parts in (list(map(str, operands)), numbers)]
         else:
             operands, lines = [], []
@@ -178,8 +170,8 @@ class _Writer:
             scale, zero = grids[1] or (1, 0)  # dynamic-range weights show as the reals they mean
             pairs = [(term.x.value, scale * (term.weight.value - zero)) for term in terms]
             total = sum(x * weight for x, weight in pairs) + (offset or 0)
-            numbers = [f"{_factor(x)}·{_factor(weight)}" for x, weight in pairs]
-            lines = [names, _sum(numbers + [_factor(operand.value) for operand in added])]
+            numbers = [f"{factor(x)}·{factor(weight)}" for x, weight in pairs]
+            lines = [names, _sum(numbers + [factor(operand.value) for operand in added])]
             if conv.activation:
                 lines = [f"{conv.activation}({line})" for line in (*lines, number(total))]
             lines = [f"= {line}" for line in lines]
@@ -213,13 +205,13 @@ def _in_integers(
     products = sum(term.x.value * w for term, w in zip(terms, weights))
     offset = -x[1] * sum(weights)
     total = products + offset + (bias or 0)
-    shown = _sum([f"{_factor(term.x.value)}·{_factor(w)}" for term, w in zip(terms, weights)])
+    shown = _sum([f"{factor(term.x.value)}·{factor(w)}" for term, w in zip(terms, weights)])
     parts = [products, offset, *([] if bias is None else [bias])]
     return total, [
         *([f"each weight less its zero point {weight[1]}"] if weight[1] else []),
         f"products: {shown} = {number(products)}",
-        f"zero-point offset: −{_factor(x[1])}·{_factor(sum(weights))} = {number(offset)}",
-        f"accumulator{'' if bias is None else ' with bias'}: {_sum(list(map(_factor, parts)))}"
+        f"zero-point offset: −{factor(x[1])}·{factor(sum(weights))} = {number(offset)}",
+        f"accumulator{'' if bias is None else ' with bias'}: {_sum(list(map(factor, parts)))}"
         f" = {number(total)}",
     ]
 
@@ -230,7 +222,7 @@ def _requantized(
     (x, _), (weight, _), (result, zero_point) = (grid or (1.0, 0) for grid in grids)
     multiplier = x * weight / result
     return (
-        f"requantized: {_factor(total)}·{multiplier:.6g} + {_factor(zero_point)}"
+        f"requantized: {factor(total)}·{multiplier:.6g} + {factor(zero_point)}"
         f" = {number(total * multiplier + zero_point)}, rounded and clamped"
         f"{f' by {activation}' if activation else ''}"
     )

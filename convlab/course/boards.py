@@ -8,9 +8,8 @@ import numpy as np
 import numpy.typing as npt
 
 from convlab.core.tensors import Array, format_shape
-from convlab.draw.blocks import PHASES, WEIGHT
-from convlab.draw.grids import brief, text
-from convlab.draw.markup import Html, h, svg
+from convlab.draw import tiles
+from convlab.draw.markup import Html, h, svg, text
 from convlab.support.errors import ConvlabError
 
 Point: TypeAlias = tuple[float, float]
@@ -38,15 +37,18 @@ def amounts(pair: tuple[int, int], rank: int, what: str) -> list[tuple[int, int]
     return [pair] * rank
 
 
+def is_margin(shape: tuple[int, ...], pairs: list[tuple[int, int]]) -> Array:
+    """For cells of this shape with these amounts around them, which ones are the amounts."""
+    return np.pad(np.zeros(shape, bool), pairs, constant_values=True)
+
+
 def tile(at: Point, value: float | None, kinds: str = "", phase: int = 0, side: int = SIDE) -> Html:
     """One cell. Its kinds are "lit", "pad", "weight" and "cropped"."""
-    x, y = at
-    box = {"x": f"{x + 1:g}", "y": f"{y + 1:g}", "width": side - 2, "height": side - 2, "rx": 3}
-    colour = WEIGHT if "weight" in kinds else PHASES[phase % len(PHASES)]
-    cut = h("path.cut", d=f"M{x + 2:g} {y + side - 2:g}l{side - 4} {4 - side}")
-    words = value is not None and text(x + side / 2, y + side / 2 + 4.5, brief(float(value)))
-    cell = h("rect", fill=colour, **box), "cropped" in kinds and cut, words
-    return h("g", h("rect.cl-blank", **box), h(".".join(["g.cl-cell", *kinds.split()]), cell))
+    box = tiles.Box(*at, side, side)
+    colour = tiles.WEIGHT if "weight" in kinds else tiles.phase_colour(phase)
+    words = "" if value is None else tiles.cell_text(float(value))
+    blank = tiles.tile(box, "none", "cl-blank")  # hides a cell that this one is drawn over
+    return h("g", blank, tiles.tile(box, colour, f"cl-cell {kinds}", words))
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Board:
     def title(self, words: str) -> Html:
         """Beside a signal, and above an image."""
         x, y = (0, self.top + SIDE / 2 + 4) if len(self.shape) == 1 else (self.left, self.top - 7)
-        return text(x, y, words, "cl-strong", "start")
+        return text(x, y, words, "cl-strong")
 
 
 def wire(above: Point, below: Point, side: int = SIDE) -> Html:

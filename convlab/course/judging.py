@@ -44,10 +44,6 @@ def numbers(value: object) -> Array | None:
     return array.astype("float64") if array.dtype.kind in "biuf" else None
 
 
-def differing(target: Array, yours: Array) -> Array:
-    return ~np.isclose(yours, target, _TOLERANCE, _TOLERANCE)
-
-
 def _mismatch(title: str, target: object, yours: object) -> str:
     """What is off, the shape before the values; or "" if nothing is."""
     wanted, found = numbers(target), numbers(yours)
@@ -59,7 +55,7 @@ def _mismatch(title: str, target: object, yours: object) -> str:
         return f"Expected {title} to be a number or a regular array, found `{yours!r:.80}`."
     if found.shape != wanted.shape:
         return f"Expected {title} to have the shape `{wanted.shape}`, found `{found.shape}`."
-    wrong = np.argwhere(differing(wanted, found))
+    wrong = np.argwhere(~np.isclose(found, wanted, _TOLERANCE, _TOLERANCE))
     if not len(wrong):
         return ""
     if not isinstance(target, np.ndarray) or not target.ndim:

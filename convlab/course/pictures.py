@@ -86,7 +86,10 @@ def follow(subject: Graph | Step, cell: Sequence[int], x: npt.ArrayLike | None =
 
     `x` may lack the input's axes of size 1. Without it, the input is small integers.
     """
-    sides = {"": subject} if isinstance(subject, Graph) else _sides(subject)
+    if isinstance(subject, Graph):
+        sides = {"": subject}
+    else:
+        sides = {"Before": subject.before, "After": subject.after}
     trails = []
     for title, graph in sides.items():
         values = run(graph, _feeds(graph, x), keep_all=True)
@@ -94,10 +97,6 @@ def follow(subject: Graph | Step, cell: Sequence[int], x: npt.ArrayLike | None =
     written = columns(*((title, sums(trail.taps)) for title, trail in trails))
     summary = "\n".join(repr(trail.taps) for _, trail in trails)
     return Picture(join(h("div.cl-large", picture(*trails)), KEY, written), summary)
-
-
-def _sides(step: Step) -> dict[str, Graph]:
-    return {"Before": step.before, "After": step.after}
 
 
 def _feeds(graph: Graph, x: npt.ArrayLike | None) -> Mapping[str, Array]:

@@ -8,13 +8,12 @@ import numpy.typing as npt
 from convlab.core.builder import Builder, per_axis
 from convlab.core.execute import run
 from convlab.core.tensors import Array
-from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
+from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, is_margin, small, tile, wire
 from convlab.course.pictures import Picture
-from convlab.draw.grids import text
-from convlab.draw.markup import Html, h, join, note, number
+from convlab.draw.markup import Html, h, join, note, text
 from convlab.draw.planes import Index
 from convlab.support.errors import ConvlabError
-from convlab.support.text import count
+from convlab.support.text import count, factor, number
 
 _WIDEST_FIELD = 128
 _FIELD_SIDE, _FIELD_DROP = 24, 62
@@ -41,10 +40,6 @@ def _layout(x: Index, w: Index, y: Index) -> tuple[Board, Board, Board]:
     return source, weights, Board(weights.right + SIDE, 22, y)
 
 
-def _factor(value: float) -> str:
-    return f"({number(value)})" if value < 0 else number(value)
-
-
 def window(
     x: npt.ArrayLike,
     w: npt.ArrayLike,
@@ -63,7 +58,7 @@ def window(
         raise ConvlabError(f"expected a {signal.ndim}-D filter, found a {weights.ndim}-D one")
     pairs = amounts(padding, signal.ndim, "padding")
     padded = small(np.pad(signal, pairs), "a padded input")
-    is_padding = np.pad(np.zeros(signal.shape, bool), pairs, constant_values=True)
+    is_padding = is_margin(signal.shape, pairs)
     y = convolve(signal, weights, stride, dilation, padding)
     source, kernel, result = _layout(padded.shape, weights.shape, y.shape)
     flat, foot = signal.ndim == 1, max(source.bottom, result.bottom) + 38
@@ -72,7 +67,7 @@ def window(
         return tile(source.at(cell), padded[cell], kinds + " pad" * bool(is_padding[cell]))
 
     def written(cell: Index) -> str:
-        terms = (f"{_factor(padded[c])}·{_factor(weights[tap])}" for tap, c in reads(cell).items())
+        terms = (f"{factor(padded[c])}·{factor(weights[tap])}" for tap, c in reads(cell).items())
         return f"y{list(cell)} = {' + '.join(terms)} = {number(y[cell])}"
 
     def reads(cell: Index) -> dict[Index, Index]:
@@ -88,7 +83,7 @@ def window(
             over += [wire(source.at(read), under), wire(under, result.at(cell))]
             over.append(tile(under, weights[tap], "lit weight"))
         over.append(tile(result.at(cell), y[cell], "lit", 2))
-        over.append(text(MARGIN * flat, foot, written(cell), anchor="start"))
+        over.append(text(MARGIN * flat, foot, written(cell)))
         kind = "g.cl-stop" + ".cl-chosen" * (order == at % y.size)
         return h(kind, tile(result.at(cell), y[cell], phase=2), h("g.cl-over", over), tabindex=0)
 
@@ -108,7 +103,10 @@ def window(
 
 
 def _indices(board: Board, y: float) -> list[Html]:
-    return [text(board.at([i])[0] + SIDE / 2, y, str(i), "cl-tiny") for i in range(*board.shape)]
+    return [
+        text(board.at([i])[0] + SIDE / 2, y, str(i), "cl-tiny", "middle")
+        for i in range(*board.shape)
+    ]
 
 
 def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
@@ -128,7 +126,7 @@ def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
 
     for layer in range(len(rates), -1, -1):
         name = f"layer {layer}, dilation {rates[layer - 1]}" if layer else "input"
-        parts.append(text(0, place(layer, 0)[1] + 16, name, "cl-strong", "start"))
+        parts.append(text(0, place(layer, 0)[1] + 16, name, "cl-strong"))
         for cell in range(width + 2):
             kinds = "lit" if cell in lit else "weight"
             parts.append(tile(place(layer, cell), None, kinds, side=_FIELD_SIDE))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.op import role
 from convlab.device.cost import assumed_sizes, byte_count, does_work
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
@@ -151,7 +152,9 @@ def demand(graph: Graph, node: Node) -> tuple[str, str]:
     """The row and the column of a target's table that decide about a node."""
     by_result = node.op in ("Quantize", "Conv2DBackpropInput") or not node.inputs
     held = graph.type(node.output if by_result else node.inputs[0])
-    return node.op.removeprefix("_Fused"), held.dtype
+    if role(node) == "conv":
+        return replace(graph.conv(node), bias=None, activation=None).op, held.dtype
+    return node.op, held.dtype
 
 
 def _origins(graph: Graph, name: str) -> Iterator[tuple[str, str]]:

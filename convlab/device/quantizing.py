@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from convlab.core.execute import checked_feeds
 from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.core.tensors import Array
 from convlab.device.cost import does_work
 from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
@@ -29,7 +30,6 @@ _IN_FLOATS = (
 )
 _TO_INTEGERS = ("sink-dequantize", "int8-conv", "int8-matmul", "int8-op", "requantize")
 QUANTIZE_RULES = (*_IN_FLOATS, "calibrate", *_TO_INTEGERS)
-ALL_INTEGERS = "Every op computes on integers."
 
 
 def calibrate(graph: Graph, samples: Samples | None = None) -> Step:
@@ -95,14 +95,18 @@ def _feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
     return {name: value.copy() for name, value in feeds.items()}  # the step keeps them
 
 
-def left_in_floats(graph: Graph) -> str:
-    """A sentence on the ops that do not compute on integers."""
-    left = [
-        f"{node.name} ({node.op})"
+def float_nodes(graph: Graph) -> list[Node]:
+    """The nodes that do not compute on integers."""
+    return [
+        node
         for node in graph.nodes
         if does_work(graph, node) and graph.type(node.output).is_float and node.op != "Dequantize"
     ]
+
+
+def left_in_floats(graph: Graph) -> str:
+    left = [f"{node.name} ({node.op})" for node in float_nodes(graph)]
     if not left:
-        return ALL_INTEGERS
+        return "Every op computes on integers."
     more = f" and {len(left) - 5} more" if len(left) > 5 else ""
     return f"Still in floats: {', '.join(left[:5])}{more}."

@@ -1,36 +1,19 @@
 """One stage of the follow-a-cell picture: its planes side by side, cell by cell."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from convlab.draw.grids import brief, text
-from convlab.draw.markup import Html, h, join
+from convlab.draw.markup import Html, h, join, text
 from convlab.draw.planes import Index
-from convlab.draw.trail import Sheet, Tile
+from convlab.draw.tiles import WEIGHT, Box, cell_text, phase_colour, tile
+from convlab.draw.trail import Sheet
 
-# Okabe and Ito's palette, and Tol's indigo and olive.
-PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
-WEIGHT = "#8b93a1"
 GAP = 7
 _CAPTION = 12
 _LEAST_NUMBERED = 15
 _LEAST_LIT = 5
-
-
-def phase_colour(tile: Tile) -> str:
-    return PHASES[max(tile.phase, 0) % len(PHASES)]
-
-
-def numeral(tile: Tile) -> str:
-    return re.sub(r"\b0\.", ".", brief(tile.value))
-
-
-def ems(words: str) -> float:
-    """How wide a number is in bold type."""
-    return 0.72 * len(words) - 0.36 * words.count(".") + 0.12 * words.count("−")
 
 
 def extent(sheet: Sheet) -> tuple[int, int, int, int]:
@@ -125,10 +108,10 @@ class Block:
             parts.append(h("rect.cl-plane", x=f"{x:g}", y=f"{y:g}", **size))
             x += (left - columns.start) * self.wide
             y += (top - rows.start + all_rows) * self.tall
-            parts += [text(x, y + 10, caption, "cl-tiny", "start")] * bool(caption)
+            parts += [text(x, y + 10, caption, "cl-tiny")] * bool(caption)
         if sheet.hidden:
             more = f"+ {sheet.hidden:,} more"
-            parts.append(text(self.x, self.y + self.height - 4, more, "cl-tiny", "start"))
+            parts.append(text(self.x, self.y + self.height - 4, more, "cl-tiny"))
         return join(parts)
 
     def links(self, cell: Index, sources: Iterable[tuple["Block", Index]]) -> str:
@@ -138,29 +121,17 @@ class Block:
         start = f"M{x + self.wide / 2:.1f} {y:.1f}"
         return "".join(f"{start}L{u + b.wide / 2:.1f} {v + b.tall:.1f}" for b, u, v in ends)
 
-    def tile(self, cell: Index, tile: Tile, kinds: str, attrs: Mapping[str, str], link: str) -> str:
-        """Written by hand, since there are thousands. Nothing in it comes from a model's text."""
-        x, y = self.at(cell)
-        wide, tall = (max(side, _LEAST_LIT * tile.lit) for side in (self.wide, self.tall))
-        colour = WEIGHT if self.sheet.stage.constant else phase_colour(tile)
-        flags = {"lit": tile.lit, "pad": tile.padding, "plain": tile.phase < 0}
-        flags["weight"] = self.sheet.stage.constant
-        classes = " ".join(["cl-cell", *(flag for flag, on in flags.items() if on), kinds]).strip()
-        inset = min(0.75, wide / 8)
-        parts = [
-            f'<rect x="{x + inset:.1f}" y="{y + inset:.1f}" width="{wide - 2 * inset:.1f}"'
-            f' height="{tall - 2 * inset:.1f}" rx="{min(2, wide / 8):g}" fill="{colour}"/>'
-        ]
-        if tile.cropped and not self.sheet.stage.constant:
-            parts.append(
-                f'<path class="cut" d="M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"/>'
-            )
-        if min(self.wide, self.tall) >= _LEAST_NUMBERED:
-            words = numeral(tile)
-            size = min(tall * 0.55, (wide - 3) / ems(words))
-            place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + size * 0.36:.1f}"'
-            parts.append(f'<text {place} font-size="{size:.1f}">{words}</text>')
-        if link:
-            parts.append(f'<path class="link" d="{link}"/>')
-        spelled = "".join(f' data-{key}="{value}"' for key, value in attrs.items() if value)
-        return f'<g class="{classes}"{spelled}>{"".join(parts)}</g>'
+    def draw(self, cell: Index, kind: str, data: Mapping[str, str], links: str) -> Html:
+        shown, weight = self.sheet.tiles[cell], self.sheet.stage.constant
+        wide, tall = (max(side, _LEAST_LIT * shown.lit) for side in (self.wide, self.tall))
+        flags = {"lit": shown.lit, "pad": shown.padding, "plain": shown.phase < 0}
+        flags |= {"weight": weight, "cropped": shown.cropped and not weight}
+        numbered = min(self.wide, self.tall) >= _LEAST_NUMBERED
+        return tile(
+            Box(*self.at(cell), wide, tall),
+            WEIGHT if weight else phase_colour(shown.phase),
+            " ".join(["cl-cell", *(flag for flag, on in flags.items() if on), kind]),
+            cell_text(shown.value, tight=True) if numbered else "",
+            inner=links and f'<path class="link" d="{links}"/>',
+            data=data,
+        )

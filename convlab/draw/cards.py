@@ -34,6 +34,10 @@ def badge(tone: str, words: str) -> Html:
     return h(f"span.cl-badge.cl-{tone}", f"{_SIGNS[tone]} {words}")
 
 
+def card(*children: Any) -> Html:
+    return h("div.cl-card.cl-step", *children)
+
+
 def verdict_sign(comparison: Comparison) -> Html:
     tone = _TONES[comparison.verdict]
     return h(f"span.cl-{tone}", _SIGNS[tone], title=comparison.verdict)
@@ -102,8 +106,7 @@ def checklist(conditions: Sequence[Condition]) -> Html:
 def step_card(step: Step, *controls: Any) -> Html:
     """The identity, the same with this graph's numbers, and the verdict."""
     identity = step.definition.identity.partition("\n")[0]
-    return h(
-        "div.cl-card.cl-step",
+    return card(
         heading(step, *controls),
         bool(identity) and h("p.cl-identity", identity),
         h("p", step.why),

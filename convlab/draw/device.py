@@ -6,26 +6,28 @@ from collections.abc import Sequence
 from convlab.device import Cost, Layer, Numerics, Placement, Target
 from convlab.draw import cards
 from convlab.draw.diagram import Cluster, Diagram
-from convlab.draw.grids import NEGATIVE, POSITIVE, text
-from convlab.draw.markup import Html, columns, h, join, note, number, shorten, svg, table
+from convlab.draw.grids import NEGATIVE, POSITIVE
+from convlab.draw.markup import Html, columns, h, join, note, shorten, svg, table, text
 from convlab.draw.static import body
-from convlab.support.text import count
+from convlab.support.text import count, number
 
 _TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
 _LEFT, _TOP, _BOTTOM = 44, 24, 158  # the frame of the plot
 _NAME_LETTERS = 36
+_SHORT_OPS = {
+    "DepthwiseConv2dNative": "Depthwise",
+    "_FusedDepthwiseConv2dNative": "Depthwise",
+    "_FusedConv2D": "Conv2D",
+    "_FusedConv3D": "Conv3D",
+}
 
 
 def _name(name: str, op: str, label: str = "") -> Html:
     shown = shorten(label or name, _NAME_LETTERS)
     return join(
         h("code", shown, title=name, data_nodes=cards.pointing_at([name])),
-        h("span.cl-note", " ", op.removeprefix("_Fused").removesuffix("Conv2dNative")),
+        h("span.cl-note", " ", _SHORT_OPS.get(op, op)),
     )
-
-
-def _card(*children: object) -> Html:
-    return h("div.cl-card.cl-step", *children)
 
 
 @body.register
@@ -37,7 +39,7 @@ def _cost(cost: Cost) -> Html:
     ]
     total = [h("b", cell) for cell in ("total", *(f"{n:,}" for n in cost.total[1:]))]
     head = ("node, the costliest first", "multiply-adds", "bytes moved", "arithmetic count")
-    return join(_card(cost.summary), table(head, [total, *rows], "cl-numbers"), rest)
+    return join(cards.card(cost.summary), table(head, [total, *rows], "cl-numbers"), rest)
 
 
 @body.register
@@ -97,7 +99,7 @@ def _placement(placement: Placement) -> Html:
         ("Graph", body(placement_diagram(placement))),
         ("Subgraphs", join(placement_table(placement), remarks)),
     )
-    return join(_card(placement.summary), columns(*pictures))
+    return join(cards.card(placement.summary), columns(*pictures))
 
 
 def numerics_diagram(numerics: Numerics) -> Diagram:
@@ -139,7 +141,7 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
 
     powers = [10.0**power for power in range(-1, top + 1, 1 + top // 6)]
     grid = [
-        (rule(p, "cl-tile"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
+        (rule(p, "cl-gridline"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
         for p in powers
     ]
     bars = (
@@ -161,14 +163,16 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
     line = h("polyline", points=" ".join(f"{a},{b}" for a, b in points), **ink)
     dots = (h("circle", cx=a, cy=b, r=min(2.5, pitch / 3), fill="currentColor") for a, b in points)
     labelled = range(0, len(layers), math.ceil(24 / pitch))
-    ticks = (text(x(index), _BOTTOM + 14, str(index + 1), "cl-faint") for index in labelled)
+    ticks = (
+        text(x(index), _BOTTOM + 14, str(index + 1), "cl-faint", "middle") for index in labelled
+    )
     key = (
         h("rect", x=_LEFT, y=3, width=10, height=10, fill=POSITIVE),
-        text(_LEFT + 15, 12, "alone", anchor="start"),
+        text(_LEFT + 15, 12, "alone"),
         h("path", d=f"M{_LEFT + 64} 8h18", **ink),
-        text(_LEFT + 87, 12, "accumulated", anchor="start"),
+        text(_LEFT + 87, 12, "accumulated"),
         h("path", d=f"M{_LEFT + 172} 8h18", **dashed),
-        text(_LEFT + 195, 12, "tolerance for a layer alone", anchor="start"),
+        text(_LEFT + 195, 12, "tolerance for a layer alone"),
     )
     parts = grid, bars, rule(numerics.tolerance, "", **dashed), line, dots, ticks, key
     return svg("cl-plot", width, _BOTTOM + 20, "largest error by layer", parts, font_size=11)
@@ -194,7 +198,7 @@ def numerics_table(numerics: Numerics) -> Html:
 
 def numerics_card(numerics: Numerics) -> Html:
     verdict = ("bad", "over the tolerance") if numerics.failed else ("good", "within the tolerance")
-    return _card(cards.badge(*verdict), " ", numerics.summary)
+    return cards.card(cards.badge(*verdict), " ", numerics.summary)
 
 
 @body.register

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from convlab.draw.grids import NEGATIVE, NOT_FINITE, POSITIVE, brief, largest
+from convlab.draw.grids import NEGATIVE, NOT_FINITE, POSITIVE, largest
+from convlab.draw.tiles import cell_text
 from convlab.draw.values import ValueDiff
 
 _MOST_NUMBERED = 10
@@ -32,7 +33,7 @@ def value_figure(diff: ValueDiff, chosen: Mapping[str, int] | None = None) -> Fi
         figure.colorbar(image, shrink=0.7)
         if max(plane.shape) <= _MOST_NUMBERED:
             for (row, column), value in np.ndenumerate(plane):
-                axes.text(column, row, brief(value), ha="center", va="center", fontsize=7)
+                axes.text(column, row, cell_text(value), ha="center", va="center", fontsize=7)
     if diff.errors is not None:
         panels[-1].hist(diff.errors[np.isfinite(diff.errors)], 21, color=POSITIVE, log=True)
         panels[-1].set_title("Errors")

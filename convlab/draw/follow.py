@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from convlab.cells import Cell
 from convlab.core.node import Node
 from convlab.core.tensors import format_shape
-from convlab.draw.blocks import GAP, Block, across, ems, extent, numeral, phase_colour
-from convlab.draw.grids import text
+from convlab.draw.blocks import GAP, Block, across, extent
 from convlab.draw.labels import operand_name
-from convlab.draw.markup import Html, h, shorten, svg
+from convlab.draw.markup import Html, h, shorten, svg, text
+from convlab.draw.tiles import cell_text, ems, phase_colour
 from convlab.draw.trail import Sheet, Trail
 from convlab.support.text import count
 
@@ -22,6 +22,11 @@ _CELL, _IMAGE = 21, 190  # the usual cell, and the largest stage of an image
 _SIGNAL, _LONE_SIGNAL = 310, 740  # the largest stage of a signal beside another, and alone
 _FILTER, _FONT = 170, 10  # the widest filter, and the type for which cells widen
 _HEAD, _TITLE, _ARROW, _DROP = 20, 32, 24, 16
+_TITLES = {
+    "Placeholder": "Input",
+    "DepthwiseConv2dNative": "DepthwiseConv2d",
+    "_FusedDepthwiseConv2dNative": "_FusedDepthwiseConv2d",
+}
 
 KEY = h(
     "span.cl-key",
@@ -40,27 +45,19 @@ class _Stage:
     @property
     def title(self) -> str:
         op = self.main.sheet.stage.op
-        return "Input" if op == "Placeholder" else shorten(op.removesuffix("Native"), 22)
+        return shorten(_TITLES.get(op, op), 22)
 
-    def label(self, x: float, y: float, anchor: str) -> Html:
+    def label(self, x: float, y: float) -> Html:
         stage = self.main.sheet.stage
-        return h(
-            "g",
-            h("title", stage.tensor),
-            text(x, y, self.title, "cl-strong", anchor),
-            text(
-                x,
-                y + 13,
-                format_shape(stage.shape) + ", in part" * self.main.sheet.is_cut,
-                "cl-tiny",
-                anchor,
-            ),
-        )
+        shape = format_shape(stage.shape) + ", in part" * self.main.sheet.is_cut
+        title = text(x, y, self.title, "cl-strong")
+        return h("g", h("title", stage.tensor), title, text(x, y + 13, shape, "cl-tiny"))
 
 
 def _legible(*sheets: Sheet) -> float:
     """The width of a cell in which every number of these sheets is easy to read."""
-    widest = max((ems(numeral(t)) for sheet in sheets for t in sheet.tiles.values()), default=0)
+    values = (tile.value for sheet in sheets for tile in sheet.tiles.values())
+    widest = max((ems(cell_text(value, tight=True)) for value in values), default=0)
     return max(_CELL, _FONT * widest + 3)
 
 
@@ -83,7 +80,7 @@ def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
 
 
 def _constant_caption(block: Block) -> Html:
-    return text(block.x, block.y - 3, block.name, "cl-tiny", "start")
+    return text(block.x, block.y - 3, block.name, "cl-tiny")
 
 
 def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float, float]:
@@ -102,7 +99,7 @@ def _rightwards(stages: Sequence[_Stage], top: float) -> tuple[list[Html], float
         for block in stage.constants:
             block.x, block.y = left, under + 14
             left += max(block.width, 30) + 2 * GAP
-        parts.append(stage.label(x, top + 12, "start"))
+        parts.append(stage.label(x, top + 12))
         bottom = max(bottom, *(block.y + block.height for block in (stage.main, *stage.constants)))
         right, x = max(right, x + width), x + width + _ARROW
     return parts, right, bottom
@@ -116,7 +113,7 @@ def _downwards(
     parts, y, right = [], top + 10, left
     for stage in stages:
         stage.main.x, stage.main.y = middle - stage.main.middle, y
-        parts.append(stage.label(left, y + 9, "start"))
+        parts.append(stage.label(left, y + 9))
         x = stage.main.x + stage.main.width
         for block in stage.constants:
             block.x, block.y = x + 2 * GAP, y
@@ -144,7 +141,7 @@ def _tiles(
         above = [(blocks[source.tensor], source.at) for source in tile.sources if linked]
         odd = tile.lit and _only_here(cell, trail, other)
         kinds = "pinned" if cell == output else "odd" * odd
-        yield Html(block.tile(cell.at, tile, kinds, attrs, block.links(cell.at, above)))
+        yield block.draw(cell.at, kinds, attrs, block.links(cell.at, above))
 
 
 def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
@@ -181,13 +178,13 @@ def picture(*titled: tuple[str, Trail]) -> Html:
         top = y + _HEAD * bool(title)
         labels, right, bottom = _downwards(stages, x, top) if flat else _rightwards(stages, top)
         other = trails[1 - side] if len(trails) == 2 else None
-        parts += [text(x, y + 14, title, "cl-heading", "start"), *labels]
+        parts += [text(x, y + 14, title, "cl-heading"), *labels]
         parts += [_constant_caption(block) for stage in stages for block in stage.constants]
-        parts.append(h("g", _tiles(trail, stages, side, other), text_anchor="middle"))
+        parts.append(h("g", _tiles(trail, stages, side, other)))
         width, height = max(width, right, x + 7 * len(title)), max(height, bottom)
     # Cells without a phase light up in that of the output cell, so that both graphs match.
     output = trails[0].taps.cell
-    accent = phase_colour(trails[0].sheets[output.tensor].tiles[output.at])
+    accent = phase_colour(trails[0].sheets[output.tensor].tiles[output.at].phase)
     shifted = h("g", parts, transform="translate(2 0)", style=f"--accent: var(--hot, {accent})")
     return svg("cl-trails", width + 6, height + 2, "the cells that make the output cell", shifted)
 

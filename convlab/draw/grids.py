@@ -11,7 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from convlab.core.tensors import Array
-from convlab.draw.markup import Html, h, join, number, svg
+from convlab.draw.markup import Html, h, join, svg, text
+from convlab.draw.tiles import Box, cell_text, tile
+from convlab.support.text import number
 
 POSITIVE, NEGATIVE, NOT_FINITE = "#1f88d0", "#e8701a", "#cc79a7"
 _STRONGEST = 0.8
@@ -27,32 +29,21 @@ def largest(*arrays: Array) -> float:
     return max(float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in arrays)
 
 
-def brief(value: float) -> str:
-    """A number that fits into a cell."""
-    if value and math.isfinite(value) and not 0.01 <= abs(value) < 1e4:
-        return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
-    return number(round(value) if 100 <= abs(value) < 1e4 else value, 2 + (abs(value) >= 10))
-
-
-def text(x: float, y: float, words: str, kind: str = "", anchor: str = "middle") -> Html:
-    return h(f"text.{kind}", words, x=f"{x:g}", y=f"{y:g}", text_anchor=anchor)
-
-
 def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | None = None) -> Html:
     """Rows and columns of values on the scale ±limit, with a ring around one cell."""
     rows, columns = values.shape
     numbered = columns <= _MOST_NUMBERED and rows <= 2 * _MOST_NUMBERED
     wide = min(36, _WIDTH / max(columns, 1 if numbered else rows))
-    longest = max(map(len, map(brief, values.ravel().tolist())), default=1) if numbered else 1
+    longest = max(map(len, map(cell_text, values.ravel().tolist())), default=1) if numbered else 1
     font = min(12, wide / 2.7, 1.55 * wide / longest)
-    numbered = numbered and font >= _LEAST_FONT
+    font = font if numbered and font >= _LEAST_FONT else 0
     tall = max(wide, 24 / rows)
     if values.size > _MOST_AS_CELLS:
         size = {"width": columns * wide, "height": rows * tall, "preserveAspectRatio": "none"}
         body = h("image", href=_png(values, limit), **size)
     else:
         body = join(
-            _cell(value, limit, column * wide, row * tall, wide, tall, numbered)
+            _shaded(Box(column * wide, row * tall, wide, tall), value, limit, font)
             for row, line in enumerate(values.tolist())
             for column, value in enumerate(line)
         )
@@ -61,22 +52,18 @@ def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | Non
         side = max(wide, 8), max(tall, 8)
         x, y = (ring[1] + 0.5) * wide - side[0] / 2, (ring[0] + 0.5) * tall - side[1] / 2
         frame = join(frame, h("rect.cl-ring", x=x, y=y, width=side[0], height=side[1], fill="none"))
-    shifted = h("g", body, frame, transform="translate(2 2)", font_size=f"{font:.3g}")
+    shifted = h("g", body, frame, transform="translate(2 2)")
     return svg("cl-grid", columns * wide + 4, rows * tall + 4, label, shifted)
 
 
-def _cell(
-    value: float, limit: float, x: float, y: float, wide: float, tall: float, numbered: bool
-) -> Html:
+def _shaded(box: Box, value: float, limit: float, font: float = 0) -> Html:
+    """A heatmap's cell, with its number if there is a `font` size."""
     finite = math.isfinite(value)
     colour = (POSITIVE if value > 0 else NEGATIVE) if finite else NOT_FINITE
     strength = _STRONGEST * (abs(value) / (limit or 1) if finite else 1)
-    box = (
-        f'<rect class="cl-tile" x="{x:.1f}" y="{y:.1f}" width="{wide:.1f}" height="{tall:.1f}"'
-        f' fill="{colour}" fill-opacity="{strength:.2f}"><title>{value:.7g}</title></rect>'
-    )
-    words = text(x + wide / 2, y + tall / 2 + 4, brief(value), "" if value else "cl-faint")
-    return Html(box + words * numbered)
+    classes, words = "cl-tile" if value else "cl-tile zero", cell_text(value) if font else ""
+    tip = f"<title>{value:.7g}</title>"
+    return tile(box, colour, classes, words, font=font, opacity=strength, inner=tip)
 
 
 def _png(values: Array, limit: float) -> str:
@@ -98,10 +85,10 @@ def _png(values: Array, limit: float) -> str:
 
 def scale_bar(limit: float) -> Html:
     shades = (
-        _cell(v, 1, 60 + 8 * i, 3, 8, 10, False) for i, v in enumerate(np.linspace(-1, 1, 15))
+        _shaded(Box(60 + 8 * i, 3, 8, 10), v, 1) for i, v in enumerate(np.linspace(-1, 1, 15))
     )
     low, high = number(-limit, 2), number(limit, 2)
-    ends = text(54, 12, low, anchor="end"), text(186, 12, high, anchor="start")
+    ends = text(54, 12, low, anchor="end"), text(186, 12, high)
     return svg("cl-scale", 240, 16, f"colour scale up to {limit:g}", shades, ends, font_size=11)
 
 
@@ -110,7 +97,7 @@ def _axes(left: str, right: str, top: str, bottom: str, width: int) -> Html:
         h("path.cl-frame", d=f"M50 8V118H{width - 6}", fill="none"),
         text(46, 16, top, "cl-faint", "end"),
         text(46, 118, bottom, "cl-faint", "end"),
-        text(50, 132, left, "cl-faint", "start"),
+        text(50, 132, left, "cl-faint"),
         text(width - 6, 132, right, "cl-faint", "end"),
     )
 
@@ -130,8 +117,8 @@ def line_plot(signals: Sequence[tuple[str, Array]], width: int = 520) -> Html:
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys))
         key = width / 2 - 70 + 100 * index
         lines += [h("polyline", points=points, **look), h("path", d=f"M{key} 128h22", **look)]
-        lines.append(text(key + 27, 132, name, anchor="start"))
-    axes = _axes("0", str(length - 1), number(high), number(low), width)
+        lines.append(text(key + 27, 132, name))
+    axes = _axes("0", str(length - 1), number(high, 3), number(low, 3), width)
     return svg("cl-plot", width, 138, "line plot", axes, lines, font_size=11)
 
 
@@ -152,6 +139,6 @@ def histogram(errors: Array) -> Html:
         )
         for index, (count, edge, height) in enumerate(zip(counts, edges, heights))
     )
-    axes = _axes(number(-limit, 2), number(limit, 2), number(counts.max()), "0", _WIDTH)
-    zero = text(152, 132, "0", "cl-faint")
+    axes = _axes(number(-limit, 2), number(limit, 2), number(counts.max(), 3), "0", _WIDTH)
+    zero = text(152, 132, "0", "cl-faint", "middle")
     return svg("cl-plot", _WIDTH, 138, "histogram of errors", axes, zero, bars, font_size=11)

@@ -51,6 +51,10 @@ def svg(kind: str, width: float, height: float, label: str, *children: Any, **at
     )
 
 
+def text(x: float, y: float, words: str, kind: str = "", anchor: str = "start") -> Html:
+    return h(f"text.{kind}", words, x=f"{x:g}", y=f"{y:g}", text_anchor=anchor)
+
+
 def table(head: Sequence[Any], rows: Iterable[Sequence[Any]], kind: str = "") -> Html:
     return h(
         f"table.cl-table.{kind}",
@@ -69,10 +73,10 @@ def columns(*titled: tuple[Any, Any]) -> Html:
     return h("div.cl-columns", figures)
 
 
-def shorten(text: str, most: int) -> str:
+def shorten(words: str, most: int) -> str:
     """Printable text of at most this length. The end is kept, since that tells names apart."""
-    text = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return text if len(text) <= most else f"…{text[1 - most :]}"
+    words = "".join(letter if letter.isprintable() else "?" for letter in words)
+    return words if len(words) <= most else f"…{words[1 - most :]}"
 
 
 def breakable(name: str) -> Html:
@@ -80,11 +84,5 @@ def breakable(name: str) -> Html:
     return Html(escape(name).replace("/", "/<wbr>"))
 
 
-def number(value: float, digits: int = 3) -> str:
-    """A short number with a true minus sign; whole numbers are written out."""
-    whole = abs(value) < 1e5 and value == int(value)
-    return (str(int(value)) if whole else f"{value:.{digits}g}").replace("-", "−")
-
-
-def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:].removesuffix('.')}."

@@ -130,7 +130,7 @@ def _taps(taps: Taps) -> Html:
 @body.register
 def _hunt(hunt: Hunt) -> Html:
     tone = {"no fault found": "good", "never applied": "unsure"}.get(hunt.verdict, "bad")
-    card = h("div.cl-card.cl-step", cards.badge(tone, hunt.verdict), " ", hunt.summary)
+    card = cards.card(cards.badge(tone, hunt.verdict), " ", hunt.summary)
     if hunt.finding is None:
         refusals = [(times, demand) for demand, times in hunt.refusals.items()]
         return join(card, bool(refusals) and table(("refused", "by the condition"), refusals))
@@ -153,7 +153,7 @@ def _wrong_cell(step: Step, finding: Finding) -> Html | None:
 @body.register
 def _comparison(comparison: Comparison) -> Html:
     shown = comparison.divergence.tensor if comparison.divergence else comparison.worst
-    card = h("div.cl-card.cl-step", cards.verdict(comparison))
+    card = cards.card(cards.verdict(comparison))
     if shown is None:
         return card
     return join(card, h("h5", shown.title), ValueDiff(shown, titles=("First", "Second")).html())

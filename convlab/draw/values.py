@@ -9,8 +9,9 @@ import numpy as np
 from convlab.check import TensorDiff
 from convlab.core.tensors import Array, format_shape
 from convlab.draw.grids import heatmap, histogram, largest, line_plot, scale_bar
-from convlab.draw.markup import Html, columns, h, join, note, number
+from convlab.draw.markup import Html, columns, h, join, note
 from convlab.draw.planes import Index, Plane
+from convlab.support.text import number
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,6 @@ def tensor_html(values: Array, channels_first: bool = False) -> Html:
     plane = Plane.of(values.shape, channels_first)
     first = plane.take(values, plane.corner({})).astype("float64")
     fixed = [f"{name} 0" for name, axis in plane.selectors.items() if plane.shape[axis] > 1]
-    extent = f"From {number(float(values.min()), 4)} to {number(float(values.max()), 4)}."
+    extent = f"From {number(float(values.min()))} to {number(float(values.max()))}."
     shown = f" Shown: {', '.join(fixed)}." if fixed else ""
     return join(heatmap(first, largest(first), "values"), note(extent, shown))

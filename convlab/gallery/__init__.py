@@ -1,6 +1,6 @@
 """Named example graphs, small enough to check by hand."""
 
-from convlab.gallery.shelf import EXAMPLES, Example, example, examples
+from convlab.gallery.table import EXAMPLES, Example, example, examples
 from convlab.support.discovery import import_all
 
 __all__ = ["EXAMPLES", "Example", "example", "examples"]

@@ -1,7 +1,7 @@
 """Chains, the five classic ones first."""
 
 from convlab.core.builder import Builder, chain_paddings
-from convlab.gallery.shelf import register
+from convlab.gallery.table import register
 
 
 @register()

@@ -1,7 +1,7 @@
 """Examples for the opt-in rules on layouts, strides, padding and integer sums."""
 
 from convlab.core.builder import Builder
-from convlab.gallery.shelf import register
+from convlab.gallery.table import register
 
 _MOVES = ("cancel-transposes", "sink-transpose", "raise-transpose")
 

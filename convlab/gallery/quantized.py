@@ -6,7 +6,7 @@ from convlab.core.builder import Builder
 from convlab.core.conv import Conv
 from convlab.core.geometry import Geometry
 from convlab.core.tensors import Quantization
-from convlab.gallery.shelf import register
+from convlab.gallery.table import register
 
 _TO_INT8 = ("fake-quant-to-pair", "sink-dequantize", "int8-conv")
 

@@ -1,4 +1,4 @@
-"""Tables and counts as plain text."""
+"""Tables, counts and numbers as plain text."""
 
 from collections.abc import Sequence
 
@@ -15,5 +15,16 @@ def table(rows: Sequence[Sequence[str]], names: int) -> str:
     )
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A short number with a true minus sign; whole numbers are written out."""
+    whole = isinstance(value, int) or (abs(value) < 1e5 and value == int(value))
+    return (str(int(value)) if whole else f"{value:.{digits}g}").replace("-", "−")
+
+
+def factor(value: float) -> str:
+    """A number as it stands in a product or a sum."""
+    return f"({number(value)})" if value < 0 else number(value)

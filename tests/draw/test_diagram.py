@@ -5,8 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import convlab as cl
-from convlab.draw import Cluster, Diagram
-from convlab.draw.diagram import step_diagrams
+from convlab.draw.diagram import Cluster, Diagram, step_diagrams
 from convlab.draw.layout import render
 from tests.pages import HOSTILE, Page, hostile_graph
 

@@ -41,7 +41,7 @@ def test_the_worst_plane_is_shown_with_numbers_on_a_shared_scale():
     b[0, 1, 0, 2] = -4
     page = drawn(a, b)
     assert "1 of 12 elements are not equal. The worst is [0, 1, 0, 2]: 1 against −4." in page.text
-    tiles = page.having("cl-tile")
+    tiles = [element for element in page.elements if element.tag == "rect"]
     assert [tile.attrs["fill-opacity"] for tile in tiles[:4]] == ["0.20"] * 4
     assert "−5" in page.having("cl-grid")[2].text
     assert len(page.having("cl-ring")) == 3

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from convlab.check.difference import real_values as dequantized
 from convlab.core.execute import checked_feeds, run
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
@@ -21,21 +22,13 @@ from convlab_widgets.registry import action
 from convlab_widgets.session import OWN_DATA, Session
 from convlab_widgets.shell import typed_path
 
-_KINDS = {
-    "integers": "small integers",
-    "random": "seeded random",
-    "ramp": "a ramp",
-    "impulse": "an impulse",
-    OWN_DATA: OWN_DATA,
-}
+KIND_NAMES = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
+_KINDS = KIND_NAMES | {"impulse": "an impulse", OWN_DATA: OWN_DATA}
 
 
 def _computed(session: Session, graph: Graph, tensor: str, _data: Hashable) -> Array:
-    stored, quant = (
-        run(graph, session.feeds(graph), outputs=[tensor])[tensor],
-        graph.type(tensor).quant,
-    )
-    return quant.dequantize(stored) if quant else stored
+    stored = run(graph, session.feeds(graph), outputs=[tensor])[tensor]
+    return dequantized(stored, graph.type(tensor).quant)
 
 
 def real_values(session: Session, graph: Graph, tensor: str) -> Array:
@@ -49,13 +42,16 @@ def open_inputs(session: Session, typed: str) -> None:
     session.use_inputs(checked_feeds(graph, load_inputs(typed_path(typed), graph.inputs)))
 
 
+def array_form() -> Html:
+    return text_form("Array file", "Use", call(open_inputs), hint="Path of a .npy or .npz file")
+
+
 def data_chooser(session: Session) -> Html:
     seed = spinner("seed", session.data_key[1], call(remember_count, "seed"), min=0)
-    hint = "Path of a .npy or .npz file"
     return row(
         labelled("data", select("data", _KINDS, session.data, call(remember, "data"))),
         session.data in ("integers", "random") and labelled("seed", seed),
-        session.data == OWN_DATA and text_form("Array file", "Use", call(open_inputs), hint=hint),
+        session.data == OWN_DATA and array_form(),
         session.data == OWN_DATA
         and session.inputs is None
         and h("span.cl-note", "Random data stands in until you give one."),

@@ -4,8 +4,10 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from convlab.draw.diagram import Diagram
+from convlab.draw.cards import LEGEND
+from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.markup import Html, h, join
+from convlab.rewrite import Step
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, row
 from convlab_widgets.registry import action
@@ -62,6 +64,11 @@ def diagrams(*titled: tuple[str, Diagram], legend: Any = None, sides: Sequence[s
         ),
         row(h("form", field, data_submit=call(find)), legend),
     )
+
+
+def before_and_after(session: Session, step: Step) -> Html:
+    before, after = session.cached(step_diagrams, step, found(session))
+    return diagrams(("Before", before), ("After", after), legend=LEGEND)
 
 
 def found(session: Session) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """One workbench's state: the work, the settings of its views, and a cache of what they derive."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
 import numpy.typing as npt
@@ -48,6 +48,10 @@ class Session:
         self._cache.move_to_end(key)
         result: T = self._cache[key]
         return result
+
+    def chosen(self, key: str, options: Collection[str]) -> str:
+        """A setting if it is still one of the options, and else the first of them."""
+        return self.ui[key] if self.ui.get(key) in options else next(iter(options))
 
     def move(self, work: Work) -> None:
         """Go to another point of the same model's timeline, which ends a run in progress."""

@@ -171,9 +171,8 @@ class Workbench(anywidget.AnyWidget):
             renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")
             renderers["footer"] = _nothing
         panels = {name: guarded(render, session) for name, render in renderers.items()}
-        if isinstance(
-            panels["body"], Failure
-        ):  # if the data is to blame, other data is the way out
+        # If the data is to blame, other data is the way out.
+        if isinstance(panels["body"], Failure):
             panels["footer"] = data_chooser(session) if session.data == OWN_DATA else ""
         return panels
 

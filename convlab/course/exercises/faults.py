@@ -3,9 +3,7 @@
 import numpy as np
 
 from convlab.core.tensors import Array
-from convlab.course.exercises.table import Case, Rng, between, digits, exercise, pair, signed
-
-Pair = tuple[int, int]
+from convlab.course.exercises.table import Case, Pair, Rng, between, digits, exercise, pair, signed
 
 
 def _causal_output(rng: Rng) -> Case:

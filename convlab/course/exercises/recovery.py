@@ -6,9 +6,7 @@ import numpy as np
 
 from convlab.core.builder import Builder
 from convlab.core.execute import run
-from convlab.course.exercises.table import Answer, Case, Rng, between, exercise, pair
-
-Pair = tuple[int, int]
+from convlab.course.exercises.table import Answer, Case, Pair, Rng, between, exercise, pair
 
 
 def _wanted_conv(rng: Rng) -> Case:

@@ -15,6 +15,7 @@ from convlab.core.tensors import Array
 
 Rng: TypeAlias = np.random.Generator
 Case: TypeAlias = Mapping[str, Any]  # the arguments of one call, by name and in order
+Pair: TypeAlias = tuple[int, int]  # front and back
 Answer: TypeAlias = Callable[..., Any]
 Observe: TypeAlias = Callable[[Answer, Case], Mapping[str, Any]]
 Solution = TypeVar("Solution", bound=Answer)
@@ -91,7 +92,7 @@ def between(rng: Rng, low: int, high: int) -> int:
     return int(rng.integers(low, high + 1))
 
 
-def pair(rng: Rng, most: int) -> tuple[int, int]:
+def pair(rng: Rng, most: int) -> Pair:
     return between(rng, 0, most), between(rng, 0, most)
 
 

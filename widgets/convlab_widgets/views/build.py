@@ -7,17 +7,16 @@ from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note, sentence
 from convlab_widgets.chain_editor.building import Stage
 from convlab_widgets.chain_editor.chain import Chain
-from convlab_widgets.chain_editor.fixes import fixes
+from convlab_widgets.chain_editor.fixes import Fix, fixes
 from convlab_widgets.chain_editor.layers import KINDS, Field
 from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
-from convlab_widgets.data import data_chooser
+from convlab_widgets.data import KIND_NAMES, data_chooser
 from convlab_widgets.panes import diagrams, found
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.shell import EMPTY, start_from
 from convlab_widgets.work import Work
 
-_WEIGHTS = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
 _AXES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 
 
@@ -25,59 +24,52 @@ def _chain(session: Session) -> Chain:
     return session.work.chain or Chain()
 
 
-def _take(session: Session, chain: Chain) -> None:
+def _edited(session: Session, chain: Chain) -> None:
     session.begin(Work.of_chain(chain))
 
 
 @action
 def add_layer(session: Session, kind: str) -> None:
-    _take(session, _chain(session).added(kind))
+    _edited(session, _chain(session).added(kind))
 
 
 @action
 def remove_layer(session: Session, index: int) -> None:
-    _take(session, _chain(session).removed(index))
+    _edited(session, _chain(session).removed(index))
 
 
 @action
 def move_layer(session: Session, index: int, to: int) -> None:
-    _take(session, _chain(session).moved(index, to))
+    _edited(session, _chain(session).moved(index, to))
 
 
 @action
 def toggle_lock(session: Session, index: int) -> None:
-    _take(session, _chain(session).lock_toggled(index))
+    _edited(session, _chain(session).lock_toggled(index))
 
 
 @action
 def set_weights(session: Session, kind: Any) -> None:
-    _take(session, _chain(session).with_new_weights(kind))
+    _edited(session, _chain(session).with_new_weights(kind))
 
 
 @action
 def set_field(session: Session, index: int, name: str, value: Any) -> None:
     value = tuple(value) if isinstance(value, list) else value
-    _take(session, _chain(session).changed(index, name, value))
+    _edited(session, _chain(session).changed(index, name, value))
 
 
 @action
 def set_number(session: Session, index: int, name: str, axis: int | None, typed: str) -> None:
-    _take(session, _chain(session).changed(index, name, whole_number(typed), axis))
+    _edited(session, _chain(session).changed(index, name, whole_number(typed), axis))
     session.ui["edited"] = index, name
 
 
 def _field(index: int, stage: Stage, field: Field) -> Html:
     value, title = stage.layer[field.name], f"{KINDS[stage.layer.kind].label} {field.label}"
     if field.choices:
-        return labelled(
-            field.label,
-            select(
-                title,
-                dict.fromkeys((*field.choices, value)).keys(),
-                value,
-                call(set_field, index, field.name),
-            ),
-        )
+        act = call(set_field, index, field.name)
+        return labelled(field.label, select(title, (*field.choices, value), value, act))
 
     def box(name: str, number: int, axis: int | None) -> Html:
         act = call(set_number, index, field.name, axis)
@@ -118,26 +110,23 @@ def _problem(session: Session, chain: Chain) -> Html:
     return h("div.cl-message.cl-error", sentence(chain.built.problem), row(buttons), role="alert")
 
 
-def _fixes(work: Work, edited: tuple[int, str] | None) -> list[Any]:
+def _fixes(work: Work, edited: tuple[int, str] | None) -> list[Fix]:
     return fixes(work.chain, edited) if work.chain else []
+
+
+def _tool(sign: str, tip: str, act: str, disabled: bool = False) -> Html:
+    return button(sign, act, title=tip, aria_label=tip, disabled=disabled)
 
 
 def _card(session: Session, chain: Chain, index: int, stage: Stage) -> Html:
     label, invalid = KINDS[stage.layer.kind].label, index == chain.built.broken
     if stage.layer.kind in ("conv", "depthwise"):
         label = f"{label} ({stage.rank}-D)"
-    tools = (
-        ("↑", f"Move {label} up", call(move_layer, index, index - 1), index == 1),
-        (
-            "↓",
-            f"Move {label} down",
-            call(move_layer, index, index + 1),
-            not chain.layers[index + 1 :],
-        ),
-        ("✕", f"Remove {label}", call(remove_layer, index), False),
-    )
+    is_last = index == len(chain.layers) - 1
     buttons = (
-        button(s, act, title=tip, aria_label=tip, disabled=off) for s, tip, act, off in tools
+        _tool("↑", f"Move {label} up", call(move_layer, index, index - 1), index == 1),
+        _tool("↓", f"Move {label} down", call(move_layer, index, index + 1), is_last),
+        _tool("✕", f"Remove {label}", call(remove_layer, index)),
     )
     shape = h("span.cl-note", stage.shape and format_shape(stage.shape))
     return h(
@@ -152,7 +141,7 @@ def _editor(session: Session, chain: Chain) -> Html:
     cards = (_card(session, chain, *numbered) for numbered in enumerate(chain.built.stages))
     kinds = [(name, kind.label) for name, kind in KINDS.items() if name != "input"]
     adders = (button(f"+ {label}", call(add_layer, name)) for name, label in kinds)
-    weights = labelled("weights", select("weights", _WEIGHTS, chain.weights, call(set_weights)))
+    weights = labelled("weights", select("weights", KIND_NAMES, chain.weights, call(set_weights)))
     return h("div", cards, h("div.cl-row.cl-add", adders), row(data_chooser(session), weights))
 
 

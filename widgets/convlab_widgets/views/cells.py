@@ -5,25 +5,24 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from convlab.cells import Cell, Taps, taps
-from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.draw import cards, follow
 from convlab.draw.diagram import Diagram
-from convlab.draw.markup import Html, columns, h, join, note, number, shorten
+from convlab.draw.markup import Html, columns, h, join, note, shorten
 from convlab.draw.planes import Index, Plane, is_channels_first
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
 from convlab.rewrite import Rule, find_rule, survey
 from convlab.rewrite.optimizer import optimize
 from convlab.support.errors import ConvlabError
-from convlab.support.text import count
+from convlab.support.text import count, number
 from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
 from convlab_widgets.data import data_chooser
+from convlab_widgets.graph_pairs import GraphPair, region
 from convlab_widgets.panes import downloads
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session
-from convlab_widgets.subjects import Subject, region
 
 _WHOLE, LAST_STEP = "the whole graph", "the last step"
 _SMALL, _DRAWABLE = 12, 40  # nodes
@@ -33,18 +32,18 @@ def _rewritten(graph: Graph, rules: tuple[Rule, ...]) -> Graph:
     return optimize(graph, rules, check=False).graph
 
 
-def _whole(session: Session) -> Subject:
+def _whole(session: Session) -> GraphPair:
     work = session.work
     after = (
         work.graph if work.step else session.cached(_rewritten, work.start, session.built_in_rules)
     )
-    return Subject.whole(work.start, after)
+    return GraphPair.whole(work.start, after)
 
 
-def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
+def _subjects(session: Session) -> dict[str, Callable[[], GraphPair]]:
     """What can be followed, the most telling first."""
     work, size = session.work, len(Diagram(session.work.start).boxes)
-    found: dict[str, Callable[[], Subject]] = {}
+    found: dict[str, Callable[[], GraphPair]] = {}
     if any(node.opaque for node in work.start.nodes):
         size = _DRAWABLE + 1  # it cannot run as a whole
     chains = sum(node.op == "SpaceToBatchND" for node in work.start.nodes)
@@ -64,20 +63,16 @@ def _subjects(session: Session) -> dict[str, Callable[[], Subject]]:
     return found
 
 
-def _values(session: Session, subject: Subject, _data: Hashable) -> list[dict[str, Array]]:
+def _values(session: Session, subject: GraphPair, _data: Hashable) -> list[dict[str, Array]]:
     graph = subject.before
     if graph is session.work.start:
         feeds = session.feeds(graph)
     else:  # a region has inputs of its own
         feeds = session.made_up(subject.after) | session.made_up(graph)
-    sides = zip((subject.before, subject.after), _pair(session, subject))
-    return [
-        run(side, {name: feeds[name] for name in side.inputs}, outputs=[tensor], keep_all=True)
-        for side, tensor in sides
-    ]
+    return subject.run(feeds, _pair(session, subject))
 
 
-def _pair(session: Session, subject: Subject) -> tuple[str, str]:
+def _pair(session: Session, subject: GraphPair) -> tuple[str, str]:
     return next((p for p in subject.pairs if p[0] == session.ui.get("output")), subject.pairs[0])
 
 
@@ -86,8 +81,7 @@ class _Following:
 
     def __init__(self, session: Session) -> None:
         self.subjects = _subjects(session)
-        wanted = session.ui.get("subject")
-        self.name = wanted if wanted in self.subjects else next(iter(self.subjects))
+        self.name = session.chosen("subject", self.subjects)
         self.subject = subject = self.subjects[self.name]()
         self.pair = _pair(session, subject)
         self.values = session.cached(_values, session, subject, (session.data_key, self.pair))
@@ -108,16 +102,11 @@ class _Following:
         """Each graph that has this cell, with its title."""
         before, after, _ = self.subject
         chained = [any(node.op == "SpaceToBatchND" for node in g.nodes) for g in (before, after)]
-        titles = ("The chain", "Rewritten") if chained == [True, False] else ("Before", "After")
+        titles: tuple[str, ...] = ("Before", "After")
+        if chained == [True, False]:
+            titles = ("The chain", "Rewritten")
         if after is before:
-            return [
-                (
-                    "The graph, which no rule rewrites",
-                    before,
-                    Cell(self.pair[0], cell),
-                    self.values[0],
-                )
-            ]
+            titles = ("The graph, which no rule rewrites",)
         return [
             (title, graph, Cell(tensor, cell), values)
             for title, graph, tensor, values in zip(titles, (before, after), self.pair, self.values)
@@ -208,7 +197,7 @@ def pinned_cell(session: Session) -> Html:
     return join(follow.picture(*_trails(session)), follow.KEY, _sums(session))
 
 
-def _picture(session: Session, subject: Subject, _choice: Hashable) -> Html:
+def _picture(session: Session, subject: GraphPair, _choice: Hashable) -> Html:
     trails = _trails(session)
     picture, whole = follow.picture(*trails), all(trail.whole for _, trail in trails)
     how = "Hover over an output cell, or click to pin it." if whole else "Click an output cell."

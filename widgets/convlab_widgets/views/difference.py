@@ -7,7 +7,7 @@ from convlab.check import Comparison, TensorDiff, compare
 from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
-from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.markup import Html, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
 from convlab_widgets.data import data_chooser
@@ -48,7 +48,7 @@ def difference(session: Session) -> Html:
     second = Diagram(work.graph, dict.fromkeys(culprits[1], "wrong"), found(session))
     legend = divergence and note("× marks the nodes between the last agreement and the divergence.")
     return join(
-        h("div.cl-card.cl-step", cards.verdict(result)),
+        cards.card(cards.verdict(result)),
         value_diff(session, tensors, data_chooser(session)) if tensors else None,
         diagrams(("First", first), ("Second", second), legend=legend),
     )

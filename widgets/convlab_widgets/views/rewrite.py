@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from convlab.draw import cards
-from convlab.draw.diagram import Diagram, step_diagrams
+from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, breakable, h, join, note
 from convlab.rewrite import Fault, Step, survey
 from convlab.rewrite.optimizer import list_rules
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember, section
-from convlab_widgets.panes import diagrams, found
+from convlab_widgets.panes import before_and_after, diagrams, found
 from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import FIRST_OFFERS, apply_rule, is_menu_cut, offers
@@ -111,13 +111,12 @@ def rewrite(session: Session) -> Html:
         site = Diagram(work.graph, dict.fromkeys(previewed.removed, "site"), focus)
         picture = diagrams(("▸ marks what it would replace", site))
     elif step:
-        card, (before, after) = cards.step_card(step), session.cached(step_diagrams, step, focus)
-        picture = diagrams(("Before", before), ("After", after), legend=cards.LEGEND)
+        card, picture = cards.step_card(step), before_and_after(session, step)
     else:
         hint = (
             "Choose a rewrite to see where it applies, or press Step. Click a node for its values."
         )
-        card = h("div.cl-card.cl-step", note(hint))
+        card = cards.card(note(hint))
         sites = [offer.site for offer in offers(session).steps if offer.definition.at]
         picture = diagrams(("Graph", Diagram(work.graph, focus=focus, around=sites[:1])))
     return join(

@@ -5,7 +5,6 @@ from functools import partial
 
 from convlab.check import TensorDiff
 from convlab.check.difference import real_values as dequantized
-from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.markup import Html, h, join, note, shorten
@@ -24,9 +23,9 @@ from convlab_widgets.controls import (
     select,
 )
 from convlab_widgets.data import data_chooser, real_values
+from convlab_widgets.graph_pairs import changed_pairs, region
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session
-from convlab_widgets.subjects import changed_pairs, region
 
 _MOST_TENSORS = 30
 
@@ -40,8 +39,7 @@ def value_diff(
     session: Session, tensors: Mapping[str, Callable[[], ValueDiff]], *more: Html
 ) -> Html:
     """A menu of tensors, selectors for the axes that are not drawn, and the pictures."""
-    name = session.ui.get("tensor", "")
-    name = name if name in tensors else next(iter(tensors))
+    name = session.chosen("tensor", tensors)
     diff = tensors[name]()
     sizes = {label: diff.plane.shape[axis] for label, axis in diff.plane.selectors.items()}
     chosen, selectors = axis_selectors(session, sizes, diff.worst_choice)
@@ -56,12 +54,11 @@ def _in_model(session: Session, before: Graph, after: Graph, old: str, new: str)
 
 
 def _in_region(session: Session, step: Step, _data: Hashable) -> ValueDiff:
-    before, after, ((old, new),) = region(step)
-    feeds = session.made_up(after) | session.made_up(before)
-    a, b = (
-        dequantized(run(g, {n: feeds[n] for n in g.inputs})[name], g.type(name).quant)
-        for g, name in ((before, old), (after, new))
-    )
+    sides = region(step)
+    before, after, ((old, new),) = sides
+    values = sides.run(session.made_up(after) | session.made_up(before), (old, new))
+    a = dequantized(values[0][old], before.type(old).quant)
+    b = dequantized(values[1][new], after.type(new).quant)
     return ValueDiff(TensorDiff(old, new, a, b), is_channels_first(before, old))
 
 
@@ -80,15 +77,11 @@ def values(session: Session) -> Html:
     try:
         shown = value_diff(session, tensors, data_chooser(session))
     except GraphError as error:
-        alone = {
-            "the step's result": partial(
-                session.cached, _in_region, session, step, session.data_key
-            )
-        }
+        alone = partial(session.cached, _in_region, session, step, session.data_key)
         why = note(
             f"The model does not run this far, so the step runs alone on made-up data: {error}"
         )
-        shown = join(why, value_diff(session, alone))
+        shown = join(why, value_diff(session, {"the step's result": alone}))
     return join(
         shown,
         h("p", cards.verdict(step.check)),

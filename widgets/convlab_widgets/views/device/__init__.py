@@ -24,7 +24,7 @@ PARTS: dict[str, Render] = {
 @view("Device", 70)
 def device(session: Session) -> Html:
     titles = [title for title in PARTS if PARTS[title] is not quantizing or not session.work.other]
-    chosen = session.ui["device"] if session.ui.get("device") in titles else titles[0]
+    chosen = session.chosen("device", titles)
     switches = (
         button(title, call(remember, "device", title), aria_pressed=str(title == chosen).lower())
         for title in titles

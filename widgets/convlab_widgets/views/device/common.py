@@ -8,8 +8,8 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h
-from convlab_widgets.controls import button, call, remember, row, text_form
-from convlab_widgets.data import open_inputs
+from convlab_widgets.controls import button, call, remember, row
+from convlab_widgets.data import array_form
 from convlab_widgets.panes import found
 from convlab_widgets.session import OWN_DATA, Session
 from convlab_widgets.work import Work
@@ -41,8 +41,9 @@ def data_source(session: Session, purpose: str) -> Html:
         if session.inputs is not None
         else button("Use your own…", call(remember, "asking for data", not asking), "cl-link")
     )
-    form = text_form("Array file", "Use", call(open_inputs), hint="Path of a .npy or .npz file")
-    return row(h("span.cl-note", f"{purpose} on seeded random inputs."), own, asking and form)
+    return row(
+        h("span.cl-note", f"{purpose} on seeded random inputs."), own, asking and array_form()
+    )
 
 
 def switch(label: Any, on: bool, act: str, **attrs: Any) -> Html:

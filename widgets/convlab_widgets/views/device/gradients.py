@@ -7,7 +7,7 @@ from convlab.check import TensorDiff
 from convlab.check.gradients import compare_gradients
 from convlab.core.graph import Graph
 from convlab.draw import cards
-from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.markup import Html, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
 from convlab_widgets.controls import call, labelled, remember, select
@@ -45,7 +45,7 @@ def gradients(session: Session) -> Html:
     spans = _spans(session)
     if not spans:
         return note("Take a step in floats, and the gradients before and after it appear here.")
-    span = session.ui["span"] if session.ui.get("span") in spans else next(iter(spans))
+    span = session.chosen("span", spans)
     before, after = spans[span]
     result = session.cached(compare_gradients, before, after)
     tensors = {_label(before, tensor): partial(_diff, before, tensor) for tensor in result.tensors}
@@ -53,8 +53,7 @@ def gradients(session: Session) -> Html:
     across = join(len(spans) > 1 and labelled("across", menu))
     lossy = after is not session.work.graph
     return join(
-        h(
-            "div.cl-card.cl-step",
+        cards.card(
             cards.verdict(result),
             lossy
             and note("Rounding has no useful gradient, so this ends before the first lossy step."),

@@ -4,6 +4,7 @@ from convlab.core.graph import Graph
 from convlab.device import ACCELERATOR, CPU, Target, place
 from convlab.device.cost import does_work
 from convlab.device.placement import demand
+from convlab.draw import cards
 from convlab.draw.device import placement_diagram, placement_table
 from convlab.draw.markup import Html, h, join, note, table
 from convlab.support.text import count
@@ -115,8 +116,7 @@ def placement(session: Session) -> Html:
     targets = (*_targets(session), CPU)
     placed = session.cached(place, session.work.graph, targets)
     return join(
-        h(
-            "div.cl-card.cl-step",
+        cards.card(
             h("p", placed.summary),
             not session.work.other and _history(session, targets, len(placed.subgraphs)),
         ),

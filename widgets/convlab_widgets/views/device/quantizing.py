@@ -5,15 +5,16 @@ from functools import partial
 from convlab.check.rounding import quantizes
 from convlab.core.graph import Graph
 from convlab.core.op import role
-from convlab.device.quantizing import ALL_INTEGERS, left_in_floats, quantize
+from convlab.device.quantizing import float_nodes, left_in_floats, quantize
 from convlab.draw import cards
-from convlab.draw.diagram import Diagram, step_diagrams
-from convlab.draw.markup import Html, breakable, h, join, note, number, shorten
+from convlab.draw.diagram import Diagram
+from convlab.draw.markup import Html, breakable, h, join, note, shorten
 from convlab.rewrite import Step
 from convlab.rewrite.optimizer import apply
+from convlab.support.text import number
 from convlab_widgets.controls import button, call, row, select, text_form
 from convlab_widgets.job import Job
-from convlab_widgets.panes import diagrams, found
+from convlab_widgets.panes import before_and_after, diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import jump, poll
@@ -111,18 +112,16 @@ def _saving(session: Session) -> Html:
 def quantizing(session: Session) -> Html:
     work = session.work
     left, quantized = session.cached(left_in_floats, work.graph), quantizes(work.graph)
-    unfinished = not quantized or left != ALL_INTEGERS
+    unfinished = not quantized or bool(session.cached(float_nodes, work.graph))
     if work.step:
-        before, after = session.cached(step_diagrams, work.step, found(session))
-        card = cards.step_card(work.step)
-        picture = diagrams(("Before", before), ("After", after), legend=cards.LEGEND)
+        card, picture = cards.step_card(work.step), before_and_after(session, work.step)
     else:
         plan = (
             "Chains are recovered and constants folded in floats. Calibration then gives each"
             " tensor a range, and each layer becomes one int8 op. Steps that change values are"
             " marked lossy and judged in quantization steps."
         )
-        card = join(unfinished and h("div.cl-card.cl-step", note(plan)))
+        card = join(unfinished and cards.card(note(plan)))
         picture = diagrams(("Graph", drawn(session, Diagram, work.graph)))
     return join(
         unfinished and _to_int8(session),

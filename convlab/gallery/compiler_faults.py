@@ -1,7 +1,7 @@
 """Graphs on which real compilers silently change the result."""
 
 from convlab.core.builder import Builder
-from convlab.gallery.shelf import register
+from convlab.gallery.table import register
 
 
 @register("guess-same-padding", "tflite-recover-dilation")

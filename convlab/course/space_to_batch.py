@@ -5,10 +5,9 @@ import numpy.typing as npt
 
 from convlab.core.builder import Builder
 from convlab.core.execute import run
-from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, small, tile, wire
+from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, is_margin, small, tile, wire
 from convlab.course.pictures import Picture
-from convlab.draw.grids import text
-from convlab.draw.markup import Html
+from convlab.draw.markup import Html, text
 from convlab.draw.planes import Index
 
 _DROP = 88  # from a signal to its phases
@@ -45,8 +44,8 @@ def phases(
     dealt = b.space_to_batch(b.input((1, *signal.shape, 1)), block, pairs)
     graph = b.build(dealt, b.batch_to_space(dealt, block, cuts))
     stacks, back = (y[..., 0] for y in run(graph, {"x": signal[None, ..., None]}).values())
-    is_padding = np.pad(np.zeros(signal.shape, bool), pairs, constant_values=True)
-    is_cropped = np.pad(np.zeros(back.shape[1:], bool), cuts, constant_values=True)
+    is_padding = is_margin(signal.shape, pairs)
+    is_cropped = is_margin(back.shape[1:], cuts)
     source, boards, result = _layout(padded.shape, block)
     flat, returns = signal.ndim == 1, crops is not None
 
@@ -68,7 +67,7 @@ def phases(
     if not (flat and returns):  # the wires of the way back would cross the names
         for phase, board in enumerate(boards):
             y = board.bottom + 14 if flat else board.top - 7
-            parts.append(text(board.left, y, f"phase {phase}", "cl-strong", "start"))
+            parts.append(text(board.left, y, f"phase {phase}", "cl-strong"))
     shown = [source, *boards] + [result] * returns
     right, bottom = max(part.right for part in shown), max(part.bottom for part in shown)
     summary = f"phases = {stacks.tolist()}" + f"; back = {back[0].tolist()}" * returns
