@@ -1,7 +1,7 @@
 """A graph on its way to a device: quantization, its error, cost and placement."""
 
 from convlab.device.cost import Cost, Counts, cost, cost_change
-from convlab.device.numerics import Errors, Layer, Numerics, numeric_verify
+from convlab.device.numerics import Layer, Numerics, numeric_verify
 from convlab.device.placement import ACCELERATOR, CPU, Placement, Target, place
 from convlab.device.quantizing import QUANTIZE_RULES, calibrate, quantize
 
@@ -11,7 +11,6 @@ __all__ = [
     "QUANTIZE_RULES",
     "Cost",
     "Counts",
-    "Errors",
     "Layer",
     "Numerics",
     "Placement",

@@ -25,8 +25,7 @@ def extent(sheet: Sheet) -> tuple[int, int, int, int]:
     return min(ys), min(xs), max(ys) - min(ys) + 1, max(xs) - min(xs) + 1
 
 
-def across(sheet: Sheet, flat: bool) -> int:
-    """How many planes stand in a row."""
+def planes_per_row(sheet: Sheet, flat: bool) -> int:
     return len(sheet.corners) if flat else math.ceil(math.sqrt(len(sheet.corners)))
 
 
@@ -72,7 +71,7 @@ class Block:
 
     @property
     def width(self) -> float:
-        return across(self.sheet, self.flat) * self._pitch[0] - GAP
+        return planes_per_row(self.sheet, self.flat) * self._pitch[0] - GAP
 
     @property
     def middle(self) -> float:
@@ -84,13 +83,14 @@ class Block:
 
     @property
     def height(self) -> float:
-        rows = math.ceil(len(self.sheet.corners) / across(self.sheet, self.flat))
+        rows = math.ceil(len(self.sheet.corners) / planes_per_row(self.sheet, self.flat))
         return rows * self._pitch[1] + _CAPTION * bool(self.sheet.hidden)
 
     def at(self, cell: Index) -> tuple[float, float]:
         """A cell's top left corner."""
         down, right = divmod(
-            self.sheet.corners.index(self.sheet.corner_of(cell)), across(self.sheet, self.flat)
+            self.sheet.corners.index(self.sheet.corner_of(cell)),
+            planes_per_row(self.sheet, self.flat),
         )
         (row, column), (top, left, _, _) = self.sheet.plane.place(cell), self._extent
         return (

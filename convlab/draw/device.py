@@ -136,12 +136,12 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
     def x(index: float) -> float:
         return round(_LEFT + pitch * (index + 0.5), 1)
 
-    def rule(at: float, kind: str, **look: object) -> Html:
+    def level_line(at: float, kind: str, **look: object) -> Html:
         return h(f"path.{kind}", d=f"M{_LEFT} {y(at)}H{width - 8}", **look)
 
     powers = [10.0**power for power in range(-1, top + 1, 1 + top // 6)]
     grid = [
-        (rule(p, "cl-gridline"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
+        (level_line(p, "cl-gridline"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
         for p in powers
     ]
     bars = (
@@ -174,7 +174,7 @@ def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
         h("path", d=f"M{_LEFT + 172} 8h18", **dashed),
         text(_LEFT + 195, 12, "tolerance for a layer alone"),
     )
-    parts = grid, bars, rule(numerics.tolerance, "", **dashed), line, dots, ticks, key
+    parts = grid, bars, level_line(numerics.tolerance, "", **dashed), line, dots, ticks, key
     return svg("cl-plot", width, _BOTTOM + 20, "largest error by layer", parts, font_size=11)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from convlab.cells import Cell
 from convlab.core.node import Node
 from convlab.core.tensors import format_shape
-from convlab.draw.blocks import GAP, Block, across, extent
+from convlab.draw.blocks import GAP, Block, extent, planes_per_row
 from convlab.draw.labels import operand_name
 from convlab.draw.markup import Html, h, shorten, svg, text
 from convlab.draw.tiles import cell_text, ems, phase_colour
@@ -154,7 +154,7 @@ def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
 
 def _cell_width(trails: Sequence[Trail], flat: bool) -> tuple[float, bool]:
     """As large as the largest stage allows, and whether two graphs then fit side by side."""
-    spans = [[across(s, flat) * max(extent(s)[2:]) for s in t.data] or [1] for t in trails]
+    spans = [[planes_per_row(s, flat) * max(extent(s)[2:]) for s in t.data] or [1] for t in trails]
     longest = max(map(max, spans))
     if flat:
         wanted = _legible(*(sheet for trail in trails for sheet in trail.data))

@@ -59,6 +59,11 @@ class Plane:
         return array[(*index, ...)].reshape(self.size)
 
 
+def filter_as_image(weights: Array) -> Array:
+    """A filter has no batch axis, and its two channel axes are shown as one."""
+    return weights.reshape(1, *weights.shape[:-2], -1)
+
+
 def is_channels_first(graph: Graph, tensor: str) -> bool:
     """Whether the nearest op that states a layout for this tensor says NC...."""
     node = graph.node(tensor)

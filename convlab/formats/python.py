@@ -59,10 +59,10 @@ def _adds(call: _Call, built: Graph, nodes: Sequence[Node]) -> bool:
         getattr(scratch, call.method)(*call.args, **call.keywords)
     except (ConvlabError, TypeError, ValueError):
         return False
-    return list(map(_essence, scratch.added)) == list(map(_essence, nodes))
+    return list(map(_comparable, scratch.added)) == list(map(_comparable, nodes))
 
 
-def _essence(node: Node) -> object:
+def _comparable(node: Node) -> object:
     attrs = {
         key: (v.dtype, v.shape, v.tobytes()) if isinstance(v, np.ndarray) else repr(v)
         for key, v in node.attrs.items()

@@ -85,8 +85,9 @@ def test_one_wrong_cell_of_a_large_plane_stays_visible():
 def test_numbers_shrink_to_fit_their_cells_or_are_left_out():
     def font(values):
         page = Page(heatmap(values, 1, "values"))
-        (group,) = (element for element in page.elements if element.tag == "g")
-        return float(group.attrs["font-size"]), sum(e.tag == "text" for e in page.elements)
+        sizes = [float(e.attrs["font-size"]) for e in page.elements if e.tag == "text"]
+        assert len(set(sizes)) <= 1
+        return max(sizes, default=None), len(sizes)
 
     assert font(np.ones((1, 4))) == (12, 4)
     assert font(np.full((1, 4), -0.034)) == (9.3, 4)

@@ -5,7 +5,7 @@ from convlab.core.graph import Graph
 from convlab.core.listing import describe_constant, shown_attrs
 from convlab.draw.labels import is_folded, operand_name
 from convlab.draw.markup import Html, h, join, note, table
-from convlab.draw.planes import is_channels_first
+from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import tensor_html
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember
@@ -18,10 +18,7 @@ def _constant(graph: Graph, name: str) -> Html:
     if not spelled.startswith("<"):
         return h("code", spelled)
     value = run(graph, {}, outputs=[name])[name]
-    if value.ndim < 4:
-        return tensor_html(value)
-    # A filter has no batch axis, and its two channel axes are shown as one.
-    return tensor_html(value.reshape(1, *value.shape[:-2], -1))
+    return tensor_html(value if value.ndim < 4 else filter_as_image(value))
 
 
 def _result(session: Session, graph: Graph, name: str) -> Html:

@@ -19,14 +19,8 @@ _LEAST_HEIGHT, _MOST_HEIGHT = 300, 540
 def downloads() -> Html:
     """Buttons that save the picture of the figure in which they stand."""
     return join(
-        h(
-            "button",
-            form.upper(),
-            type="button",
-            data_download=form,
-            title=f"Save as {form.upper()}",
-        )
-        for form in ("svg", "png")
+        h("button", name, type="button", data_download=name.lower(), title=f"Save as {name}")
+        for name in ("SVG", "PNG")
     )
 
 
@@ -67,11 +61,11 @@ def diagrams(*titled: tuple[str, Diagram], legend: Any = None, sides: Sequence[s
 
 
 def before_and_after(session: Session, step: Step) -> Html:
-    before, after = session.cached(step_diagrams, step, found(session))
+    before, after = session.cached(step_diagrams, step, search_focus(session))
     return diagrams(("Before", before), ("After", after), legend=LEGEND)
 
 
-def found(session: Session) -> tuple[str, ...]:
+def search_focus(session: Session) -> tuple[str, ...]:
     """The node that the user searched for, as a diagram's focus."""
     return (session.ui["find"],) if "find" in session.ui else ()
 

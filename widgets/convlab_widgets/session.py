@@ -102,7 +102,7 @@ class Session:
         """What to pass to `cached` along with a function that reads `feeds`."""
         return self.data, self.ui.get("seed", 0)
 
-    def made_up(self, graph: Graph) -> dict[str, Array]:
+    def sample_feeds(self, graph: Graph) -> dict[str, Array]:
         """Data of the chosen kind for any graph; random data stands in for the user's own."""
         kind: Any = "random" if self.data == OWN_DATA else self.data
         return sample_inputs(graph, self.data_key[1], kind)
@@ -110,6 +110,6 @@ class Session:
     def feeds(self, graph: Graph) -> dict[str, Array]:
         """The chosen data, for the inputs of the model or of a graph that stems from it."""
         if self.data != OWN_DATA or self.inputs is None:
-            return self.made_up(graph)
+            return self.sample_feeds(graph)
         named = self.inputs if isinstance(self.inputs, Mapping) else {graph.inputs[0]: self.inputs}
         return checked_feeds(graph, named)

@@ -11,7 +11,7 @@ from convlab_widgets.chain_editor.fixes import Fix, fixes
 from convlab_widgets.chain_editor.layers import KINDS, Field
 from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
 from convlab_widgets.data import KIND_NAMES, data_chooser
-from convlab_widgets.panes import diagrams, found
+from convlab_widgets.panes import diagrams, search_focus
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.shell import EMPTY, start_from
@@ -156,11 +156,11 @@ def build(session: Session) -> Html:
         return h(
             "div.cl-split.cl-wide",
             left,
-            diagrams(("Graph", Diagram(session.work.graph, focus=found(session)))),
+            diagrams(("Graph", Diagram(session.work.graph, focus=search_focus(session)))),
         )
     broken = chain.built.broken
     unbuilt = [KINDS[layer.kind].label for layer in chain.layers[broken:]] if broken else []
-    diagram = Diagram(graph, focus=found(session), unbuilt=unbuilt)
+    diagram = Diagram(graph, focus=search_focus(session), unbuilt=unbuilt)
     picture = note("The diagram needs a valid input.")
     if broken != 0:
         picture = diagrams(("Your chain", diagram), sides=("start",))

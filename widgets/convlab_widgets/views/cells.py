@@ -68,7 +68,7 @@ def _values(session: Session, subject: GraphPair, _data: Hashable) -> list[dict[
     if graph is session.work.start:
         feeds = session.feeds(graph)
     else:  # a region has inputs of its own
-        feeds = session.made_up(subject.after) | session.made_up(graph)
+        feeds = session.sample_feeds(subject.after) | session.sample_feeds(graph)
     return subject.run(feeds, _pair(session, subject))
 
 

@@ -9,7 +9,7 @@ from convlab.rewrite import Fault, Step, survey
 from convlab.rewrite.optimizer import list_rules
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import button, call, remember, section
-from convlab_widgets.panes import before_and_after, diagrams, found
+from convlab_widgets.panes import before_and_after, diagrams, search_focus
 from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import FIRST_OFFERS, apply_rule, is_menu_cut, offers
@@ -103,7 +103,7 @@ def _details(session: Session, step: Step) -> Html:
 
 @view("Rewrite", 20, one_model)
 def rewrite(session: Session) -> Html:
-    work, focus, previewed = session.work, found(session), _previewed(session)
+    work, focus, previewed = session.work, search_focus(session), _previewed(session)
     step = previewed or work.step
     if previewed:
         act = call(apply_rule, previewed.rule, previewed.site)

@@ -56,7 +56,7 @@ def _in_model(session: Session, before: Graph, after: Graph, old: str, new: str)
 def _in_region(session: Session, step: Step, _data: Hashable) -> ValueDiff:
     sides = region(step)
     before, after, ((old, new),) = sides
-    values = sides.run(session.made_up(after) | session.made_up(before), (old, new))
+    values = sides.run(session.sample_feeds(after) | session.sample_feeds(before), (old, new))
     a = dequantized(values[0][old], before.type(old).quant)
     b = dequantized(values[1][new], after.type(new).quant)
     return ValueDiff(TensorDiff(old, new, a, b), is_channels_first(before, old))

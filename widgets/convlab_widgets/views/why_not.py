@@ -7,7 +7,7 @@ from convlab.draw.markup import Html, h, join, note
 from convlab.rewrite import Refusal, Rule, Step, attempt, survey
 from convlab.rules.tflite_converter.report import ChainReport, converter_report
 from convlab_widgets.controls import button, call, remember, section
-from convlab_widgets.panes import diagrams, found
+from convlab_widgets.panes import diagrams, search_focus
 from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import apply_rule
@@ -59,5 +59,5 @@ def why_not(session: Session) -> Html:
         rest,
         section(session, "What the TFLite converter would do", lambda: _converter(session), True),
     )
-    diagram = Diagram(graph, dict.fromkeys(culprits, "wrong"), found(session))
+    diagram = Diagram(graph, dict.fromkeys(culprits, "wrong"), search_focus(session))
     return h("div.cl-split.cl-wide", left, diagrams((title, diagram)))

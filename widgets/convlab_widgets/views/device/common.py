@@ -10,7 +10,7 @@ from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h
 from convlab_widgets.controls import button, call, remember, row
 from convlab_widgets.data import array_form
-from convlab_widgets.panes import found
+from convlab_widgets.panes import search_focus
 from convlab_widgets.session import OWN_DATA, Session
 from convlab_widgets.work import Work
 
@@ -54,6 +54,6 @@ def _focused(draw: Callable[[Any], Diagram], subject: Any, focus: tuple[str, ...
     return replace(draw(subject), focus=focus)
 
 
-def drawn(session: Session, draw: Callable[[Any], Diagram], subject: Any) -> Diagram:
+def cached_diagram(session: Session, draw: Callable[[Any], Diagram], subject: Any) -> Diagram:
     """`draw(subject)`, laid out once, around the node that the user searched for."""
-    return session.cached(_focused, draw, subject, found(session))
+    return session.cached(_focused, draw, subject, search_focus(session))

@@ -8,7 +8,7 @@ from convlab.check.gradients import compare_gradients
 from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.markup import Html, join, note, shorten
-from convlab.draw.planes import is_channels_first
+from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import ValueDiff
 from convlab_widgets.controls import call, labelled, remember, select
 from convlab_widgets.session import Session
@@ -32,12 +32,10 @@ def _label(graph: Graph, gradient: TensorDiff) -> str:
 
 
 def _diff(graph: Graph, gradient: TensorDiff) -> ValueDiff:
-    name, shape = gradient.name_a.removeprefix("d/"), gradient.a.shape
+    name = gradient.name_a.removeprefix("d/")
     if name in graph.inputs:
         return ValueDiff(gradient, is_channels_first(graph, name))
-    # A filter has no batch axis, and its two channel axes are shown as one.
-    drawn = (1, *shape[:-2], -1) if len(shape) > 2 else shape
-    a, b = (side.reshape(drawn) for side in (gradient.a, gradient.b))
+    a, b = (filter_as_image(side) if side.ndim > 2 else side for side in (gradient.a, gradient.b))
     return ValueDiff(replace(gradient, a=a, b=b, allowed=0.0))
 
 

@@ -11,7 +11,7 @@ from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, remember, row
 from convlab_widgets.panes import diagrams
 from convlab_widgets.session import Session
-from convlab_widgets.views.device.common import drawn, switch
+from convlab_widgets.views.device.common import cached_diagram, switch
 
 _DIALECTS = {"tf": "tf", "tfl": "tfl", "stablehlo": "StableHLO"}
 
@@ -30,7 +30,7 @@ def lowering(session: Session) -> Html:
     work = session.work
     composites, full = (session.ui.get(key, False) for key in ("composites", "full text"))
     step = work.step if session.ui.get("lowered diff") else None
-    diagram = drawn(session, Diagram, work.graph)
+    diagram = cached_diagram(session, Diagram, work.graph)
     part = session.cached(shown_part, diagram)
     if composites:
         diagram = session.cached(composites_diagram, diagram, part)

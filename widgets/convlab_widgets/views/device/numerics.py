@@ -14,8 +14,8 @@ from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 from convlab_widgets.views.device.common import (
+    cached_diagram,
     data_source,
-    drawn,
     float_graph,
     has_own_data,
 )
@@ -73,7 +73,10 @@ def numerics(session: Session) -> Html:
         data_change=call(set_tolerance),
     )
     side = "after" if quantized is session.work.graph else "start"
-    coloured = "Each layer, coloured by its error alone", drawn(session, numerics_diagram, report)
+    coloured = (
+        "Each layer, coloured by its error alone",
+        cached_diagram(session, numerics_diagram, report),
+    )
     return join(
         h(
             "div.cl-row.cl-apart",

@@ -13,7 +13,7 @@ from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import jump
-from convlab_widgets.views.device.common import drawn, switch
+from convlab_widgets.views.device.common import cached_diagram, switch
 
 _USUAL_TYPES = ("float32", "int8", "uint8")
 _MOST_BARS, _MOST_TARGETS = 32, 4
@@ -122,7 +122,7 @@ def placement(session: Session) -> Html:
         ),
         h(
             "div.cl-split.cl-wide",
-            diagrams(("Subgraphs", drawn(session, placement_diagram, placed))),
+            diagrams(("Subgraphs", cached_diagram(session, placement_diagram, placed))),
             _tables(session),
         ),
         section(session, "Subgraphs and transfers", lambda: placement_table(placed), opened=True),

@@ -19,7 +19,7 @@ from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 from convlab_widgets.timeline import jump, poll
 from convlab_widgets.views.cells import LAST_STEP
-from convlab_widgets.views.device.common import data_source, drawn, own_data
+from convlab_widgets.views.device.common import cached_diagram, data_source, own_data
 from convlab_widgets.views.keep import objections_message, save
 
 _OPEN = "open-int8-conv"
@@ -122,7 +122,7 @@ def quantizing(session: Session) -> Html:
             " marked lossy and judged in quantization steps."
         )
         card = join(unfinished and cards.card(note(plan)))
-        picture = diagrams(("Graph", drawn(session, Diagram, work.graph)))
+        picture = diagrams(("Graph", cached_diagram(session, Diagram, work.graph)))
     return join(
         unfinished and _to_int8(session),
         quantized and h("div.cl-row.cl-apart", _opening(session), _saving(session)),
