@@ -7,18 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import numpy.typing as npt
 
-from convlab.cells.cells import (
-    Untraceable,
-    fixed_shape,
-)
-from convlab.cells.reads import (
-    flat_reads,
-    reads_per_cell,
-)
+from convlab.cells.indices import fixed_shape
+from convlab.cells.reads import flat_reads, reads_per_cell
 from convlab.cells.taps import at_sizes_of
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
+from convlab.core.reads import Untraceable
 from convlab.core.samples import fix_sizes
 from convlab.core.tensors import Array
 from convlab.support.errors import LimitError

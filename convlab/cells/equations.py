@@ -6,24 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.cells.cells import (
-    Untraceable,
-    fixed_shape,
-    ravel,
-)
-from convlab.cells.reads import (
-    flat_reads,
-)
+from convlab.cells.indices import fixed_shape
+from convlab.cells.reads import flat_reads
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import op_of, role
+from convlab.core.reads import Untraceable, ravel
 from convlab.core.tensors import Array, Index, Quantization
 from convlab.support.text import factor, number
 
 _MOST_EQUATIONS = 24
 _MOST_TERMS_SHOWN = 32
-_SIGNS = {"AddV2": "+", "BiasAdd": "+", "Sub": "−", "Mul": "·", "RealDiv": "/"}
 
 
 class Cell(NamedTuple):
@@ -186,8 +180,8 @@ def _index(flat: int, shape: Sequence[int]) -> Index:
 
 
 def _applied(node: Node, operands: Sequence[str]) -> str:
-    if node.op in _SIGNS and not node.quant:
-        return f" {_SIGNS[node.op]} ".join(operands)
+    if (sign := op_of(node).sign) and not node.quant:
+        return f" {sign} ".join(operands)
     return f"{node.op}({', '.join(operand.strip('()') for operand in operands)})"
 
 

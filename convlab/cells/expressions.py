@@ -1,28 +1,19 @@
 """A tensor unfolded, for all its cells at once, into reads, sums of products and functions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from convlab.cells.cells import (
-    Cells,
-    Read,
-    Untraceable,
-    all_cells,
-    compact,
-    fixed_shape,
-)
-from convlab.cells.moves import mixed_axes
-from convlab.cells.reads import (
-    direct_reads,
-    window_lengths,
-    window_reads,
-)
+from convlab.cells.indices import Source, all_cells, compact, fixed_shape
+from convlab.cells.reads import direct_reads, window_lengths
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import op_of, role
+from convlab.core.reads import Cells, Untraceable
+from convlab.ops.reshaping import regrouped_axes, same_order_reads
 
 _MOST_CELLS = 1 << 22  # in one index array
 _MOST_EXPRESSIONS = 200
@@ -69,7 +60,18 @@ def unfold(graph: Graph, tensor: str) -> Expression:
     shape = fixed_shape(graph, tensor)
     if max(shape, default=0) > _MOST_CELLS:
         raise TooLarge
-    return _Unfolding(graph).of(Read(tensor, all_cells(shape)), True, len(shape))
+    return _Unfolding(graph).of(Source(tensor, all_cells(shape)), True, len(shape))
+
+
+def _mixed_axes(graph: Graph, node: Node) -> list[Sequence[int]]:
+    """Groups of axes of a move's result whose index arrays `direct_reads` may multiply out."""
+    shape, formula = fixed_shape(graph, node.output), op_of(node).reads
+    if node.op in ("SpaceToBatchND", "BatchToSpaceND"):
+        return [range(fixed_shape(graph, node.inputs[1])[0] + 1)]
+    if formula is same_order_reads:
+        return [new for _, new in regrouped_axes(fixed_shape(graph, node.inputs[0]), shape)]
+    mixes = formula is None or node.op in ("SpaceToDepth", "DepthToSpace")
+    return [range(len(shape))] if mixes else []
 
 
 @dataclass
@@ -77,7 +79,7 @@ class _Unfolding:
     graph: Graph
     budget: int = _MOST_EXPRESSIONS
 
-    def of(self, read: Read, outer: Any, rank: int) -> Expression:
+    def of(self, read: Source, outer: Any, rank: int) -> Expression:
         self.budget -= 1
         if self.budget < 0 or rank > _MOST_AXES:
             raise TooLarge
@@ -87,7 +89,9 @@ class _Unfolding:
         self._check_cost(node, read.cells)
         if role(node) == "conv":
             return self._convolution(node, read.cells, inside, rank)
-        reads = direct_reads(self.graph, node, read.tensor, read.cells)
+        if role(node) == "other":
+            raise Untraceable(f"{node.op} is neither data movement, convolution nor elementwise")
+        reads = direct_reads(self.graph, read.tensor, read.cells, rank)
         operands = tuple(self.of(source, inside, rank) for source in reads)
         quants = [self.graph.type(name).quant for name in (read.tensor, *(r.tensor for r in reads))]
         if role(node) == "move":
@@ -112,18 +116,16 @@ class _Unfolding:
             if longest > _MOST_CELLS:
                 raise TooLarge
         elif role(node) == "move":
-            affordable(*(cells[axis] for axis in mixed_axes(self.graph, node)))
+            for axes in _mixed_axes(self.graph, node):
+                affordable(0, *(cells[axis] for axis in axes))
 
     def _convolution(self, node: Node, cells: Cells, inside: Any, rank: int) -> Expression:
         conv = self.graph.conv(node)
-        x, weights = window_reads(self.graph, node, cells, rank)
+        x, weights, *bias = direct_reads(self.graph, node.output, cells, rank)
         terms = window_lengths(self.graph, node)
         operands = tuple(self.of(read, inside, rank + len(terms)) for read in (x, weights))
         result = Expression("sum", inside, operands, node.output, terms=terms, rank=rank)
-        added: tuple[Expression, ...] = (result,)
-        if conv.bias:
-            bias = self.of(Read(conv.bias, (cells[conv.geometry.channel_axis],)), inside, rank)
-            added = (result, bias)
+        added = (result, *(self.of(read, inside, rank) for read in bias))
         quants = [self.graph.type(name).quant for name in (node.output, conv.x, conv.filter)]
         if any(quants):  # one rounding follows the bias and the activation, so they do not unfold
             grids = [quant and replace(quant, axis=None) for quant in quants]

@@ -9,15 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from convlab.cells.cells import (
-    Untraceable,
-    compact,
-    fixed_shape,
-    gather,
-)
 from convlab.cells.expressions import Expression, TooLarge, affordable, both, unfold
+from convlab.cells.indices import compact, fixed_shape, gather
 from convlab.core.graph import Graph
 from convlab.core.op import role
+from convlab.core.reads import Untraceable
 
 _COMMUTATIVE = ("AddV2", "Mul", "Maximum", "Minimum")
 

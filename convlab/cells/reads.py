@@ -1,76 +1,75 @@
-"""Which cells of its inputs each cell of a node's result reads."""
+"""The ops' formulas for what a cell reads, worked out on index arrays."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from convlab.cells.cells import (
-    Cells,
-    Read,
-    Untraceable,
-    all_cells,
-    compact,
-    fixed_shape,
-    ravel,
-    unravel,
-    within,
-)
-from convlab.cells.moves import moved_from
+from convlab.cells.indices import Source, all_cells, compact, fixed_shape, gather, within
+from convlab.core.execute import constant_value, run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import channel_axis, role
-from convlab.core.tensors import Array
+from convlab.core.op import Call, op_of, role
+from convlab.core.reads import Cells, Place, Untraceable, ravel, unravel
+from convlab.core.tensors import Array, Tensor
 
 
-def direct_reads(graph: Graph, node: Node, tensor: str, cells: Cells) -> list[Read]:
-    """What these cells of `tensor` read, for any move, elementwise or channelwise node."""
-    shape = fixed_shape(graph, tensor)
-    if role(node) == "move":
-        return moved_from(graph, node, tensor, cells)
-    if role(node) == "elementwise":
-        return [Read(name, _broadcast(cells, fixed_shape(graph, name))) for name in node.inputs]
-    if role(node) != "channelwise":
+def direct_reads(graph: Graph, tensor: str, cells: Cells, rank: int = 1) -> list[Source]:
+    """What these cells read in the operands of their node. They must broadcast to `rank` axes."""
+    node, shape = graph.node(tensor), fixed_shape(graph, tensor)
+    formula = op_of(node).reads
+    if formula is None and role(node) == "move":
+        return _by_kernel(graph, tensor, cells)
+    if formula is None or role(node) == "other":
         raise Untraceable(f"{node.op} is neither data movement, convolution nor elementwise")
-    channel = cells[channel_axis(node, len(shape)) :][:1]
-    others = [Read(n, _broadcast(channel, fixed_shape(graph, n))) for n in node.inputs[1:]]
-    return [Read(node.inputs[0], cells), *others]
-
-
-def _broadcast(cells: Cells, shape: Sequence[int]) -> Cells:
-    return tuple(c if n > 1 else 0 for c, n in zip(cells[len(cells) - len(shape) :], shape))
+    call, window = _with_settings(graph, node), window_lengths(graph, node)
+    taps = all_cells((*window, *[1] * rank))[: len(window)] if window else ()
+    sources = []
+    for read in formula(call, Place(cells, shape, taps, node.outputs.index(tensor))):
+        name, found = node.inputs[read.operand], tuple(map(compact, read.cells))
+        inside = within(found, fixed_shape(graph, name), read.may_leave)
+        sources.append(Source(name, found, inside, read.per_tap))
+    return sources
 
 
 def window_lengths(graph: Graph, node: Node) -> tuple[int, ...]:
-    """What a convolution sums over: its kernel axes, and the channels that one cell reads."""
-    *kernel, reads, _ = fixed_shape(graph, node.inputs[1])
-    return (*kernel, 1 if "Depthwise" in node.op else reads)
+    """The axes that one cell of the node sums or pools over."""
+    window = op_of(node).window(graph.call(node))
+    lengths = tuple(length for length in window if isinstance(length, int))
+    if len(lengths) < len(window):
+        raise Untraceable(f"how many cells {node.name!r} reads depends on the data")
+    return lengths
 
 
-def window_reads(graph: Graph, node: Node, cells: Cells, rank: int) -> tuple[Read, Read]:
-    """The input and filter cells whose products a convolution sums.
+def _with_settings(graph: Graph, node: Node) -> Call:
+    """The node's call. A move gets the values of all operands but its data, such as paddings."""
+    operands = list(graph.call(node).inputs)
+    data = range(len(operands))[op_of(node).data] if role(node) == "move" else range(len(operands))
+    for at, name in enumerate(node.inputs):
+        if at in data:
+            fixed_shape(graph, name)
+        elif (value := constant_value(graph, name)) is None:
+            raise Untraceable(f"which cells {node.name!r} reads depends on the value of {name!r}")
+        else:
+            operands[at] = Tensor.of(value)
+    return Call(node, operands)
 
-    The cells must broadcast to `rank` axes. The result has further axes in front of those, one for
-    each kernel axis and one for the channels read.
-    """
-    conv = graph.conv(node)
-    geometry, shape = conv.geometry, fixed_shape(graph, conv.x)
-    *_, reads, writes = fixed_shape(graph, conv.filter)
-    lengths = window_lengths(graph, node)
-    *taps, depth = all_cells((*lengths, *[1] * rank))[: len(lengths)]
-    source, out = list(cells), cells[geometry.channel_axis]
-    steps = zip(geometry.axes, taps, geometry.strides, geometry.dilations, geometry.pads(shape))
-    for axis, tap, stride, dilation, (front, _) in steps:
-        source[axis] = cells[axis] * stride + tap * dilation - front
-    if conv.depthwise:
-        source[geometry.channel_axis] = out // writes
-        weight = (*taps, out // writes, compact(out % writes))
-    else:
-        per_group = writes // (shape[geometry.channel_axis] // reads)
-        source[geometry.channel_axis] = compact(out // per_group) * reads + depth
-        weight = (*taps, depth, out)
-    inside = within(tuple(source), shape, geometry.axes)
-    return Read(conv.x, tuple(source), inside), Read(conv.filter, weight)
+
+def _by_kernel(graph: Graph, tensor: str, cells: Cells) -> list[Source]:
+    """Number the cells of the data inputs from 1, and let the op's kernel move the numbers."""
+    node = graph.node(tensor)
+    operands, starts, start = list(_with_settings(graph, node).inputs), {}, 1
+    for at in range(len(operands))[op_of(node).data]:
+        shape, starts[at] = fixed_shape(graph, node.inputs[at]), start
+        start += math.prod(shape)
+        operands[at] = Tensor.of(np.arange(starts[at], start).reshape(shape))
+    plain = Node(node.name, node.op, node.inputs, node.attrs, node.outputs)
+    numbers = gather(run_node(plain, operands)[node.outputs.index(tensor)], cells)
+    reads = []
+    for at, start in starts.items():
+        shape, flat = fixed_shape(graph, node.inputs[at]), numbers - start
+        inside = compact((flat >= 0) & (flat < math.prod(shape)))
+        reads.append(Source(node.inputs[at], tuple(map(compact, unravel(flat, shape))), inside))
+    return reads
 
 
 def reads_per_cell(graph: Graph, node: Node) -> int:
@@ -79,17 +78,10 @@ def reads_per_cell(graph: Graph, node: Node) -> int:
 
 def flat_reads(graph: Graph, node: Node, tensor: str, flat: Array) -> list[tuple[str, Array]]:
     """For each data input, the flat positions that each cell reads there; -1 is padding."""
-    cells = tuple(unravel(flat, fixed_shape(graph, tensor)))
-    if role(node) == "conv":
-        conv, lengths = graph.conv(node), (*window_lengths(graph, node), len(flat))
-        reads = [(read, lengths) for read in window_reads(graph, node, cells, 1)]
-        if conv.bias:
-            reads.append((Read(conv.bias, (cells[conv.geometry.channel_axis],)), (len(flat),)))
-    else:
-        reads = [(read, (len(flat),)) for read in direct_reads(graph, node, tensor, cells)]
     listed = []
-    for read, shape in reads:
+    for read in direct_reads(graph, tensor, unravel(flat, fixed_shape(graph, tensor))):
+        window = window_lengths(graph, node) if read.per_tap else ()
         positions = np.where(read.inside, ravel(read.cells, fixed_shape(graph, read.tensor)), -1)
-        terms = math.prod(shape[:-1])
-        listed.append((read.tensor, np.broadcast_to(positions, shape).reshape(terms, -1).T))
+        spread = np.broadcast_to(positions, (*window, len(flat)))
+        listed.append((read.tensor, spread.reshape(math.prod(window), len(flat)).T))
     return listed

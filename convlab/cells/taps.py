@@ -6,20 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from convlab.cells.cells import (
-    Untraceable,
-    fixed_shape,
-    ravel,
-)
 from convlab.cells.equations import Cell, Equation, equations
-from convlab.cells.reads import (
-    flat_reads,
-    reads_per_cell,
-)
+from convlab.cells.indices import fixed_shape
+from convlab.cells.reads import flat_reads, reads_per_cell
 from convlab.core.execute import checked_feeds, run
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
+from convlab.core.reads import Untraceable, ravel
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Index, format_shape
 from convlab.support.display import Displayed

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convlab.cells.cells import Untraceable, compact, fixed_shape
 from convlab.cells.expressions import Expression, unfold
+from convlab.cells.indices import compact, fixed_shape
 from convlab.core.geometry import same_padding
 from convlab.core.graph import Graph
+from convlab.core.reads import Untraceable
 from convlab.core.tensors import Array
 
 

@@ -13,7 +13,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis, role
 from convlab.core.tensors import Array, Tensor
-from convlab.ops.backprop import BACKPROP_OPS
+from convlab.ops.conv import BACKPROP_OPS
 from convlab.ops.reductions import reduced_axes
 from convlab.support.errors import ConvlabError, GraphError
 

@@ -19,7 +19,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Array, Quantization, Tensor
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 
 # The redrawn errors are uniform, and wider than the true ones so that a few draws cover those.
 ONE_ROUNDING = 4  # machine epsilons; a true one is half of one

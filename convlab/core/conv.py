@@ -12,7 +12,8 @@ from convlab.core.op import Call
 from convlab.core.tensors import Quantization, Shape, format_shape
 
 SPATIAL_RANKS = {"Conv2D": 2, "DepthwiseConv2dNative": 2, "Conv3D": 3}
-CONV_OPS = tuple(prefix + name for prefix in ("", "_Fused") for name in SPATIAL_RANKS)
+UNFUSED = {f"_Fused{name}": name for name in SPATIAL_RANKS}
+CONV_OPS = (*SPATIAL_RANKS, *UNFUSED)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Conv:
     @staticmethod
     @lru_cache(maxsize=1024)  # a rule, its check and each run all take the same node apart
     def of(node: Node, filter_shape: Shape | None) -> Conv:
-        rank = SPATIAL_RANKS[node.op.removeprefix("_Fused")]
+        plain = UNFUSED.get(node.op, node.op)
+        rank = SPATIAL_RANKS[plain]
         kernel = [size for size in (filter_shape or ())[:rank] if isinstance(size, int)]
         if len(kernel) != rank:
             raise ValueError(f"expected a filter of fixed size, found {format_shape(filter_shape)}")
@@ -46,16 +48,19 @@ class Conv:
             node.inputs[0],
             node.inputs[1],
             Geometry.from_attrs(node.attrs, kernel),
-            "Depthwise" in node.op,
+            plain == "DepthwiseConv2dNative",
             node.inputs[2] if "BiasAdd" in fused else None,
             activations[0] if activations else None,
             node.quant,
         )
 
     @property
+    def unfused_op(self) -> str:
+        return "DepthwiseConv2dNative" if self.depthwise else f"Conv{len(self.geometry.kernel)}D"
+
+    @property
     def op(self) -> str:
-        plain = "DepthwiseConv2dNative" if self.depthwise else f"Conv{len(self.geometry.kernel)}D"
-        return f"_Fused{plain}" if self.bias or self.activation else plain
+        return f"_Fused{self.unfused_op}" if self.bias or self.activation else self.unfused_op
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -68,7 +73,7 @@ class Conv:
 
 
 def conv_of(call: Call) -> Conv:
-    rank = SPATIAL_RANKS[call.node.op.removeprefix("_Fused")] + 2
+    rank = SPATIAL_RANKS[UNFUSED.get(call.node.op, call.node.op)] + 2
     try:
         return Conv.of(call.node, call.shape(1, rank))
     except ValueError as error:

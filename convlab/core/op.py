@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
+
+import numpy as np
 
 from convlab.core.node import Node
+from convlab.core.reads import Place, Read
 from convlab.core.sizes import Size, unknown
-from convlab.core.tensors import Array, Shape, Tensor, TensorType, format_shape
+from convlab.core.tensors import Array, Quantization, Shape, Tensor, TensorType, format_shape
 from convlab.support.errors import GraphError
 
 
@@ -119,12 +122,73 @@ class Op:
     quantized: Kernel | None = None  # the op on quantized tensors; a move needs none
     multiply_adds: Callable[[Call, TensorType], Size] | None = None
 
+    # Operands
+    operands: tuple[str, ...] = ()  # their names, for diagrams
+    weights: int | None = None  # which one multiplies the data, in a sum of products
+    unfused: str | None = None  # for an op with a bias or an activation fused in, the op without
+
+    # Cells. A move without `reads` is followed by running its kernel on numbered cells.
+    reads: Callable[[Call, Place], Sequence[Read]] | None = None
+    window: Callable[[Call], Shape] = lambda call: ()  # the axes that one cell sums or pools over
+
+    # Values. `thresholds` are those of the first operand at which the op changes branch or goes
+    # flat. Where another operand is one, it is left out unless the call holds its value.
+    thresholds: Callable[[Call], Sequence[float | Array]] = lambda call: ()
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # no result lies outside
+    saturates: bool = False  # an activation that goes flat, and so hides what came before it
+    commutative: bool = False
+    converts: bool = False  # it only rounds, or changes the type
+    sign: str | None = None  # what equations write between its operands
+
+    # The gradient of one operand, from a `convlab.ops.gradient.Edge` and that of the result.
+    gradient: Callable[[Any, str], str] | None = None
+
+    # LiteRT. An op between int8 layers stays in int8 if `int8_result` says how its result is
+    # quantized: in a fixed way, as its operand is, or in any way wanted.
+    arithmetic: Callable[[Call], int] = lambda call: 0  # for each element, beside multiply-adds
+    int8_result: Quantization | Literal["kept", "any"] | None = None
+
+    @property
+    def first_data(self) -> int:
+        return self.data.start or 0
+
+    @np.errstate(all="ignore")
+    def keeps_zeros(self, call: Call) -> bool:
+        """Whether this is a function of one element with f(0) = 0, as its kernel shows."""
+        if self.role != "elementwise" or len(call.inputs) != 1:
+            return False
+        given = call.type()
+        kernel = self.quantized if given.quant else self.run
+        if kernel is None:
+            return False
+        try:
+            zero = np.zeros([1] * len(given.shape or ()), given.dtype)
+            operand = Tensor.of(given.quant.quantize(zero) if given.quant else zero, given.quant)
+            on_zero = Call(call.node, [operand])
+            result, held = np.asarray(kernel(on_zero)), self.infer(on_zero)
+        except (GraphError, TypeError, ValueError):  # there is no kernel for this type
+            return False
+        quant = call.node.quant or (held.quant if isinstance(held, TensorType) else None)
+        return not (quant.dequantize(result) if quant else result).any()
+
 
 OPS: dict[str, Op] = {}
 
 
+def _unknown(call: Call) -> NoReturn:
+    raise call.error("convlab carries this op along but cannot run it")
+
+
+_OPAQUE = Op("", _unknown, _unknown)
+
+
+def op_of(node: Node) -> Op:
+    """What is known about a node's op. Of one that is only carried along, that is nothing."""
+    return _OPAQUE if node.opaque else OPS[node.op]
+
+
 def role(node: Node) -> Role:
-    return "other" if node.opaque else OPS[node.op].role
+    return op_of(node).role
 
 
 def channel_axis(node: Node, rank: int) -> int:

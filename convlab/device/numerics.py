@@ -20,7 +20,7 @@ from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Array
 from convlab.device.twins import Twin, find_twins
-from convlab.ops.elementwise import CLAMPS
+from convlab.ops.activations import CLAMPS
 from convlab.rewrite.optimizer import optimize
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from convlab.cells import Cell, Stage, TensorMap, cell_map, taps
-from convlab.cells.cells import Read
-from convlab.cells.reads import direct_reads, window_reads
+from convlab.cells.reads import direct_reads
 from convlab.core.graph import Graph
 from convlab.core.op import OPS, role
 from convlab.core.tensors import Array
@@ -176,19 +175,10 @@ class Trail:
             return 1
         return stage.shape[0] // first[0]
 
-    def _reads(self, sheet: Sheet, cells: list[Index]) -> list[Read]:
-        tensor = sheet.stage.tensor
-        node, axes = self.graph.node(tensor), tuple(np.array(cells).T)
-        if role(node) != "conv":
-            return direct_reads(self.graph, node, tensor, axes)
-        conv = self.graph.conv(node)
-        bias = [Read(conv.bias, (axes[conv.geometry.channel_axis],))] if conv.bias else []
-        return [*window_reads(self.graph, node, axes, 1), *bias]
-
     def _link(self, sheet: Sheet) -> None:
         """Note what each tile reads, and draw the zeros that it reads around their tensor."""
         cells, op = list(sheet.tiles), sheet.stage.op
-        for read in self._reads(sheet, cells):
+        for read in direct_reads(self.graph, sheet.stage.tensor, tuple(np.array(cells).T)):
             if (source := self.sheets.get(read.tensor)) is None:
                 continue
             spread = np.broadcast_arrays(np.arange(len(cells)), read.inside, *read.cells)

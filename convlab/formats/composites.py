@@ -8,7 +8,7 @@ from convlab.core.conv import Conv
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import channel_axis, role
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 
 
 @dataclass(frozen=True)

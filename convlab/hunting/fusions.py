@@ -4,7 +4,7 @@ from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS
 from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, sizes, with_leak
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 
 _AFFINE = ("BiasAdd", "AddV2", "Mul", "Sub", "RealDiv", "FusedBatchNormV3")
 _PADS = ("Pad", "PadV2", "MirrorPad")

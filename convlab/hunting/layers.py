@@ -13,7 +13,7 @@ from convlab.core.geometry import Geometry, Padding, span
 from convlab.core.op import OPS
 from convlab.core.tensors import format_shape
 from convlab.hunting.choices import Draw, Family
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 from convlab.rewrite import Rule
 from convlab.support.errors import ConvlabError
 

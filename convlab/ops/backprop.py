@@ -17,18 +17,10 @@ from convlab.core.op import OPS, Call
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, Tensor, TensorType, format_shape
 from convlab.ops.base import define
-from convlab.ops.conv import grouped_filter
+from convlab.ops.conv import BACKPROP_OPS, grouped_filter
 from convlab.ops.correlate import correlate, windows
+from convlab.ops.gradient import Edge, int32
 
-# For each convolution, the ops for the gradient of its input and of its filter.
-BACKPROP_OPS = {
-    "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
-    "Conv3D": ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
-    "DepthwiseConv2dNative": (
-        "DepthwiseConv2dNativeBackpropInput",
-        "DepthwiseConv2dNativeBackpropFilter",
-    ),
-}
 _FORWARD = {name: (op, at) for op, names in BACKPROP_OPS.items() for at, name in enumerate(names)}
 
 
@@ -105,13 +97,24 @@ def _multiply_adds(call: Call, _: TensorType) -> Size:
     return count(conv, call.type(2))  # the gradient's shape is known even if the sizes are not
 
 
+def _transposed_gradient(e: Edge, dy: str) -> str:
+    """Of a transposed convolution: the convolution itself for the data, or its filter gradient."""
+    op, _ = _FORWARD[OPS[e.node.op].unfused or e.node.op]
+    _, weights, x = e.node.inputs[:3]
+    if e.operand == 2:
+        return e.b.op(op, dy, weights, **e.node.attrs)
+    return e.b.op(BACKPROP_OPS[op][1], dy, int32(e.sizes(weights)), x, **e.node.attrs)
+
+
 for _name, (_op, _sized) in _FORWARD.items():
     define(
         _name,
         _gradient_type,
         _filter_gradient if _sized else _input_gradient,
+        gradient=None if _sized else _transposed_gradient,
         arity=(3, 3),
         attrs=OPS[_op].attrs,
         data=slice(2, 3),
+        weights=None if _sized else 1,
         multiply_adds=_multiply_adds,
     )

@@ -6,6 +6,7 @@ from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import Array, TensorType, differ
 from convlab.ops.base import define
 from convlab.ops.elementwise import along_channels
+from convlab.ops.gradient import Edge
 
 _OPERANDS = ("scale", "offset", "mean", "variance")
 
@@ -29,11 +30,29 @@ def _batch_norm(call: Call) -> Array:
     return np.asarray(result, call.array().dtype)
 
 
+def _batch_norm_gradient(e: Edge, dy: str) -> str:
+    x, *vectors = e.node.inputs
+    scale, _, mean, variance = (e.reshape(vector, e.channel_shape) for vector in vectors)
+    spread = e.apply("AddV2", variance, e.node.attrs["epsilon"])
+    root, centered = e.apply("Rsqrt", spread), e.apply("Sub", x, mean)
+    factors: list[list[str | float]] = [
+        [scale, root],
+        [centered, root],
+        [],
+        [scale, root, -1],
+        [centered, scale, root, root, root, -0.5],
+    ]
+    slope = e.times(dy, *factors[e.operand])
+    return e.sum_by_channel(slope) if e.operand else slope
+
+
 define(
     "FusedBatchNormV3",
     _batch_norm_type,
     _batch_norm,
+    gradient=_batch_norm_gradient,
     arity=(5, 5),
     attrs={"epsilon": 1e-4, "data_format": "NHWC", "is_training": False},
     role="channelwise",
+    operands=("input", *_OPERANDS),
 )

@@ -1,17 +1,32 @@
 """Conv2D, depthwise and Conv3D, plain or fused with a bias and an activation."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from convlab.core.conv import CONV_OPS, SPATIAL_RANKS, Conv, conv_of
+from convlab.core.builder import Operand
+from convlab.core.conv import CONV_OPS, SPATIAL_RANKS, UNFUSED, Conv, conv_of
 from convlab.core.geometry import Geometry, span
-from convlab.core.op import REQUIRED, Call
+from convlab.core.op import OPS, REQUIRED, Call
+from convlab.core.reads import Place, Read, unravel
 from convlab.core.sizes import Size, product
-from convlab.core.tensors import Array, TensorType, differ
+from convlab.core.tensors import Array, Shape, TensorType, differ
+from convlab.ops.activations import ACTIVATIONS, CLAMPS, clamp
 from convlab.ops.base import define
 from convlab.ops.correlate import correlate
-from convlab.ops.elementwise import ACTIVATIONS, CLAMPS, along_channels, clamp
+from convlab.ops.elementwise import along_channels
+from convlab.ops.gradient import Edge, int32
+
+# For each convolution, the ops for the gradient of its input and of its filter.
+BACKPROP_OPS = {
+    "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
+    "Conv3D": ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+    "DepthwiseConv2dNative": (
+        "DepthwiseConv2dNativeBackpropInput",
+        "DepthwiseConv2dNativeBackpropFilter",
+    ),
+}
 
 
 def grouped_filter(conv: Conv, weights: Array) -> Array:
@@ -78,22 +93,66 @@ def _convolve(call: Call) -> Array:
     return ACTIVATIONS[conv.activation](result) if conv.activation else result
 
 
-def _multiply_adds(call: Call, result: TensorType) -> Size:
+def window_read(call: Call, geometry: Geometry, at: Place, channel: Any) -> Read:
+    """Output cell i reads cell i · stride + tap · dilation − padding."""
+    cells = list(at.cells)
+    cells[geometry.channel_axis] = channel
+    pads = geometry.pads(call.shape(rank=len(cells)))
+    steps = zip(geometry.axes, at.taps, geometry.strides, geometry.dilations, pads)
+    for axis, tap, stride, dilation, (front, _) in steps:
+        cells[axis] = cells[axis] * stride + tap * dilation - front
+    return Read(0, tuple(cells), may_leave=tuple(geometry.axes), per_tap=True)
+
+
+def _window(call: Call) -> Shape:
+    """The kernel's axes, and the channels that one cell reads."""
     conv = conv_of(call)
-    reads = 1 if conv.depthwise else call.shape(1)[-2]
-    return product(result.shape or ()) * math.prod(conv.geometry.kernel) * reads
+    return (*conv.geometry.kernel, 1 if conv.depthwise else call.shape(1)[-2])
+
+
+def _conv_reads(call: Call, at: Place) -> list[Read]:
+    """The input and the filter, term by term, and the bias."""
+    conv, (*_, reads, writes), (*taps, depth) = conv_of(call), call.shape(1), at.taps
+    axis = conv.geometry.channel_axis
+    out, channels = at.cells[axis], call.shape(rank=len(at.cells))[axis]
+    if conv.depthwise:
+        channel, copy = unravel(out, [reads, writes])
+        weight = (*taps, channel, copy)
+    else:
+        group = 0 if channels == reads else out // (writes // (channels // reads))
+        channel, weight = depth + group * reads, (*taps, depth, out)
+    bias = [Read(2, (out,))] if conv.bias else []
+    return [window_read(call, conv.geometry, at, channel), Read(1, weight, per_tap=True), *bias]
+
+
+def _conv_gradient(e: Edge, dy: str) -> str:
+    conv = conv_of(e.call)
+    if conv.activation and (slope := OPS[conv.activation].gradient):
+        dy = slope(e, dy)
+    if e.operand == 2:
+        return e.sum_by_channel(dy)
+    operands: list[Operand] = [conv.x, conv.filter]
+    operands[e.operand] = int32(e.sizes(e.x))
+    op = BACKPROP_OPS[conv.unfused_op][e.operand]
+    return e.b.op(op, *operands, dy, **conv.geometry.to_attrs())
 
 
 for _name in CONV_OPS:
-    _ones = (1,) * SPATIAL_RANKS[_name.removeprefix("_Fused")]
-    _fused = _name.startswith("_Fused")
+    _ones, _fused = (1,) * SPATIAL_RANKS[UNFUSED.get(_name, _name)], _name in UNFUSED
     define(
         _name,
         _conv_type,
         _convolve,
+        gradient=_conv_gradient,
         arity=(2, 2 + _fused),
         attrs=Geometry(_ones, _ones, _ones).to_attrs()
         | ({"fused_ops": REQUIRED} if _fused else {}),
         role="conv",
-        multiply_adds=_multiply_adds,
+        operands=("input", "filter", "bias"),
+        weights=1,
+        unfused=UNFUSED.get(_name),
+        reads=_conv_reads,
+        window=_window,
+        multiply_adds=lambda call, result: product(result.shape or ()) * product(_window(call)),
+        arithmetic=lambda call: len(call.inputs) - 2,  # adding the bias
     )

@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from convlab.core.geometry import Geometry, span
 from convlab.core.tensors import Array
-from convlab.ops.borders import padded
+from convlab.ops.padding import padded
 
 _TILE_BYTES = 1 << 20  # patches for one matrix product should stay in the cache
 _BAND_BYTES = 1 << 21

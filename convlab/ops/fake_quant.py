@@ -8,8 +8,14 @@ import numpy.typing as npt
 from convlab.core.op import Call
 from convlab.core.tensors import Array, TensorType, differ
 from convlab.ops.base import define
+from convlab.ops.elementwise import other_operands
 
-FAKE_QUANT_OPS = tuple(f"FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel"))
+# The range is in attributes, in operands, or in operands with an entry for each channel.
+FAKE_QUANT_OPS = _ARGS, _VARS, _PER_CHANNEL = (
+    "FakeQuantWithMinMaxArgs",
+    "FakeQuantWithMinMaxVars",
+    "FakeQuantWithMinMaxVarsPerChannel",
+)
 
 
 class Grid(NamedTuple):
@@ -49,7 +55,7 @@ def _fake_quant_type(call: Call) -> TensorType:
         raise call.error(f"expected num_bits from 2 to 16, found {call['num_bits']}")
     if len(call.inputs) == 1 and not call["min"] < call["max"]:
         raise call.error(f"expected min below max, found {call['min']} and {call['max']}")
-    per_channel = call.node.op.endswith("PerChannel")
+    per_channel = call.node.op == _PER_CHANNEL
     for index in range(1, len(call.inputs)):
         bound = call.shape(index, rank=int(per_channel))
         if per_channel and differ(bound[0], channels := call.shape()[-1]):
@@ -65,13 +71,13 @@ def _fake_quant(call: Call) -> Array:
     zero = np.floor(-first * grid.inverse_scale + 0.5)
     above = np.clip(call.array(), first, last) - first
     # Of TensorFlow's three kernels only this one divides, which decides some ties otherwise.
-    levels = above / grid.scale if call.node.op.endswith("Vars") else above * grid.inverse_scale
+    levels = above / grid.scale if call.node.op == _VARS else above * grid.inverse_scale
     steps = levels - zero
     return np.where((low == 0) & (high == 0), np.float32(0), np.floor(steps + 0.5) * grid.scale)
 
 
 for _name in FAKE_QUANT_OPS:
-    _given = _name.endswith("Args")
+    _given = _name == _ARGS
     define(
         _name,
         _fake_quant_type,
@@ -80,4 +86,6 @@ for _name in FAKE_QUANT_OPS:
         attrs={"num_bits": 8, "narrow_range": False}
         | ({"min": -6.0, "max": 6.0} if _given else {}),
         role="channelwise",
+        thresholds=(lambda call: [call["min"], call["max"]]) if _given else other_operands,
+        converts=True,
     )

@@ -7,6 +7,7 @@ from convlab.core.sizes import Size, product
 from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
 from convlab.ops.base import define
 from convlab.ops.elementwise import broadcast_shape
+from convlab.ops.gradient import Edge
 
 _TRANSPOSE_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 
@@ -40,12 +41,25 @@ def _multiply_adds(call: Call, result: TensorType) -> Size:
     return product(result.shape or ()) * _factor_shape(call, 1)[-2]
 
 
+def _matmul_gradient(e: Edge, dy: str) -> str:
+    """For y = a · b they are dy · bᵀ and aᵀ · dy, transposed if the operand is."""
+    flips = [_transposed(e.call, index) for index in (0, 1)]
+    factors = [(dy, False), (e.other, not flips[1 - e.operand])]
+    factors = factors[::-1] if e.operand else factors
+    if flips[e.operand]:
+        factors = [(name, not flip) for name, flip in reversed(factors)]
+    (a, flip_a), (b, flip_b) = factors
+    return e.b.op("MatMul", a, b, transpose_a=flip_a, transpose_b=flip_b)
+
+
 for _name, _flags in _TRANSPOSE_FLAGS.items():
     define(
         _name,
         _product_type,
         lambda call: np.matmul(_factor(call, 0), _factor(call, 1)),
+        gradient=_matmul_gradient if _name == "MatMul" else None,
         arity=(2, 2),
         attrs=dict.fromkeys(_flags, False),
+        weights=1,
         multiply_adds=_multiply_adds,
     )

@@ -1,12 +1,16 @@
 """The largest or the mean value under a sliding window."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from convlab.core.geometry import Geometry
-from convlab.core.op import REQUIRED, Call
+from convlab.core.op import REQUIRED, Call, Kernel
+from convlab.core.reads import Place, Read
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
-from convlab.ops.conv import window_shape
+from convlab.ops.conv import window_read, window_shape
 from convlab.ops.correlate import windows
 
 
@@ -46,8 +50,26 @@ def _average_pool(call: Call) -> Array:
     return np.asarray(sums / counts, call.array().dtype)
 
 
-_WINDOW = {"ksize": REQUIRED, "strides": REQUIRED, "padding": "VALID", "data_format": "NHWC"}
-define("MaxPool", _pool_type, _max_pool, attrs=_WINDOW | {"explicit_paddings": ()})
-define("AvgPool", _pool_type, _average_pool, attrs=_WINDOW)
-define("MaxPool3D", _pool_type, _max_pool, attrs=_WINDOW | {"data_format": "NDHWC"})
-define("AvgPool3D", _pool_type, _average_pool, attrs=_WINDOW | {"data_format": "NDHWC"})
+def _pool_reads(call: Call, at: Place) -> list[Read]:
+    """What falls outside the input is left out, and does not count as a zero."""
+    geometry = pool_geometry(call)
+    return [window_read(call, geometry, at, at.cells[geometry.channel_axis])]
+
+
+def _define_pool(name: str, run: Kernel, attrs: dict[str, Any], **facts: Any) -> None:
+    define(
+        name,
+        _pool_type,
+        run,
+        attrs={"ksize": REQUIRED, "strides": REQUIRED, "padding": "VALID"} | attrs,
+        reads=_pool_reads,
+        window=lambda call: pool_geometry(call).kernel,
+        **facts,
+    )
+
+
+_IN_LITERT = {"arithmetic": lambda call: math.prod(map(int, call["ksize"])), "int8_result": "kept"}
+_define_pool("MaxPool", _max_pool, {"data_format": "NHWC", "explicit_paddings": ()}, **_IN_LITERT)
+_define_pool("AvgPool", _average_pool, {"data_format": "NHWC"}, **_IN_LITERT)
+_define_pool("MaxPool3D", _max_pool, {"data_format": "NDHWC"})
+_define_pool("AvgPool3D", _average_pool, {"data_format": "NDHWC"})

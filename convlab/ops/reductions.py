@@ -1,6 +1,8 @@
-"""Ops that combine the elements along axes: sums, extremes and softmax."""
+"""Ops that combine the elements along axes: sums and extremes."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from convlab.core.op import Call, Kernel, UnknownRank
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
+from convlab.ops.gradient import Edge, int32
 
 
 def reduced_axes(call: Call) -> tuple[int, ...]:
@@ -31,6 +34,29 @@ def _reducing(function: Callable[..., Any], widen: bool = False) -> Kernel:
     return kernel
 
 
+def _spread(e: Edge, dy: str, averaged: bool) -> str:
+    """Every term of a sum gets the sum's gradient."""
+    shape, axes = e.sizes(e.x), reduced_axes(e.call)
+    kept = e.reshape(dy, [1 if axis in axes else size for axis, size in enumerate(shape)])
+    if averaged:
+        kept = e.apply("RealDiv", kept, math.prod(shape[axis] for axis in axes))
+    return e.b.op("BroadcastTo", kept, int32(shape))
+
+
+def _define_reduction(name: str, run: Kernel, **facts: Any) -> None:
+    define(name, _reduced_type, run, arity=(2, 2), attrs={"keep_dims": False}, **facts)
+
+
+_sum, _mean = _reducing(np.sum, widen=True), _reducing(np.mean, widen=True)
+_define_reduction("Sum", _sum, gradient=partial(_spread, averaged=False), on_sizes=_sum)
+_define_reduction("Mean", _mean, gradient=partial(_spread, averaged=True), int8_result="any")
+_define_reduction("Prod", _reducing(np.prod), on_sizes=_reducing(np.prod))
+_define_reduction("Max", _reducing(np.max))
+_define_reduction("Min", _reducing(np.min))
+_define_reduction("All", _reducing(np.all))
+_define_reduction("Any", _reducing(np.any))
+
+
 def _position_type(call: Call) -> TensorType:
     try:
         shape, (axis,) = list(call.shape()), reduced_axes(call)
@@ -41,6 +67,17 @@ def _position_type(call: Call) -> TensorType:
 
 def _locating(function: Callable[..., Any]) -> Kernel:
     return lambda call: np.asarray(function(call.array(), call.ints(1)[0]), call["output_type"])
+
+
+for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.argmin)}.items():
+    define(
+        _name,
+        _position_type,
+        _kernel,
+        arity=(2, 2),
+        attrs={"output_type": "int64"},
+        quantized=_kernel,  # quantizing keeps the order
+    )
 
 
 def _segments_type(call: Call) -> TensorType:
@@ -55,52 +92,4 @@ def _segment_sums(call: Call) -> Array:
     return sums
 
 
-def _softmax_type(call: Call) -> TensorType:
-    call.axis(-1, len(call.shape()))
-    return call.type()
-
-
-def _below_peak(call: Call) -> Array:
-    """Softmax is the same on shifted values, and these cannot overflow."""
-    return np.asarray(call.array() - call.array().max(-1, keepdims=True))
-
-
-def _softmax(call: Call) -> Array:
-    weights = np.exp(_below_peak(call))
-    return np.asarray(weights / weights.sum(-1, keepdims=True))
-
-
-def _log_softmax(call: Call) -> Array:
-    shifted = _below_peak(call)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
-
-
-for _name, _kernel in {
-    "Sum": _reducing(np.sum, widen=True),
-    "Mean": _reducing(np.mean, widen=True),
-    "Prod": _reducing(np.prod),
-    "Max": _reducing(np.max),
-    "Min": _reducing(np.min),
-    "All": _reducing(np.all),
-    "Any": _reducing(np.any),
-}.items():
-    define(
-        _name,
-        _reduced_type,
-        _kernel,
-        arity=(2, 2),
-        attrs={"keep_dims": False},
-        on_sizes=_kernel if _name in ("Sum", "Prod") else None,
-    )
-for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.argmin)}.items():
-    define(
-        _name,
-        _position_type,
-        _kernel,
-        arity=(2, 2),
-        attrs={"output_type": "int64"},
-        quantized=_kernel,  # quantizing keeps the order
-    )
 define("UnsortedSegmentSum", _segments_type, _segment_sums, arity=(3, 3))
-define("Softmax", _softmax_type, _softmax)
-define("LogSoftmax", _softmax_type, _log_softmax)

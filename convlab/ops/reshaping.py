@@ -1,4 +1,4 @@
-"""Moves that keep every element: they reshape, reorder, join or split."""
+"""Moves that keep every cell, in another shape or order."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,14 +6,51 @@ from typing import Any
 
 import numpy as np
 
-from convlab.core.op import REQUIRED, Call, Kernel, ShapeRule, UnknownRank
+from convlab.core.op import Call, Kernel, ShapeRule, UnknownRank
+from convlab.core.reads import Place, Read, ravel, unravel
 from convlab.core.sizes import Size, divide_exactly, product
-from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
-from convlab.ops.base import define
+from convlab.core.tensors import Shape, TensorType, differ, format_shape
+from convlab.ops.base import define_move
+from convlab.ops.gradient import Edge, int32
 
 
-def define_move(name: str, infer: ShapeRule, run: Kernel, **details: Any) -> None:
-    define(name, infer, run, role="move", on_sizes=run, **details)
+def regrouped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of old and of new axes that hold the same cells, without unit axes."""
+    olds, news = ([axis for axis, n in enumerate(shape) if n != 1] for shape in (old, new))
+    ends = {product(old[: axis + 1]): axis for axis in olds[:-1]}
+    runs, run = [], []
+    for axis in news:
+        run.append(axis)
+        if (end := ends.get(product(new[: axis + 1]))) is not None or axis == news[-1]:
+            taken = [other for other in olds if end is None or other <= end]
+            runs.append((taken, run))
+            olds, run = olds[len(taken) :], []
+    return runs
+
+
+def same_order_reads(call: Call, at: Place) -> list[Read]:
+    """Each cell keeps its position in row-major order."""
+    old = call.shape()
+    cells: list[Any] = [0] * len(old)
+    for olds, news in [] if 0 in old else regrouped_axes(old, at.shape):
+        flat = ravel([at.cells[axis] for axis in news], [at.shape[axis] for axis in news])
+        for axis, cell in zip(olds, unravel(flat, [old[axis] for axis in olds])):
+            cells[axis] = cell
+    return [Read(0, tuple(cells))]
+
+
+def _define_reshape(name: str, infer: ShapeRule, run: Kernel, **facts: Any) -> None:
+    define_move(
+        name,
+        infer,
+        run,
+        gradient=lambda e, dy: e.reshape(dy, e.sizes(e.x)),
+        reads=same_order_reads,
+        **facts,
+    )
+
+
+_define_reshape("Identity", Call.type, Call.array)
 
 
 def _reshaped(call: Call, shape: list[Size]) -> TensorType:
@@ -51,11 +88,29 @@ def _reshape_type(call: Call) -> TensorType:
     return _reshaped(call, shape)
 
 
+_define_reshape(
+    "Reshape",
+    _reshape_type,
+    lambda call: call.array().reshape(call.ints(1)),
+    arity=(2, 2),
+    operands=("input", "shape"),
+)
+
+
 def _expand_type(call: Call) -> TensorType:
     shape = list(call.shape())
     (axis,) = call.ints(1)
     shape.insert(call.axis(axis, len(shape) + 1), 1)
     return _reshaped(call, shape)
+
+
+_define_reshape(
+    "ExpandDims",
+    _expand_type,
+    lambda call: np.expand_dims(call.array(), call.ints(1)[0]),
+    arity=(2, 2),
+    operands=("input", "axis"),
+)
 
 
 def _squeezed_axes(call: Call) -> set[int]:
@@ -74,6 +129,14 @@ def _squeeze_type(call: Call) -> TensorType:
     return _reshaped(call, [size for axis, size in enumerate(call.shape()) if axis not in axes])
 
 
+_define_reshape(
+    "Squeeze",
+    _squeeze_type,
+    lambda call: call.array().squeeze(tuple(_squeezed_axes(call))),
+    attrs={"squeeze_dims": ()},
+)
+
+
 def _transpose_type(call: Call) -> TensorType:
     order = call.ints(1)
     shape = call.shape(rank=len(order))
@@ -86,75 +149,21 @@ def _transpose_type(call: Call) -> TensorType:
     return TensorType(call.type().dtype, tuple(shape[axis] for axis in order), quant)
 
 
-def _common_shape(call: Call, count: int, skipped: int | None = None) -> list[Size]:
-    """The shape that the first `count` inputs share, apart from one axis."""
-    shape = list(call.shape())
-    for index in range(1, count):
-        other = call.shape(index, rank=len(shape))
-        clash = any(differ(*pair) for axis, pair in enumerate(zip(shape, other)) if axis != skipped)
-        if clash or call.type(index).dtype != call.type().dtype:
-            raise call.error(f"cannot join {call.type()} and {call.type(index)}")
-        shape = [new if isinstance(new, int) else old for old, new in zip(shape, other)]
-    return shape
+def _transpose_reads(call: Call, at: Place) -> list[Read]:
+    order = [axis % len(at.cells) for axis in call.ints(1)]
+    return [Read(0, tuple(at.cells[order.index(axis)] for axis in range(len(order))))]
 
 
-def _concat_type(call: Call) -> TensorType:
-    count = len(call.inputs) - 1
-    (axis,) = call.ints(count)
-    axis = call.axis(axis, len(call.shape()))
-    shape = _common_shape(call, count, axis)
-    shape[axis] = sum(call.shape(index, len(shape))[axis] for index in range(count))
-    return call.like(shape)
+def _transpose_gradient(e: Edge, dy: str) -> str:
+    return e.b.op("Transpose", dy, int32(np.argsort(e.setting(1) % len(e.sizes(e.x)))))
 
 
-def _concat(call: Call) -> Array:
-    count = len(call.inputs) - 1
-    return np.concatenate([call.array(index) for index in range(count)], call.ints(count)[0])
-
-
-def _pack_type(call: Call) -> TensorType:
-    shape = _common_shape(call, len(call.inputs))
-    shape.insert(call.axis(call["axis"], len(shape) + 1), len(call.inputs))
-    return call.like(shape)
-
-
-def _unpack_types(call: Call) -> list[TensorType]:
-    shape = list(call.shape())
-    size = shape.pop(call.axis(call["axis"], len(shape)))
-    if differ(size, call["num"]):
-        raise call.error(f"expected {call['num']} entries on axis {call['axis']}, found {size}")
-    return [call.like(shape)] * min(call["num"], len(call.node.outputs))
-
-
-def _unpack(call: Call) -> list[Array]:
-    stacked = np.moveaxis(call.array(), call["axis"], 0)
-    return [stacked[index, ...] for index in range(len(stacked))]
-
-
-define_move("Identity", Call.type, Call.array)
-define_move("Reshape", _reshape_type, lambda call: call.array().reshape(call.ints(1)), arity=(2, 2))
 define_move(
-    "ExpandDims",
-    _expand_type,
-    lambda call: np.expand_dims(call.array(), call.ints(1)[0]),
+    "Transpose",
+    _transpose_type,
+    lambda call: call.array().transpose(call.ints(1)),
+    gradient=_transpose_gradient,
     arity=(2, 2),
+    operands=("input", "order"),
+    reads=_transpose_reads,
 )
-define_move(
-    "Squeeze",
-    _squeeze_type,
-    lambda call: call.array().squeeze(tuple(_squeezed_axes(call))),
-    attrs={"squeeze_dims": ()},
-)
-define_move(
-    "Transpose", _transpose_type, lambda call: call.array().transpose(call.ints(1)), arity=(2, 2)
-)
-define_move("ConcatV2", _concat_type, _concat, arity=(2, None), data=slice(0, -1))
-define_move(
-    "Pack",
-    _pack_type,
-    lambda call: np.stack([call.array(i) for i in range(len(call.inputs))], call["axis"]),
-    arity=(1, None),
-    attrs={"axis": 0},
-    data=slice(None),
-)
-define_move("Unpack", _unpack_types, _unpack, attrs={"axis": 0, "num": REQUIRED})

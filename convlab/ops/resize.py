@@ -58,5 +58,5 @@ def _nearest(call: Call) -> Array:
 
 
 _GRID = {"align_corners": False, "half_pixel_centers": False}
-define("ResizeBilinear", _bilinear_type, _bilinear, arity=(2, 2), attrs=_GRID)
+define("ResizeBilinear", _bilinear_type, _bilinear, arity=(2, 2), attrs=_GRID, int8_result="kept")
 define("ResizeNearestNeighbor", _resized_type, _nearest, arity=(2, 2), attrs=_GRID, role="move")

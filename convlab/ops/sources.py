@@ -1,8 +1,6 @@
-"""Ops whose result does not depend on the values of any input."""
+"""Inputs and constants."""
 
-import numpy as np
-
-from convlab.core.op import REQUIRED, Call, UnknownRank
+from convlab.core.op import REQUIRED, Call
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Array, Tensor, TensorType
 from convlab.ops.base import define
@@ -25,13 +23,6 @@ def _unfed(call: Call) -> Array:
     raise call.error("no value was given for this input")
 
 
-def _shape_type(call: Call) -> TensorType:
-    try:
-        return TensorType(call["out_type"], (len(call.shape()),))
-    except UnknownRank:
-        return TensorType(call["out_type"], (call.fresh(0),))
-
-
 define(
     "Placeholder",
     _placeholder_type,
@@ -47,12 +38,4 @@ define(
     arity=(0, 0),
     attrs={"value": REQUIRED},
     role="source",
-)
-define(
-    "Shape",
-    _shape_type,
-    lambda call: np.array(call.array().shape, call["out_type"]),
-    attrs={"out_type": "int32"},
-    role="source",
-    on_sizes=lambda call: np.array(call.shape(), object),
 )

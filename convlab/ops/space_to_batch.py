@@ -3,10 +3,11 @@
 import math
 
 from convlab.core.op import REQUIRED, Call
+from convlab.core.reads import Place, Read, ravel, unravel
 from convlab.core.sizes import Size, divide_exactly
 from convlab.core.tensors import Array, TensorType, format_shape
-from convlab.ops.base import define
-from convlab.ops.borders import amounts, padded, real_zero
+from convlab.ops.base import define, undone_by
+from convlab.ops.padding import amounts, padded, real_zero
 
 
 def _block(call: Call) -> list[int]:
@@ -43,6 +44,28 @@ def _space_to_batch(call: Call) -> Array:
     return phases_first.reshape(len(x) * math.prod(block), *coarse, *rest)
 
 
+def _space_to_batch_reads(call: Call, at: Place) -> list[Read]:
+    """Batch entry (phase, n) holds the cells i · block + phase − padding of entry n."""
+    block, paddings = _block(call), amounts(call, 2)
+    *phases, batch = unravel(at.cells[0], [*block, call.shape()[0]])
+    spatial = zip(at.cells[1:], block, phases, paddings)
+    fine = [cell * size + phase - front for cell, size, phase, (front, _) in spatial]
+    cells = (batch, *fine, *at.cells[len(block) + 1 :])
+    return [Read(0, cells, may_leave=tuple(range(1, len(block) + 1)))]
+
+
+define(
+    "SpaceToBatchND",
+    _space_to_batch_type,
+    _space_to_batch,
+    gradient=undone_by("BatchToSpaceND"),
+    arity=(3, 3),
+    role="move",
+    operands=("input", "block", "paddings"),
+    reads=_space_to_batch_reads,
+)
+
+
 def _batch_to_space_type(call: Call) -> TensorType:
     block, shape = _block(call), list(call.shape())
     for axis, (b, (front, back)) in enumerate(zip(block, amounts(call, 2, len(block))), 1):
@@ -66,6 +89,30 @@ def _batch_to_space(call: Call) -> Array:
     return whole.reshape(batch, *fine, *x.shape[count + 1 :])[(slice(None), *kept)]
 
 
+def _batch_to_space_reads(call: Call, at: Place) -> list[Read]:
+    """Cell i is cell (i + crop) // block of the phase (i + crop) % block."""
+    block = _block(call)
+    uncropped = [cell + front for cell, (front, _) in zip(at.cells[1:], amounts(call, 2))]
+    coarse = [cell // size for cell, size in zip(uncropped, block)]
+    phases = [0 if size == 1 else cell % size for cell, size in zip(uncropped, block)]
+    batch = ravel([*phases, at.cells[0]], [*block, at.shape[0]])
+    return [Read(0, (batch, *coarse, *at.cells[len(block) + 1 :]))]
+
+
+define(
+    "BatchToSpaceND",
+    _batch_to_space_type,
+    _batch_to_space,
+    gradient=undone_by("SpaceToBatchND"),
+    arity=(3, 3),
+    role="move",
+    operands=("input", "block", "crops"),
+    reads=_batch_to_space_reads,
+)
+
+_DEPTH_ATTRS = {"block_size": REQUIRED, "data_format": "NHWC"}
+
+
 def _depth_block(call: Call) -> int:
     if call["data_format"] != "NHWC" or call["block_size"] < 1:
         raise call.error(f"expected NHWC and a positive block, found {dict(call.node.attrs)}")
@@ -85,6 +132,23 @@ def _space_to_depth(call: Call) -> Array:
     return split.swapaxes(2, 3).reshape(n, h // b, w // b, b * b * c)
 
 
+def _space_to_depth_reads(call: Call, at: Place) -> list[Read]:
+    (n, h, w, c), b = at.cells, _depth_block(call)
+    row, column, channel = unravel(c, [b, b, call.shape(rank=4)[3]])
+    return [Read(0, (n, h * b + row, w * b + column, channel))]
+
+
+define(
+    "SpaceToDepth",
+    _space_to_depth_type,
+    _space_to_depth,
+    gradient=undone_by("DepthToSpace"),
+    attrs=_DEPTH_ATTRS,
+    role="move",
+    reads=_space_to_depth_reads,
+)
+
+
 def _depth_to_space_type(call: Call) -> TensorType:
     (n, h, w, c), b = call.shape(rank=4), _depth_block(call)
     return call.like([n, h * b, w * b, _divided(call, c, b * b, "the channel count")])
@@ -96,8 +160,17 @@ def _depth_to_space(call: Call) -> Array:
     return split.swapaxes(2, 3).reshape(n, h * b, w * b, c // (b * b))
 
 
-define("SpaceToBatchND", _space_to_batch_type, _space_to_batch, arity=(3, 3), role="move")
-define("BatchToSpaceND", _batch_to_space_type, _batch_to_space, arity=(3, 3), role="move")
-_DEPTH_ATTRS = {"block_size": REQUIRED, "data_format": "NHWC"}
-define("SpaceToDepth", _space_to_depth_type, _space_to_depth, attrs=_DEPTH_ATTRS, role="move")
-define("DepthToSpace", _depth_to_space_type, _depth_to_space, attrs=_DEPTH_ATTRS, role="move")
+def _depth_to_space_reads(call: Call, at: Place) -> list[Read]:
+    (n, h, w, c), b = at.cells, _depth_block(call)
+    return [Read(0, (n, h // b, w // b, ravel([h % b, w % b, c], [b, b, at.shape[3]])))]
+
+
+define(
+    "DepthToSpace",
+    _depth_to_space_type,
+    _depth_to_space,
+    gradient=undone_by("SpaceToDepth"),
+    attrs=_DEPTH_ATTRS,
+    role="move",
+    reads=_depth_to_space_reads,
+)

@@ -2,7 +2,7 @@
 
 from convlab.core.conv import CONV_OPS
 from convlab.core.op import OPS
-from convlab.ops.backprop import BACKPROP_OPS
+from convlab.ops.conv import BACKPROP_OPS
 
 DIFFERENTIABLE = sorted(
     [

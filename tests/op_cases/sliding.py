@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from convlab.core.conv import CONV_OPS
-from convlab.ops.backprop import BACKPROP_OPS
+from convlab.ops.conv import BACKPROP_OPS
 from tests.loops import loop_conv, loop_conv_gradients, loop_pool
 from tests.op_cases.arithmetic import UNARY
 from tests.op_cases.draw import CASES, Case, at, case, cells

@@ -8,7 +8,7 @@ from convlab.core.node import Node
 from convlab.core.op import OPS, REQUIRED
 from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.formats.graphdef.values import Proto, declared_dtypes, dtype_name, read_attr
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 
 _PASS_THROUGH = (
     *("CheckNumerics", "EnsureShape", "IdentityN", "PlaceholderWithDefault", "PreventGradient"),

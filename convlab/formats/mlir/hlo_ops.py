@@ -1,6 +1,6 @@
 """StableHLO's elementwise ops, for reading and for writing."""
 
-from convlab.ops import elementwise
+from convlab.ops import activations
 
 UNARY = {
     "Abs": "abs",
@@ -29,4 +29,4 @@ BINARY = {
     "Pow": "power",
 }
 # stablehlo.clamp takes two bounds, so Relu is a maximum instead.
-CLAMPS = {op: (low, high) for op, (low, high) in elementwise.CLAMPS.items() if high is not None}
+CLAMPS = {op: (low, high) for op, (low, high) in activations.CLAMPS.items() if high is not None}

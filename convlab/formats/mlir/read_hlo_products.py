@@ -11,7 +11,7 @@ from convlab.core.geometry import Geometry, span
 from convlab.core.tensors import Shape
 from convlab.formats.mlir.importer import Use, integers
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.ops.backprop import BACKPROP_OPS
+from convlab.ops.conv import BACKPROP_OPS
 from convlab.support.errors import FormatError
 
 _WINDOW_KEYS = {

@@ -10,7 +10,7 @@ from convlab.formats.mlir.dense import read_dense
 from convlab.formats.mlir.importer import Reader, Use, constant, native
 from convlab.formats.mlir.syntax import Dense
 from convlab.formats.mlir.translation import Translation, Unsupported
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 from convlab.support.errors import FormatError
 
 _ALIASES = {

@@ -15,7 +15,7 @@ from convlab.formats.mlir.outline import standing_for, through_floats
 from convlab.formats.mlir.translation import Unsupported
 from convlab.formats.mlir.type_text import write_type
 from convlab.formats.mlir.write_tf import signless, tf_op
-from convlab.ops.borders import strided_index
+from convlab.ops.slicing import strided_index
 
 _CONVERSIONS = {
     "Cast": "convert",

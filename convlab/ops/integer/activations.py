@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-import convlab.ops.elementwise  # noqa: F401
+import convlab.ops.functions  # noqa: F401
 from convlab.core.op import Call
 from convlab.core.tensors import Array, round_away
+from convlab.ops.activations import CLAMPS
 from convlab.ops.base import quantized_kernel
-from convlab.ops.elementwise import CLAMPS
 from convlab.ops.integer.fixed_point import (
     doubling_high_product,
     quantize_multiplier,

@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
-import convlab.ops.elementwise
-import convlab.ops.quantize
-import convlab.ops.reshaping  # noqa: F401
+import convlab.ops.activations
+import convlab.ops.arithmetic
+import convlab.ops.comparisons
+import convlab.ops.conversions
+import convlab.ops.joining  # noqa: F401
 from convlab.core.op import OPS, Call, Kernel
 from convlab.core.tensors import Array, Tensor, round_away
 from convlab.ops.base import quantized_kernel

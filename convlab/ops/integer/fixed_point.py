@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from convlab.core.tensors import Array, Quantization, round_away
-from convlab.ops.elementwise import CLAMPS, clamp
+from convlab.ops.activations import CLAMPS, clamp
 
 
 def quantize_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:

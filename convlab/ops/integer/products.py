@@ -19,6 +19,7 @@ from convlab.core.op import OPS, Call, channel_axis
 from convlab.core.tensors import Array, Quantization, Tensor, TensorType, round_away
 from convlab.ops.base import quantized_kernel
 from convlab.ops.elementwise import along_channels
+from convlab.ops.gradient import Edge
 from convlab.ops.integer.fixed_point import rescale, rescale_wide, store
 from convlab.ops.integer.operands import operand_quant, scale, steps
 
@@ -29,7 +30,7 @@ _WEIGHTS = 1  # the position of the weights among the operands, in all of these 
 
 def _plain(call: Call) -> Call:
     """The call without its fused bias and activation."""
-    op = call.node.op.removeprefix("_Fused")
+    op = OPS[call.node.op].unfused or call.node.op
     count = OPS[op].arity[0]
     attrs = {key: value for key, value in call.node.attrs.items() if key != "fused_ops"}
     node = replace(call.node, op=op, inputs=call.node.inputs[:count], attrs=attrs)
@@ -37,7 +38,7 @@ def _plain(call: Call) -> Call:
 
 
 def _data(call: Call) -> int:
-    return OPS[call.node.op].data.start or 0
+    return OPS[call.node.op].first_data
 
 
 def _in_floats(call: Call, arrays: dict[int, Array]) -> Array:
@@ -141,6 +142,11 @@ def _define_with_bias(name: str) -> None:
     def run(call: Call) -> Array:
         return np.asarray(op.run(_plain(call)) + _per_channel(call, call.array(count)))
 
+    def gradient(e: Edge, dy: str) -> str:
+        if op.gradient is None or name == "MatMul":
+            raise e.lacking()
+        return e.sum_by_channel(dy) if e.operand == count else op.gradient(e, dy)
+
     counted = op.multiply_adds
     OPS[f"_Fused{name}"] = replace(
         op,
@@ -148,6 +154,9 @@ def _define_with_bias(name: str) -> None:
         infer=infer,
         run=run,
         arity=(count + 1, count + 1),
+        unfused=name,
+        gradient=gradient,
+        arithmetic=lambda call: 1,
         multiply_adds=counted and (lambda call, result: counted(_plain(call), result)),
     )
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-import convlab.ops.reductions  # noqa: F401
+import convlab.ops.softmax  # noqa: F401
 from convlab.core.op import Call
 from convlab.core.tensors import Array
 from convlab.ops.base import quantized_kernel

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.core.conv import CONV_OPS
-from convlab.ops.borders import amounts, real_zero, strided_index
+from convlab.ops.padding import amounts, real_zero
+from convlab.ops.slicing import strided_index
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_result
 from convlab.rules.helpers.margins import (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from convlab.core.op import channel_axis
-from convlab.ops.elementwise import ACTIVATIONS
+from convlab.ops.activations import ACTIVATIONS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_result
 

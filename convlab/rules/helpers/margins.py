@@ -9,7 +9,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Shape
-from convlab.ops.borders import amounts
+from convlab.ops.padding import amounts
 from convlab.rewrite import Site
 
 # The amounts are ints, or free sizes where a graph computes them at run time.

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlab.core.conv import CONV_OPS
 from convlab.core.tensors import Quantization
-from convlab.ops.elementwise import CLAMPS
+from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.helpers.pairs import Tail, int8_operand, tail_of
 from convlab.rules.quantization.helpers.weights import (

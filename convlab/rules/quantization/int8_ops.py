@@ -4,7 +4,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis
 from convlab.core.tensors import Quantization
-from convlab.ops.elementwise import CLAMPS
+from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.helpers.pairs import (
     dequantized_from,

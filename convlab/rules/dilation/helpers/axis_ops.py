@@ -2,7 +2,7 @@
 
 from convlab.core.node import Node
 from convlab.core.op import OPS
-from convlab.ops.borders import strided_index
+from convlab.ops.slicing import strided_index
 from convlab.rewrite import Site
 
 _REDUCTIONS = [op.name for op in OPS.values() if "keep_dims" in op.attrs]

@@ -12,7 +12,7 @@ from convlab.core.conv import Conv
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis, role
 from convlab.core.tensors import Shape, format_shape
-from convlab.ops.borders import amounts
+from convlab.ops.padding import amounts
 from convlab.rewrite import Site
 from convlab.rules.dilation.helpers.axis_ops import axes_along
 from convlab.rules.helpers.margins import NONE, Margins, conv_margins, is_fixed, spelled, times

@@ -7,7 +7,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis, role
 from convlab.core.tensors import Array, Quantization
-from convlab.ops.elementwise import CLAMPS
+from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Site
 from convlab.rules.helpers.views import VIEW_OPS
 

@@ -10,7 +10,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Array, Quantization
-from convlab.ops.elementwise import CLAMPS
+from convlab.ops.activations import CLAMPS
 from convlab.ops.fake_quant import nudge
 from convlab.rules.quantization.fake_quant import signed_quantization
 from convlab.rules.quantization.helpers.pairs import (

@@ -14,7 +14,7 @@ from convlab.core.conv import Conv
 from convlab.core.geometry import Padding
 from convlab.core.node import Node
 from convlab.core.tensors import format_shape
-from convlab.ops.borders import amounts
+from convlab.ops.padding import amounts
 from convlab.rewrite import Site
 from convlab.rules.dilation.helpers.chain import Chain, find_chain
 from convlab.rules.dilation.helpers.inner_op import InnerOp, block_of, spelled_block

@@ -1,13 +1,45 @@
-"""Ops that count: ranges, and the rank and the size of a tensor."""
+"""What shape arithmetic starts from: a tensor's shape, rank and size, and ranges."""
 
 import math
 
 import numpy as np
 
-from convlab.core.op import Call
+from convlab.core.op import Call, UnknownRank
 from convlab.core.sizes import Size, SymbolicSize, larger, product
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
+
+
+def _shape_type(call: Call) -> TensorType:
+    try:
+        return TensorType(call["out_type"], (len(call.shape()),))
+    except UnknownRank:
+        return TensorType(call["out_type"], (call.fresh(0),))
+
+
+define(
+    "Shape",
+    _shape_type,
+    lambda call: np.array(call.array().shape, call["out_type"]),
+    attrs={"out_type": "int32"},
+    role="source",
+    on_sizes=lambda call: np.array(call.shape(), object),
+)
+define(
+    "Rank",
+    lambda call: TensorType("int32", ()),
+    lambda call: np.array(call.array().ndim, "int32"),
+    role="source",
+    on_sizes=lambda call: np.array(len(call.shape()), object),
+)
+define(
+    "Size",
+    lambda call: TensorType(call["out_type"], ()),
+    lambda call: np.array(call.array().size, call["out_type"]),
+    attrs={"out_type": "int32"},
+    role="source",
+    on_sizes=lambda call: np.array(product(call.shape()), object),
+)
 
 
 def _range_length(call: Call) -> Size:
@@ -35,19 +67,4 @@ def _range(call: Call) -> Array:
 
 define(
     "Range", lambda call: call.like([_range_length(call)]), _range, arity=(3, 3), on_sizes=_range
-)
-define(
-    "Rank",
-    lambda call: TensorType("int32", ()),
-    lambda call: np.array(call.array().ndim, "int32"),
-    role="source",
-    on_sizes=lambda call: np.array(len(call.shape()), object),
-)
-define(
-    "Size",
-    lambda call: TensorType(call["out_type"], ()),
-    lambda call: np.array(call.array().size, call["out_type"]),
-    attrs={"out_type": "int32"},
-    role="source",
-    on_sizes=lambda call: np.array(product(call.shape()), object),
 )

@@ -1,60 +1,16 @@
-"""Moves that add or remove elements: pads and slices."""
+"""Moves that pick cells: slices, gathering and reversing."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from convlab.core.op import Call
-from convlab.core.sizes import Size
+from convlab.core.reads import Place, Read, Untraceable
+from convlab.core.sizes import Size, larger
 from convlab.core.tensors import Array, TensorType, format_shape
-from convlab.ops.base import define
-from convlab.ops.reshaping import define_move
-from convlab.support.limits import limits
+from convlab.ops.base import define, define_move, undone_by
 
-
-def amounts(call: Call, index: int, rows: int | None = None) -> list[tuple[Size, Size]]:
-    """A paddings or crops operand as (front, back) pairs."""
-    flat, found = call.sizes(index), call.shape(index)
-    if len(found) != 2 or found[1] != 2 or rows not in (None, found[0]):
-        raise call.error(
-            f"expected {rows or 'some'} (front, back) pairs in {call.node.inputs[index]!r},"
-            f" found {format_shape(found)}"
-        )
-    pairs = list(zip(flat[::2], flat[1::2]))
-    if any(isinstance(amount, int) and amount < 0 for amount in flat):
-        raise call.error(f"expected amounts of 0 or more, found {[list(pair) for pair in pairs]}")
-    return pairs
-
-
-def padded(x: Array, pairs: Sequence[Sequence[Any]], fill: Any = 0) -> Array:
-    """np.pad with a constant, without its overhead, and without a copy if nothing is added."""
-    if not any(front or back for front, back in pairs):
-        return x
-    shape = [front + size + back for size, (front, back) in zip(x.shape, pairs)]
-    limits.enforce(
-        "tensor_bytes", math.prod(shape) * x.itemsize, f"padding to {format_shape(shape)}"
-    )
-    result = np.empty(shape, x.dtype)
-    result[tuple(slice(front, front + size) for size, (front, _) in zip(x.shape, pairs))] = x
-    for axis, (front, back) in enumerate(pairs):  # so that no cell inside is written twice
-        if front or back:
-            lines = result.swapaxes(0, axis)
-            lines[:front] = lines[len(lines) - back :] = fill
-    return result
-
-
-def real_zero(call: Call) -> int:
-    """The stored value that stands for 0 in the result."""
-    quant = call.node.quant or call.type().quant
-    return quant.zero_points[0] if quant else 0
-
-
-def _pad_type(call: Call) -> TensorType:
-    pairs = amounts(call, 1)
-    shape = call.shape(rank=len(pairs))
-    return call.like([front + size + back for size, (front, back) in zip(shape, pairs)])
+_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 
 
 def _slice_type(call: Call) -> TensorType:
@@ -72,6 +28,20 @@ def _slice_type(call: Call) -> TensorType:
 def _slice(call: Call) -> Array:
     bounds = zip(call.ints(1), call.ints(2))
     return call.array()[tuple(slice(at, None if n == -1 else at + n) for at, n in bounds)]
+
+
+def _slice_reads(call: Call, at: Place) -> list[Read]:
+    return [Read(0, tuple(cell + start for cell, start in zip(at.cells, call.sizes(1))))]
+
+
+define_move(
+    "Slice",
+    _slice_type,
+    _slice,
+    arity=(3, 3),
+    operands=("input", "begin", "size"),
+    reads=_slice_reads,
+)
 
 
 def strided_index(call: Call) -> list[Any]:
@@ -127,36 +97,87 @@ def _strided_slice(call: Call) -> Array:
     return result
 
 
-_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+def _first_cell(call: Call, start: Size | None, step: int, size: Size) -> Size:
+    """Where a slice starts. As in Python, a bound may count from the end, or lie past one."""
+    if start is None:
+        return 0 if step > 0 else size - 1
+    if not isinstance(start, int):
+        raise Untraceable(f"where {call.node.name!r} starts depends on a free size")
+    if step > 0:
+        return start if start >= 0 else larger(size + start, 0)
+    return size - 1 - larger(size - 1 - start, 0) if start >= 0 else size + start
 
-define(
-    "Pad",
-    _pad_type,
-    lambda call: padded(call.array(), amounts(call, 1), real_zero(call)),
-    arity=(2, 2),
-    role="move",
-)
-define(
-    "PadV2",
-    _pad_type,
-    lambda call: padded(call.array(), amounts(call, 1), call.array(2).item()),
-    arity=(3, 3),
-    role="move",
-    data=slice(0, 3, 2),
-)
-define(
-    "MirrorPad",
-    _pad_type,
-    lambda call: np.pad(call.array(), np.array(amounts(call, 1)), call["mode"].lower()),
-    arity=(2, 2),
-    attrs={"mode": "REFLECT"},
-    role="move",
-)
-define_move("Slice", _slice_type, _slice, arity=(3, 3))
+
+def _strided_slice_reads(call: Call, at: Place) -> list[Read]:
+    cells, sizes, source = iter(at.cells), iter(call.shape()), []
+    for entry in strided_index(call):
+        if entry is None:
+            next(cells)
+        elif isinstance(entry, slice):
+            step = entry.step or 1
+            source.append(next(cells) * step + _first_cell(call, entry.start, step, next(sizes)))
+        else:
+            source.append(_first_cell(call, entry, 1, next(sizes)))
+    return [Read(0, tuple(source))]
+
+
 define_move(
     "StridedSlice",
     _strided_slice_type,
     _strided_slice,
     arity=(4, 4),
     attrs={f"{mask}_mask": 0 for mask in _MASKS},
+    operands=("input", "begin", "end", "strides"),
+    reads=_strided_slice_reads,
+)
+
+
+def _gather_type(call: Call) -> TensorType:
+    if call["batch_dims"]:
+        raise call.error(f"expected batch_dims of 0, found {call['batch_dims']}")
+    shape = call.shape()
+    axis = call.axis(call.ints(2)[0], len(shape))
+    return call.like([*shape[:axis], *call.shape(1), *shape[axis + 1 :]])
+
+
+def _gather(call: Call, indices: Array) -> Array:
+    x, axis = call.array(), call.ints(2)[0]
+    outside = indices[(indices < 0) | (indices >= x.shape[axis])]
+    if outside.size:
+        raise call.error(f"index {outside[0]} is outside an axis of size {x.shape[axis]}")
+    return np.asarray(x.take(indices, axis), x.dtype)
+
+
+define(
+    "GatherV2",
+    _gather_type,
+    lambda call: _gather(call, call.array(1)),
+    arity=(3, 3),
+    attrs={"batch_dims": 0},
+    role="move",
+    on_sizes=lambda call: _gather(call, np.array(call.ints(1), int).reshape(call.array(1).shape)),
+)
+
+
+def _reverse_type(call: Call) -> TensorType:
+    axes = [call.axis(axis, len(call.shape())) for axis in call.ints(1)]
+    if len(set(axes)) != len(axes):
+        raise call.error(f"expected each axis once, found {axes}")
+    return call.type()
+
+
+def _reverse_reads(call: Call, at: Place) -> list[Read]:
+    cells = list(at.cells)
+    for axis in call.ints(1):
+        cells[axis] = cells[axis] * -1 + (at.shape[axis] - 1)
+    return [Read(0, tuple(cells))]
+
+
+define_move(
+    "ReverseV2",
+    _reverse_type,
+    lambda call: np.flip(call.array(), tuple(call.ints(1))),
+    gradient=undone_by("ReverseV2"),
+    arity=(2, 2),
+    reads=_reverse_reads,
 )

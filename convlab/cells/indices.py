@@ -1,4 +1,4 @@
-"""Sets of cells of a tensor.
+"""Index arrays, which stand for many cells of a tensor.
 
 Cells are given as one index array for each axis, and the arrays broadcast against each other. One
 cell is a tuple of scalars. All cells are an open mesh, so the work grows with the axes' lengths and
@@ -8,28 +8,26 @@ not with their product.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from convlab.core.graph import Graph
+from convlab.core.reads import Cells, Untraceable
 from convlab.core.tensors import Array
-from convlab.support.errors import ConvlabError
-
-Cells: TypeAlias = tuple[Any, ...]
-
-
-class Untraceable(ConvlabError):
-    """Which cells an op reads depends on the data, or on sizes that are free."""
 
 
 @dataclass(frozen=True)
-class Read:
-    """Cells of a tensor. Where `inside` is false they are not read, and may lie outside it."""
+class Source:
+    """Cells of a tensor. Where `inside` is false they are not read, and may lie outside it.
+
+    If `per_tap`, the arrays have the axes of the reader's window in front of the others.
+    """
 
     tensor: str
     cells: Cells
     inside: Any = True
+    per_tap: bool = False
 
 
 def fixed_shape(graph: Graph, tensor: str) -> tuple[int, ...]:
@@ -66,19 +64,3 @@ def within(cells: Cells, shape: Sequence[int], axes: Sequence[int]) -> Any:
 def gather(values: Array, cells: Cells) -> Array:
     """The values at these cells; those outside get the nearest one's."""
     return np.asarray(values[tuple(np.clip(c, 0, n - 1) for c, n in zip(cells, values.shape))])
-
-
-def unravel(flat: Any, shape: Sequence[int]) -> list[Any]:
-    """Like np.unravel_index, but a position out of range shows on the first axis."""
-    cells = []
-    for size in shape[:0:-1]:
-        flat, cell = divmod(flat, max(size, 1))
-        cells.append(cell)
-    return [flat, *cells[::-1]][: len(shape)]
-
-
-def ravel(cells: Sequence[Any], shape: Sequence[int]) -> Any:
-    flat: Any = 0
-    for cell, size in zip(cells, shape):
-        flat = flat * size + cell
-    return flat

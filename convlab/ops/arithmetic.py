@@ -1,0 +1,101 @@
+"""Sums, differences, products and quotients, element by element."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from convlab.core.op import Call, channel_axis
+from convlab.core.tensors import TensorType, differ, format_shape
+from convlab.ops.base import define
+from convlab.ops.elementwise import (
+    along_channels,
+    define_binary,
+    joint_type,
+    kernel_of,
+)
+from convlab.ops.gradient import Edge
+
+
+def _bias_add_type(call: Call) -> TensorType:
+    (length,), shape = call.shape(1, rank=1), call.shape()
+    if len(shape) < 2:
+        raise call.error(f"expected a value of rank 2 or more, found {format_shape(shape)}")
+    channels = shape[channel_axis(call.node, len(shape))]
+    if differ(length, channels):
+        raise call.error(f"expected a bias for {channels} channels, found one for {length}")
+    if call.type(0).dtype != call.type(1).dtype and not call.type(0).quant:
+        raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")
+    return call.type()
+
+
+def _quotient_gradient(e: Edge, dy: str) -> str:
+    return e.apply("RealDiv", e.times(dy, e.y, -1) if e.operand else dy, e.node.inputs[1])
+
+
+define_binary(
+    "AddV2",
+    np.add,
+    gradient=lambda e, dy: dy,
+    on_sizes=kernel_of(np.add),
+    commutative=True,
+    sign="+",
+    arithmetic=lambda call: 1,
+    int8_result="any",
+)
+define(
+    "BiasAdd",
+    _bias_add_type,
+    lambda call: call.array() + along_channels(call, 1),
+    gradient=lambda e, dy: e.sum_by_channel(dy) if e.operand else dy,
+    arity=(2, 2),
+    attrs={"data_format": "NHWC"},
+    role="channelwise",
+    operands=("input", "bias"),
+    sign="+",
+    arithmetic=lambda call: 1,
+    int8_result="any",
+)
+define(
+    "AddN",
+    joint_type,
+    lambda call: reduce(np.add, map(call.array, range(len(call.inputs)))),
+    gradient=lambda e, dy: dy,
+    arity=(1, None),
+    role="elementwise",
+    data=slice(None),
+    arithmetic=lambda call: len(call.inputs) - 1,
+)
+define_binary(
+    "Sub",
+    np.subtract,
+    gradient=lambda e, dy: e.apply("Neg", dy) if e.operand else dy,
+    on_sizes=kernel_of(np.subtract),
+    sign="−",
+    arithmetic=lambda call: 1,
+    int8_result="any",
+)
+define_binary(
+    "Mul",
+    np.multiply,
+    gradient=lambda e, dy: e.times(dy, e.other),
+    on_sizes=kernel_of(np.multiply),
+    commutative=True,
+    sign="·",
+    arithmetic=lambda call: 1,
+    int8_result="any",
+)
+define_binary(
+    "RealDiv",
+    lambda a, b: np.true_divide(a, b).astype(a.dtype, copy=False),
+    gradient=_quotient_gradient,
+    sign="/",
+    arithmetic=lambda call: 1,
+)
+define_binary("DivNoNan", lambda a, b: np.where(b == 0, 0, a / b))
+define_binary("FloorDiv", np.floor_divide, on_sizes=kernel_of(np.floor_divide))
+define_binary("FloorMod", np.remainder, on_sizes=kernel_of(np.remainder))
+define_binary("Pow", np.power, thresholds=lambda call: [0])
+define_binary(
+    "SquaredDifference", lambda a, b: np.square(a - b), commutative=True, bounds=(0, math.inf)
+)

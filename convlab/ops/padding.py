@@ -1,0 +1,91 @@
+"""Moves that add cells around a tensor."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from convlab.core.op import Call
+from convlab.core.reads import Place, Read
+from convlab.core.sizes import Size
+from convlab.core.tensors import Array, TensorType, format_shape
+from convlab.ops.base import define
+from convlab.support.limits import limits
+
+
+def amounts(call: Call, index: int, rows: int | None = None) -> list[tuple[Size, Size]]:
+    """A paddings or crops operand as (front, back) pairs."""
+    flat, found = call.sizes(index), call.shape(index)
+    if len(found) != 2 or found[1] != 2 or rows not in (None, found[0]):
+        raise call.error(
+            f"expected {rows or 'some'} (front, back) pairs in {call.node.inputs[index]!r},"
+            f" found {format_shape(found)}"
+        )
+    pairs = list(zip(flat[::2], flat[1::2]))
+    if any(isinstance(amount, int) and amount < 0 for amount in flat):
+        raise call.error(f"expected amounts of 0 or more, found {[list(pair) for pair in pairs]}")
+    return pairs
+
+
+def padded(x: Array, pairs: Sequence[Sequence[Any]], fill: Any = 0) -> Array:
+    """np.pad with a constant, without its overhead, and without a copy if nothing is added."""
+    if not any(front or back for front, back in pairs):
+        return x
+    shape = [front + size + back for size, (front, back) in zip(x.shape, pairs)]
+    limits.enforce(
+        "tensor_bytes", math.prod(shape) * x.itemsize, f"padding to {format_shape(shape)}"
+    )
+    result = np.empty(shape, x.dtype)
+    result[tuple(slice(front, front + size) for size, (front, _) in zip(x.shape, pairs))] = x
+    for axis, (front, back) in enumerate(pairs):  # so that no cell inside is written twice
+        if front or back:
+            lines = result.swapaxes(0, axis)
+            lines[:front] = lines[len(lines) - back :] = fill
+    return result
+
+
+def real_zero(call: Call) -> int:
+    """The stored value that stands for 0 in the result."""
+    quant = call.node.quant or call.type().quant
+    return quant.zero_points[0] if quant else 0
+
+
+def _pad_type(call: Call) -> TensorType:
+    pairs = amounts(call, 1)
+    shape = call.shape(rank=len(pairs))
+    return call.like([front + size + back for size, (front, back) in zip(shape, pairs)])
+
+
+def _pad_reads(call: Call, at: Place) -> list[Read]:
+    pairs = amounts(call, 1)
+    cells = tuple(cell - front for cell, (front, _) in zip(at.cells, pairs))
+    return [Read(0, cells, may_leave=tuple(range(len(cells))))]
+
+
+define(
+    "Pad",
+    _pad_type,
+    lambda call: padded(call.array(), amounts(call, 1), real_zero(call)),
+    gradient=lambda e, dy: e.b.crop(dy, e.setting(1).tolist()),
+    arity=(2, 2),
+    role="move",
+    operands=("input", "paddings"),
+    reads=_pad_reads,
+)
+define(
+    "PadV2",
+    _pad_type,
+    lambda call: padded(call.array(), amounts(call, 1), call.array(2).item()),
+    arity=(3, 3),
+    role="move",
+    data=slice(0, 3, 2),
+)
+define(
+    "MirrorPad",
+    _pad_type,
+    lambda call: np.pad(call.array(), np.array(amounts(call, 1)), call["mode"].lower()),
+    arity=(2, 2),
+    attrs={"mode": "REFLECT"},
+    role="move",
+)
