@@ -21,7 +21,9 @@ def direct_reads(graph: Graph, tensor: str, cells: Cells, rank: int = 1) -> list
         return _by_kernel(graph, tensor, cells)
     if formula is None or role(node) == "other":
         raise Untraceable(f"{node.op} is neither data movement, convolution nor elementwise")
-    call, window = _with_settings(graph, node), window_lengths(graph, node)
+    for name in node.inputs:
+        fixed_shape(graph, name)
+    call, window = with_settings(graph, node), window_lengths(graph, node)
     taps = all_cells((*window, *[1] * rank))[: len(window)] if window else ()
     sources = []
     for read in formula(call, Place(cells, shape, taps, node.outputs.index(tensor))):
@@ -40,35 +42,39 @@ def window_lengths(graph: Graph, node: Node) -> tuple[int, ...]:
     return lengths
 
 
-def _with_settings(graph: Graph, node: Node) -> Call:
+def with_settings(graph: Graph, node: Node) -> Call:
     """The node's call. A move gets the values of all operands but its data, such as paddings."""
     operands = list(graph.call(node).inputs)
     data = range(len(operands))[op_of(node).data] if role(node) == "move" else range(len(operands))
     for at, name in enumerate(node.inputs):
-        if at in data:
-            fixed_shape(graph, name)
-        elif (value := constant_value(graph, name)) is None:
-            raise Untraceable(f"which cells {node.name!r} reads depends on the value of {name!r}")
-        else:
+        if at not in data and graph.known(name) is None:
+            if (value := constant_value(graph, name)) is None:
+                raise Untraceable(
+                    f"which cells {node.name!r} reads depends on the value of {name!r}"
+                )
             operands[at] = Tensor.of(value)
     return Call(node, operands)
 
 
-def _by_kernel(graph: Graph, tensor: str, cells: Cells) -> list[Source]:
-    """Number the cells of the data inputs from 1, and let the op's kernel move the numbers."""
+def numbered_by_kernel(graph: Graph, tensor: str) -> tuple[Array, list[tuple[str, int]]]:
+    """What a move makes of cells that are numbered from 1, and each data input's first number."""
     node = graph.node(tensor)
-    operands, starts, start = list(_with_settings(graph, node).inputs), {}, 1
+    operands, starts, start = list(with_settings(graph, node).inputs), [], 1
     for at in range(len(operands))[op_of(node).data]:
-        shape, starts[at] = fixed_shape(graph, node.inputs[at]), start
-        start += math.prod(shape)
-        operands[at] = Tensor.of(np.arange(starts[at], start).reshape(shape))
+        shape = fixed_shape(graph, node.inputs[at])
+        starts.append((node.inputs[at], start))
+        operands[at] = Tensor.of(np.arange(start, start := start + math.prod(shape)).reshape(shape))
     plain = Node(node.name, node.op, node.inputs, node.attrs, node.outputs)
-    numbers = gather(run_node(plain, operands)[node.outputs.index(tensor)], cells)
+    return run_node(plain, operands)[node.outputs.index(tensor)], starts
+
+
+def _by_kernel(graph: Graph, tensor: str, cells: Cells) -> list[Source]:
+    numbers, starts = numbered_by_kernel(graph, tensor)
     reads = []
-    for at, start in starts.items():
-        shape, flat = fixed_shape(graph, node.inputs[at]), numbers - start
+    for name, start in starts:
+        shape, flat = fixed_shape(graph, name), gather(numbers, cells) - start
         inside = compact((flat >= 0) & (flat < math.prod(shape)))
-        reads.append(Source(node.inputs[at], tuple(map(compact, unravel(flat, shape))), inside))
+        reads.append(Source(name, tuple(map(compact, unravel(flat, shape))), inside))
     return reads
 
 

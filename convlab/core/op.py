@@ -12,7 +12,15 @@ import numpy as np
 from convlab.core.node import Node
 from convlab.core.reads import Place, Read
 from convlab.core.sizes import Size, unknown
-from convlab.core.tensors import Array, Quantization, Shape, Tensor, TensorType, format_shape
+from convlab.core.tensors import (
+    Array,
+    Quantization,
+    Shape,
+    Tensor,
+    TensorType,
+    differ,
+    format_shape,
+)
 from convlab.support.errors import GraphError
 
 
@@ -26,12 +34,25 @@ class Call:
 
     node: Node
     inputs: Sequence[Tensor]
+    demands: list[Size] | None = None  # collects what only a run can check: sizes of 0 or more
 
     def __getitem__(self, attribute: str) -> Any:
         return self.node.attrs[attribute]
 
     def error(self, problem: str) -> GraphError:
         return GraphError(self.node.name, self.node.op, problem)
+
+    def negative(self, size: Size) -> bool:
+        """Whether a size that must be 0 or more is certainly not."""
+        if self.demands is not None:
+            self.demands.append(size)
+        return isinstance(size, int) and size < 0
+
+    def differ(self, a: Size, b: Size) -> bool:
+        """Whether two sizes that must be equal are certainly not."""
+        if self.demands is not None:
+            self.demands += [a - b, b - a]
+        return differ(a, b)
 
     def type(self, index: int = 0) -> TensorType:
         return self.inputs[index].type

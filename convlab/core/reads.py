@@ -59,9 +59,9 @@ def unravel(flat: Any, shape: Sequence[Size]) -> Cells:
     return (flat, *cells[::-1])[: len(shape)]
 
 
-def broadcast_from(cells: Cells, shape: Shape) -> Cells:
-    """The cells of an operand of this shape that broadcasting repeats into `cells`.
-
-    A free size is taken to be the result's, and not 1.
-    """
-    return tuple(0 if n == 1 else c for c, n in zip(cells[len(cells) - len(shape) :], shape))
+def broadcast_from(cells: Cells, result: Shape, shape: Shape) -> Cells:
+    """The cells of an operand of this shape that broadcasting repeats into `cells` of `result`."""
+    skipped = len(cells) - len(shape)
+    if any(size not in (1, full) for size, full in zip(shape, result[skipped:])):
+        raise Untraceable("which axes are broadcast depends on the free sizes")
+    return tuple(0 if size == 1 else cell for cell, size in zip(cells[skipped:], shape))

@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 
 @dataclass(frozen=True, order=True)
-class _Atom:
+class Atom:
     """An unknown, or a "floor" or "max" of `operands`. The key alone identifies it."""
 
     key: str
@@ -32,7 +32,7 @@ class _Atom:
 
 
 _Factor: TypeAlias = int | Fraction  # nearly all are ints, which are many times as fast
-_Term: TypeAlias = tuple[tuple[_Atom, ...], _Factor]
+_Term: TypeAlias = tuple[tuple[Atom, ...], _Factor]
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class SymbolicSize:
     terms: tuple[_Term, ...]
 
     def __add__(self, other: Size) -> Size:
-        return _collect([*self.terms, *_terms(other)])
+        return collect([*self.terms, *terms(other)])
 
     def __mul__(self, other: Size) -> Size:
-        return _collect(
+        return collect(
             (tuple(sorted(atoms + others)), a * b)
             for atoms, a in self.terms
-            for others, b in _terms(other)
+            for others, b in terms(other)
         )
 
     __radd__ = __add__
@@ -69,9 +69,9 @@ class SymbolicSize:
         scale = math.lcm(*(factor.denominator for _, factor in self.terms))
         divisor *= scale
         split = [(atoms, *divmod(int(factor * scale), divisor)) for atoms, factor in self.terms]
-        whole = _collect((atoms, quotient) for atoms, quotient, _ in split)
+        whole = collect((atoms, quotient) for atoms, quotient, _ in split)
         common = math.gcd(divisor, *(rest for atoms, _, rest in split if atoms))
-        remainder = _collect((atoms, rest // common) for atoms, _, rest in split)
+        remainder = collect((atoms, rest // common) for atoms, _, rest in split)
         if isinstance(remainder, int):
             return whole
         return whole + _function("floor", remainder, divisor // common)
@@ -103,32 +103,32 @@ class SymbolicSize:
 Size: TypeAlias = int | SymbolicSize
 
 
-def _terms(size: Size) -> tuple[_Term, ...]:
+def terms(size: Size) -> tuple[_Term, ...]:
     return size.terms if isinstance(size, SymbolicSize) else (((), int(size)),)
 
 
-def _collect(terms: Iterable[_Term]) -> Size:
-    sums: dict[tuple[_Atom, ...], _Factor] = {}
-    for atoms, factor in terms:
+def collect(listed: Iterable[_Term]) -> Size:
+    sums: dict[tuple[Atom, ...], _Factor] = {}
+    for atoms, factor in listed:
         sums[atoms] = sums.get(atoms, 0) + factor
     kept = sorted((atoms, factor) for atoms, factor in sums.items() if factor)
     return SymbolicSize(tuple(kept)) if any(atoms for atoms, _ in kept) else int(sums.get((), 0))
 
 
-def _single(atom: _Atom) -> SymbolicSize:
+def single(atom: Atom) -> SymbolicSize:
     return SymbolicSize((((atom,), 1),))
 
 
 def _function(name: str, a: Size, b: Size) -> SymbolicSize:
-    spelled = [[([x.key for x in atoms], str(c)) for atoms, c in _terms(s)] for s in (a, b)]
+    spelled = [[([x.key for x in atoms], str(c)) for atoms, c in terms(s)] for s in (a, b)]
     # A digest keeps the keys short however deeply the functions nest.
     key = hashlib.blake2b(repr((name, spelled)).encode(), digest_size=16).hexdigest()
-    return _single(_Atom(key, function=name, operands=(a, b)))
+    return single(Atom(key, function=name, operands=(a, b)))
 
 
 def unknown(key: str, label: str = "?") -> SymbolicSize:
     """The free size identified by `key`, printed as `label`."""
-    return _single(_Atom(key, label))
+    return single(Atom(key, label))
 
 
 def larger(a: Size, b: Size) -> Size:
@@ -142,7 +142,7 @@ def divide_exactly(size: Size, divisor: int) -> Size:
     """Divide where the op demands divisibility, so that multiplying again restores the size."""
     if isinstance(size, int):
         return size // divisor
-    return _collect((atoms, Fraction(factor, divisor)) for atoms, factor in size.terms)
+    return collect((atoms, Fraction(factor, divisor)) for atoms, factor in size.terms)
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -152,18 +152,25 @@ def product(sizes: Iterable[Size]) -> Size:
     return total
 
 
-def unknowns(size: Size) -> set[str]:
-    """The keys of the unknowns that `size` depends on."""
-    keys: set[str] = set()
-    for atoms, _ in _terms(size):
-        for atom in atoms:
-            keys.update(*map(unknowns, atom.operands), () if atom.function else [atom.key])
-    return keys
+def atoms_in(*sizes: Size) -> set[Atom]:
+    """The unknowns, floors and maxima in these sizes, however deeply they nest."""
+    found: set[Atom] = set()
+    pending = list(sizes)
+    while pending:
+        new = {atom for atoms, _ in terms(pending.pop()) for atom in atoms} - found
+        found |= new
+        pending += [operand for atom in new for operand in atom.operands]
+    return found
+
+
+def unknowns(*sizes: Size) -> set[str]:
+    """The keys of the unknowns that these sizes depend on."""
+    return {atom.key for atom in atoms_in(*sizes) if not atom.function}
 
 
 def evaluate(size: Size, binding: Mapping[str, int]) -> int:
     """The size for given unknowns. ArithmeticError if they break a demand of divisibility."""
-    total = sum(c * math.prod(a.at(binding) for a in atoms) for atoms, c in _terms(size))
+    total = sum(c * math.prod(a.at(binding) for a in atoms) for atoms, c in terms(size))
     if total.denominator != 1:
         raise ArithmeticError(f"{size} is {total}, not a whole number")
     return int(total)

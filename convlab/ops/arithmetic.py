@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from convlab.core.op import Call, channel_axis
-from convlab.core.tensors import TensorType, differ, format_shape
+from convlab.core.tensors import TensorType, format_shape
 from convlab.ops.base import define
 from convlab.ops.elementwise import (
     along_channels,
@@ -22,7 +22,7 @@ def _bias_add_type(call: Call) -> TensorType:
     if len(shape) < 2:
         raise call.error(f"expected a value of rank 2 or more, found {format_shape(shape)}")
     channels = shape[channel_axis(call.node, len(shape))]
-    if differ(length, channels):
+    if call.differ(length, channels):
         raise call.error(f"expected a bias for {channels} channels, found one for {length}")
     if call.type(0).dtype != call.type(1).dtype and not call.type(0).quant:
         raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")

@@ -50,12 +50,15 @@ def undone_by(opposite: str) -> Gradient:
 
 
 def _elementwise_reads(call: Call, at: Place) -> list[Read]:
-    return [Read(i, broadcast_from(at.cells, call.shape(i))) for i in range(len(call.inputs))]
+    return [
+        Read(i, broadcast_from(at.cells, at.shape, call.shape(i))) for i in range(len(call.inputs))
+    ]
 
 
 def _channelwise_reads(call: Call, at: Place) -> list[Read]:
-    channel = at.cells[channel_axis(call.node, len(at.cells)) :][:1]
-    others = [Read(i, broadcast_from(channel, call.shape(i))) for i in range(1, len(call.inputs))]
+    axis = channel_axis(call.node, len(at.cells))
+    channel = at.cells[axis:][:1], at.shape[axis:][:1]
+    others = [Read(i, broadcast_from(*channel, call.shape(i))) for i in range(1, len(call.inputs))]
     return [Read(0, at.cells), *others]
 
 

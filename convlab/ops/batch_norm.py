@@ -3,7 +3,7 @@
 import numpy as np
 
 from convlab.core.op import Call, channel_axis
-from convlab.core.tensors import Array, TensorType, differ
+from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
 from convlab.ops.elementwise import along_channels
 from convlab.ops.gradient import Edge
@@ -17,7 +17,7 @@ def _batch_norm_type(call: Call) -> TensorType:
     shape = call.shape(rank=len(call["data_format"]))
     channels = shape[channel_axis(call.node, len(shape))]
     for index, operand in enumerate(_OPERANDS, 1):
-        if differ(length := call.shape(index, rank=1)[0], channels):
+        if call.differ(length := call.shape(index, rank=1)[0], channels):
             raise call.error(f"expected a {operand} for {channels} channels, found {length}")
     return call.type()
 

@@ -11,7 +11,7 @@ from convlab.core.geometry import Geometry, span
 from convlab.core.op import OPS, REQUIRED, Call
 from convlab.core.reads import Place, Read, unravel
 from convlab.core.sizes import Size, product
-from convlab.core.tensors import Array, Shape, TensorType, differ
+from convlab.core.tensors import Array, Shape, TensorType
 from convlab.ops.activations import ACTIVATIONS, CLAMPS, clamp
 from convlab.ops.base import define
 from convlab.ops.correlate import correlate
@@ -37,7 +37,7 @@ def grouped_filter(conv: Conv, weights: Array) -> Array:
 def _output_channels(call: Call, conv: Conv, channels: Size) -> Size:
     *_, reads, writes = call.shape(1)
     if conv.depthwise:
-        if differ(channels, reads):
+        if call.differ(channels, reads):
             raise call.error(f"the filter is for {reads} channels, but the input has {channels}")
         return reads * writes
     if isinstance(channels, int) and isinstance(reads, int):
@@ -70,7 +70,7 @@ def _conv_type(call: Call) -> TensorType:
         raise call.error(f"expected one of {list(ACTIVATIONS)} to be fused, found {fused}")
     shape, axis = window_shape(call, conv.geometry), conv.geometry.channel_axis
     shape[axis] = _output_channels(call, conv, shape[axis])
-    if conv.bias and differ(length := call.shape(2, rank=1)[0], shape[axis]):
+    if conv.bias and call.differ(length := call.shape(2, rank=1)[0], shape[axis]):
         raise call.error(f"expected a bias for {shape[axis]} channels, found one for {length}")
     for operand in call.inputs[1:]:
         if operand.type.dtype != call.type().dtype and not (

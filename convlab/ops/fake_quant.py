@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from convlab.core.op import Call
-from convlab.core.tensors import Array, TensorType, differ
+from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
 from convlab.ops.elementwise import other_operands
 
@@ -58,7 +58,7 @@ def _fake_quant_type(call: Call) -> TensorType:
     per_channel = call.node.op == _PER_CHANNEL
     for index in range(1, len(call.inputs)):
         bound = call.shape(index, rank=int(per_channel))
-        if per_channel and differ(bound[0], channels := call.shape()[-1]):
+        if per_channel and call.differ(bound[0], channels := call.shape()[-1]):
             raise call.error(f"expected ranges for {channels} channels, found {bound[0]}")
     return call.type()
 

@@ -8,7 +8,7 @@ import numpy as np
 from convlab.core.op import REQUIRED, Call
 from convlab.core.reads import Cells, Place, Read
 from convlab.core.sizes import Size, divide_exactly
-from convlab.core.tensors import Array, TensorType, differ
+from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define, define_move
 
 
@@ -17,7 +17,9 @@ def _common_shape(call: Call, count: int, skipped: int | None = None) -> list[Si
     shape = list(call.shape())
     for index in range(1, count):
         other = call.shape(index, rank=len(shape))
-        clash = any(differ(*pair) for axis, pair in enumerate(zip(shape, other)) if axis != skipped)
+        clash = any(
+            call.differ(*pair) for axis, pair in enumerate(zip(shape, other)) if axis != skipped
+        )
         if clash or call.type(index).dtype != call.type().dtype:
             raise call.error(f"cannot join {call.type()} and {call.type(index)}")
         shape = [new if isinstance(new, int) else old for old, new in zip(shape, other)]
@@ -74,7 +76,7 @@ def _pieces(call: Call) -> tuple[int, int, list[Size]]:
     lengths = [divide_exactly(shape[axis], count)] * count if even else call.sizes(1)
     if -1 in lengths:
         lengths[lengths.index(-1)] = shape[axis] - sum(lengths) - 1
-    if len(lengths) != count or differ(sum(lengths), shape[axis]):
+    if len(lengths) != count or call.differ(sum(lengths), shape[axis]):
         wanted = f"{count} equal pieces" if even else f"{count} pieces of {call.sizes(1)}"
         raise call.error(f"cannot split {shape[axis]} cells into {wanted}")
     return int(even), axis, lengths
@@ -120,7 +122,7 @@ define_move(
 def _unpack_types(call: Call) -> list[TensorType]:
     shape = list(call.shape())
     size = shape.pop(call.axis(call["axis"], len(shape)))
-    if differ(size, call["num"]):
+    if call.differ(size, call["num"]):
         raise call.error(f"expected {call['num']} entries on axis {call['axis']}, found {size}")
     return [call.like(shape)] * min(call["num"], len(call.node.outputs))
 

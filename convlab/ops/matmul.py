@@ -4,7 +4,7 @@ import numpy as np
 
 from convlab.core.op import Call
 from convlab.core.sizes import Size, product
-from convlab.core.tensors import Array, Shape, TensorType, differ, format_shape
+from convlab.core.tensors import Array, Shape, TensorType, format_shape
 from convlab.ops.base import define
 from convlab.ops.elementwise import broadcast_shape
 from convlab.ops.gradient import Edge
@@ -30,7 +30,7 @@ def _factor_shape(call: Call, index: int) -> Shape:
 
 def _product_type(call: Call) -> TensorType:
     a, b = _factor_shape(call, 0), _factor_shape(call, 1)
-    if differ(a[-1], b[-2]):
+    if call.differ(a[-1], b[-2]):
         raise call.error(f"cannot multiply {format_shape(a)} by {format_shape(b)}")
     if call.type(0).dtype != call.type(1).dtype and not call.type(1).quant:
         raise call.error(f"expected one element type, found {call.type(0)} and {call.type(1)}")

@@ -23,7 +23,7 @@ def amounts(call: Call, index: int, rows: int | None = None) -> list[tuple[Size,
             f" found {format_shape(found)}"
         )
     pairs = list(zip(flat[::2], flat[1::2]))
-    if any(isinstance(amount, int) and amount < 0 for amount in flat):
+    if any(map(call.negative, flat)):
         raise call.error(f"expected amounts of 0 or more, found {[list(pair) for pair in pairs]}")
     return pairs
 

@@ -45,7 +45,7 @@ define_move(
     _broadcast_to_type,
     lambda call: _repeated(call.array(), call.ints(1)),
     arity=(2, 2),
-    reads=lambda call, at: [Read(0, broadcast_from(at.cells, call.shape()))],
+    reads=lambda call, at: [Read(0, broadcast_from(at.cells, at.shape, call.shape()))],
 )
 define_move(
     "Fill",

@@ -9,7 +9,7 @@ import numpy as np
 from convlab.core.op import Call, Kernel, ShapeRule, UnknownRank
 from convlab.core.reads import Place, Read, ravel, unravel
 from convlab.core.sizes import Size, divide_exactly, product
-from convlab.core.tensors import Shape, TensorType, differ, format_shape
+from convlab.core.tensors import Shape, TensorType, format_shape
 from convlab.ops.base import define_move
 from convlab.ops.gradient import Edge, int32
 
@@ -83,7 +83,7 @@ def _reshape_type(call: Call) -> TensorType:
         axis = shape.index(-1)
         others = shape[:axis] + shape[axis + 1 :]
         shape[axis] = call.fresh(axis) if old is None else _inferred_size(call, old, others, axis)
-    if old is not None and differ(product(old), product(shape)):
+    if old is not None and call.differ(product(old), product(shape)):
         raise call.error(f"cannot reshape {format_shape(old)} to {wanted}")
     return _reshaped(call, shape)
 
@@ -119,7 +119,7 @@ def _squeezed_axes(call: Call) -> set[int]:
     if not axes and call.type().static_shape is None:
         raise UnknownRank
     for axis in axes:
-        if differ(shape[axis], 1):
+        if call.differ(shape[axis], 1):
             raise call.error(f"expected size 1 on axis {axis}, found {format_shape(shape)}")
     return axes or {axis for axis, size in enumerate(shape) if size == 1}
 

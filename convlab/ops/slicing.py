@@ -20,7 +20,7 @@ def _slice_type(call: Call) -> TensorType:
         n - at if size == -1 else size for n, at, size in zip(shape, begin, lengths, strict=True)
     ]
     for size, start, length in zip(shape, begin, kept):
-        if any(isinstance(room, int) and room < 0 for room in (start, size - start - length)):
+        if call.negative(start) or call.negative(size - start - length):
             raise call.error(f"cannot take {lengths} from {begin} of {format_shape(shape)}")
     return call.like(kept)
 
@@ -86,7 +86,7 @@ def _strided_slice_type(call: Call) -> TensorType:
             shape.append(1)
         elif isinstance(entry, slice):
             shape.append(_sliced_size(call, size, entry, len(shape)))
-        elif isinstance(entry, int) and isinstance(size, int) and not -size <= entry < size:
+        elif call.negative(size + entry) or call.negative(size - 1 - entry):
             raise call.error(f"index {entry} is outside an axis of size {size}")
     return call.like(shape)
 
