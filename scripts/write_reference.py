@@ -11,12 +11,25 @@ from typing import Any
 import convlab as cl
 import convlab_widgets
 from convlab import course
+from convlab.cells.equations import Cell, Equation, Operand, Term
+from convlab.cells.taps import Stage, Taps
+from convlab.check.diagnosis.divergence import Divergence
+from convlab.check.difference import TensorDiff
+from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry
 from convlab.core.op import OPS, Op
+from convlab.device.cost import Cost, Counts
+from convlab.device.numerics import Errors, Layer, Numerics
+from convlab.device.placement import Placement, Subgraph, Transfer
 from convlab.formats.tflite.builtins import BUILTIN_NAMES
 from convlab.formats.tflite.spellings import SPELLINGS
 from convlab.gallery import EXAMPLES
+from convlab.hunting import Hunt
 from convlab.rewrite import Rule
+from convlab.rewrite.outcomes import Explanation, Fault, Refusal
 from convlab.rewrite.rule import DEFAULT_RULES
+from convlab.rewrite.site import Condition
+from convlab.rules.tflite_converter.report import ChainReport
 from scripts.rule_conditions import conditions
 
 _NOTICE = "<!-- Written by `python -m scripts.write_reference`. Change the code, not this page. -->"
@@ -112,8 +125,16 @@ def _member(name: str, value: Any) -> str:
 _CONSTRUCTED = ("Builder", "Graph", "Node", "Quantization", "Target", "TensorType", "Tolerance")
 # Members that other modules of convlab need, but that are no part of the interface.
 _INTERNAL = """Builder.add_node Builder.added Comparison.inputs_b Graph.call Graph.edit
-Graph.position Graph.tensor Node.renamed Quantization.parameters Replacement.discarded
-Replacement.tensors Site.leak Step.retry Target.lacks Target.rows TensorType.least_bytes"""
+Graph.tensor Node.renamed Quantization.parameters Replacement.discarded Replacement.tensors
+Site.leak Step.retry Target.lacks Target.rows TensorType.least_bytes Cost.rows Geometry.all_axes
+Divergence.depends_on_data Geometry.name_padding Hunt.finding Numerics.rows Placement.rows
+Rule.samples Rule.sites Taps.graph Taps.stop Taps.values Graph.position Conv.unfused_op"""
+# Classes that are not exported, but whose objects the public calls return.
+_RETURNED = (
+    *(Cell, ChainReport, Condition, Conv, Cost, Counts, Divergence, Equation, Errors, Explanation),
+    *(Fault, Geometry, Hunt, Layer, Numerics, Operand, Placement, Refusal, Rule, Stage, Subgraph),
+    *(Taps, TensorDiff, Term, Transfer),
+)
 
 
 def public_names() -> dict[str, dict[str, Any]]:
@@ -124,9 +145,11 @@ def public_names() -> dict[str, dict[str, Any]]:
         for title, module in modules.items()
     }
     classes = [v for group in groups.values() for v in group.values() if inspect.isclass(v)]
+    classes += _RETURNED
     for owner in classes:
         own = [base for base in owner.__mro__ if base.__module__.startswith("convlab")]
         members = {field.name: None for field in fields(owner)} if is_dataclass(owner) else {}
+        members |= dict.fromkeys(getattr(owner, "_fields", ()))  # of a named tuple
         for base in (base for base in own if base is owner or base not in classes):
             members |= {n: v for n, v in vars(base).items() if isinstance(v, _MEMBER_KINDS)}
         groups[owner.__name__] = {

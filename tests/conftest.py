@@ -1,6 +1,9 @@
+import logging
+
 import pytest
 
 from convlab.rewrite import RULES
+from tests.widgets.driver import UNREAD
 
 
 def pytest_addoption(parser):
@@ -20,3 +23,18 @@ def forget_own_rules():
     yield
     RULES.clear()
     RULES.update(before)
+
+
+@pytest.fixture(autouse=True)
+def widget_errors():
+    """A widget shows an error and carries on, so this fails the test for each that it did not read.
+
+    `Driver.errors` reads those on the page. A test takes any other out of this list itself.
+    """
+    log = logging.getLogger("convlab_widgets")
+    log.setLevel(logging.INFO)
+    log.addHandler(UNREAD)
+    yield UNREAD.buffer
+    unread = list(map(UNREAD.format, UNREAD.buffer))
+    UNREAD.buffer.clear()
+    assert not unread, "a widget met an error that the test did not expect"

@@ -1,9 +1,11 @@
+import io
 import json
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
+from convlab.cli.arguments import parse
 from convlab.cli.lab import NOTEBOOKS, copy_notebooks
 from tests.rewriting import builder, ops
 
@@ -178,3 +181,62 @@ def test_lab_never_overwrites_a_notebook(tmp_path):
 def test_lab_reports_a_bad_model_before_it_starts(convlab, tmp_path):
     status, _, err = convlab("lab", "missing.tflite")
     assert status == 2 and "missing.tflite" in err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "model", "jupyter"),
+    [
+        ("--port 8890", None, ["--port=8890"]),
+        ("--no-browser m.pb --ServerApp.ip ::1", "m.pb", ["--no-browser", "--ServerApp.ip=::1"]),
+        ("--port 8890 m.pb --dir here", "m.pb", ["--port=8890"]),
+    ],
+)
+def test_lab_tells_jupyters_values_from_the_model(words, model, jupyter):
+    options = parse(["lab", *words.split()])
+    assert (options.model and str(options.model), options.jupyter) == (model, jupyter)
+
+
+def test_lab_serves_the_folder_that_it_fills(convlab, monkeypatch, tmp_path):
+    launched = []
+    monkeypatch.setattr(
+        "jupyterlab.labapp.LabApp.launch_instance", lambda argv: launched.extend(argv)
+    )
+    status, _, err = convlab("lab", "--notebook-dir", "mine")
+    assert status == 2 and "--dir" in err and not launched
+    assert convlab("lab", "--dir=~/模型")[0] == 0
+    assert f"--ServerApp.root_dir={tmp_path / '模型'}" in launched
+    Path("模型/00-start.ipynb").write_text("edited")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert convlab("lab", "--dir=模型")[0] == 0 and b"Kept your own" in terminal.buffer.getvalue()
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"convlab {version('convlab-explorer')}\n"
+
+
+def test_advice_names_flags_here_and_keywords_in_python(convlab):
+    graph = cl.Graph([cl.Node("x", "Placeholder"), cl.Node("y", "Relu", ["x"])], ["y"])
+    cl.save(graph, "in.pb")
+    assert "`--shape`" in convlab("optimize", "in.pb", "-o", "out.tflite")[2]
+    with pytest.raises(cl.ConvlabError, match="`shapes`"):
+        cl.save(graph, "out.tflite")
+    Path("idle.pbtxt").write_text('node { name: "x" op: "Placeholder" }')
+    assert "`--outputs-b`" in convlab("diff", "in.pb", "idle.pbtxt")[2]
+
+
+def test_more_axes_than_numpy_has_are_refused(convlab):
+    shape = "shape { " + "dim { size: 1 } " * 100 + "}"
+    x = f'node {{ name: "x" op: "Placeholder" attr {{ key: "shape" value {{ {shape} }} }} }}'
+    Path("in.pbtxt").write_text(x + 'node { name: "y" op: "Relu" input: "x" }')
+    status, _, err = convlab("optimize", "in.pbtxt", "-o", "out.pb")
+    assert status == 2 and "axes, found 100" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
+def test_a_report_that_cannot_be_printed_is_trouble():
+    command = [sys.executable, "-m", "convlab", "explain", cl.sample_model("causal_miscompiled.pb")]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1

@@ -8,9 +8,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from convlab.cli.arguments import LIMITS, parse
+from convlab.cli.models import model_flags
 from convlab.cli.terminal import TROUBLE, Report, show
 from convlab.support.errors import ConvlabError, ConvlabWarning
 from convlab.support.limits import limits
+from convlab.support.options import named_as
 
 _INTERRUPTED = 130
 
@@ -28,18 +30,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     cautions = list(dict.fromkeys(str(warning.message) for warning in caught))
     for caution in cautions:
         show(f"convlab: warning: {caution}", sys.stderr)
+    text = report.text
     if options.json:
-        show(
-            json.dumps(report.data | {"warnings": cautions}, indent=2, allow_nan=False), sys.stdout
-        )
-    elif report.text:
-        show(report.text, sys.stdout)
+        text = json.dumps(report.data | {"warnings": cautions}, indent=2, allow_nan=False)
+    if text and (failure := show(text, sys.stdout)):
+        show(f"convlab: cannot print the report: {failure.strerror}", sys.stderr)
+        return TROUBLE
     return report.status
 
 
 def _attempt(options: Namespace) -> Report:
     try:
-        report: Report = options.run(options)
+        with named_as(model_flags()):
+            report: Report = options.run(options)
     except (ConvlabError, MemoryError) as error:
         problem = str(error) if isinstance(error, ConvlabError) else "out of memory"
         show(f"convlab: {problem}", sys.stderr)

@@ -1,13 +1,15 @@
 """The commands and their options."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from dataclasses import fields
+from importlib import metadata
 from pathlib import Path
 
 from convlab.cli.diff import diff
 from convlab.cli.explain import explain
-from convlab.cli.lab import lab
+from convlab.cli.lab import lab, with_joined_values
 from convlab.cli.optimize import optimize
 from convlab.support.limits import limits
 
@@ -56,10 +58,18 @@ def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
     )
 
 
+def _version() -> str:
+    try:
+        return metadata.version("convlab-explorer")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
 def parser() -> ArgumentParser:
     top = ArgumentParser(
         prog="convlab", description="See, learn and debug convolution-graph rewrites."
     )
+    top.add_argument("--version", action="version", version=f"convlab {_version()}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     made = {}
     for run in (lab, explain, optimize, diff):
@@ -137,5 +147,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     options, others = top.parse_known_args(argv)
     if others and options.command != "lab":
         top.error(f"unrecognized arguments: {' '.join(others)}")
+    if others:  # argparse has taken the 8890 of "--port 8890" for the model
+        words = with_joined_values(sys.argv[1:] if argv is None else argv, others)
+        options, others = top.parse_known_args(words)
     options.jupyter = others
     return options

@@ -1,10 +1,12 @@
 """`convlab lab`."""
 
 import os
+import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
-from convlab.cli.terminal import Report
+from convlab.cli.terminal import Report, show
 from convlab.formats.files import load, write_atomically
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import user_path
@@ -12,6 +14,7 @@ from convlab.support.paths import user_path
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the notebooks inside the package, a checkout beside it.
 NOTEBOOKS = next(p for p in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if p.is_dir())
+_FOLDER_OPTIONS = ("--notebook-dir", "--ServerApp.root_dir", "--ServerApp.notebook_dir")
 
 
 def copy_notebooks(folder: Path) -> list[str]:
@@ -32,14 +35,35 @@ def copy_notebooks(folder: Path) -> list[str]:
     return edited
 
 
+def with_joined_values(words: Sequence[str], jupyters: Sequence[str]) -> list[str]:
+    """A command line in which each of Jupyter's options and its value are one word."""
+    from jupyter_server.serverapp import ServerApp
+    from jupyterlab.labapp import LabApp
+
+    switches = {*ServerApp().flags, *LabApp.flags}  # they take no value
+    joined: list[str] = []
+    for word in words:
+        last = joined[-1] if joined else ""
+        is_open = last in jupyters and last.startswith("-") and "=" not in last
+        if is_open and last.lstrip("-") not in switches and word[:1] != "-":
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def lab(options: Namespace) -> Report:
     """Copy the notebooks to a working folder and open JupyterLab there."""
     model, folder = options.model, user_path(options.dir)
+    for name in (word.partition("=")[0] for word in options.jupyter):
+        if name in _FOLDER_OPTIONS:
+            raise ConvlabError(f"choose the folder with --dir, not {name}; the notebooks go there")
     if model:
         load(model)  # a bad file is better reported here than in the browser
         os.environ["CONVLAB_MODEL"] = str(user_path(model))
     if edited := copy_notebooks(folder):
-        print(f"Kept your own {', '.join(edited)} in {folder}. Delete one to get a fresh copy.")
+        kept = f"Kept your own {', '.join(edited)} in {folder}."
+        show(f"{kept} Delete one to get a fresh copy.", sys.stdout)
 
     from jupyterlab.labapp import LabApp
 

@@ -8,6 +8,13 @@ from convlab.core.tensors import Array
 from convlab.formats import load
 from convlab.formats.arrays import load_inputs
 from convlab.support.errors import ConvlabError
+from convlab.support.options import named_as
+
+
+def model_flags(suffix: str = "") -> dict[str, str]:
+    """The flag for each keyword of `load`."""
+    names = {"inputs": "inputs", "outputs": "outputs", "shapes": "shape", "function": "function"}
+    return {keyword: f"--{name}{suffix}".replace("_", "-") for keyword, name in names.items()}
 
 
 def open_model(options: Namespace, suffix: str = "") -> Graph:
@@ -15,7 +22,8 @@ def open_model(options: Namespace, suffix: str = "") -> Graph:
         getattr(options, name + suffix)
         for name in ("model", "inputs", "outputs", "shape", "function")
     )
-    graph = load(path, inputs=inputs, outputs=outputs, function=function)
+    with named_as(model_flags(suffix)):
+        graph = load(path, inputs=inputs, outputs=outputs, function=function)
     if not shapes:
         return graph
     if len(graph.inputs) != 1 and not all(name for name, _ in shapes):

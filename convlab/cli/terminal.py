@@ -1,6 +1,6 @@
 """What a command hands back, and how it reaches the terminal."""
 
-import contextlib
+import os
 import re
 import sys
 import textwrap
@@ -20,12 +20,20 @@ class Report(NamedTuple):
     status: int = OK
 
 
-def show(text: str, stream: TextIO) -> None:
-    """Print text in which a model's names cannot steer the terminal or break its encoding."""
+def show(text: str, stream: TextIO) -> OSError | None:
+    """Print text in which a model's names cannot steer the terminal or break its encoding.
+
+    Returns the error if the text is lost. A reader that has seen enough, as `head` does, is none.
+    """
     plain = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
-    with contextlib.suppress(BrokenPipeError):
+    try:
         print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError as error:
+        # Python flushes the stream again when it ends, and a failure then changes the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return None if isinstance(error, BrokenPipeError) else error
+    return None
 
 
 def wrapped(text: str, indent: str = "") -> str:

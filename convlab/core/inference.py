@@ -12,6 +12,7 @@ from convlab.core.tensors import Array, Tensor, TensorType
 from convlab.support.errors import GraphError
 
 _SIZE_DTYPES = ("int32", "int64")
+_MOST_AXES = 32  # as many as NumPy broadcasts
 _MOST_SIZE_BYTES = 256  # more than any shape, padding or slice bound takes
 
 
@@ -69,6 +70,8 @@ def _types(op: Op, call: Call) -> list[TensorType]:
         types = [TensorType(node.quant.dtype, result.shape, node.quant) for result in types]
     for result in types:
         quant, shape = result.quant, result.shape
+        if len(shape or ()) > _MOST_AXES:
+            raise call.error(f"expected at most {_MOST_AXES} axes, found {len(shape or ())}")
         for size in shape or ():
             if isinstance(size, int) and size < 0:
                 raise call.error(f"the result would be {result}, with a negative size")

@@ -10,6 +10,7 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import NUMERIC_DTYPES, Array, TensorType
 from convlab.support.errors import ConvlabError, GraphError
 from convlab.support.limits import limits
+from convlab.support.options import option
 
 DataKind: TypeAlias = Literal["random", "integers", "ramp", "impulse"]
 
@@ -70,7 +71,9 @@ def fix_sizes(graph: Graph, seed: int = 0) -> Graph:
         return graph
     for name, shape in free.items():
         if shape is None:
-            raise ConvlabError(f"input {name!r} has no declared shape; give one with `shapes`")
+            raise ConvlabError(
+                f"input {name!r} has no declared shape; give one with {option('shapes')}"
+            )
     for attempt, sizes in enumerate(
         candidate_sizes(max(len(s or ()) for s in free.values()), seed)
     ):
@@ -87,7 +90,7 @@ def fix_sizes(graph: Graph, seed: int = 0) -> Graph:
         except GraphError as error:
             problem = error
     raise ConvlabError(
-        f"found no sizes for {list(free)} that fit; give them with `shapes`. {problem}"
+        f"found no sizes for {list(free)} that fit; give them with {option('shapes')}. {problem}"
     )
 
 

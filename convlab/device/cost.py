@@ -13,6 +13,7 @@ from convlab.core.sizes import Size, SymbolicSize, evaluate, unknowns
 from convlab.core.tensors import TensorType
 from convlab.rewrite import Step
 from convlab.support.display import Displayed
+from convlab.support.options import option
 from convlab.support.text import count, table
 
 FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
@@ -105,7 +106,8 @@ def assumed_sizes(graph: Graph) -> str:
     """A sentence on how the free sizes of the inputs are counted, if there are any."""
     shapes = [graph.type(name).shape for name in graph.inputs]
     if None in shapes:
-        return "An input has no declared shape, so the counts are too low; give one with `shapes`."
+        advice = f"give one with {option('shapes')}"
+        return f"An input has no declared shape, so the counts are too low; {advice}."
     free = (size for shape in shapes for size in shape or () if isinstance(size, SymbolicSize))
     settings = dict.fromkeys(f"{size} = {_nominal(size)}" for size in free)
     return f"Free sizes are counted as {', '.join(settings)}." if settings else ""

@@ -1,10 +1,13 @@
 """A workbench without a browser: it finds controls in the panels and sends what they would."""
 
 import json
+import math
+from logging.handlers import BufferingHandler
 
 from tests.pages import Page
 
 PANELS = ("bar", "tabs", "timeline", "notice", "body", "footer", "inspector")
+UNREAD = BufferingHandler(math.inf)  # the errors that widgets have logged; see conftest.py
 
 
 class Driver:
@@ -21,7 +24,10 @@ class Driver:
 
     @property
     def errors(self):
-        return [message.text for message in self.page.having("cl-error")]
+        shown = [message.text for message in self.page.having("cl-error")]
+        words = [text.split() for text in shown]
+        UNREAD.buffer[:] = [r for r in UNREAD.buffer if r.getMessage().split() not in words]
+        return shown
 
     @property
     def rules(self):

@@ -183,12 +183,13 @@ def test_a_large_model_shows_a_neighbourhood():
     assert "conv_40" in bench.click("Placement").page.nodes()
 
 
-def test_an_unknown_op_stops_only_what_needs_its_values():
+def test_an_unknown_op_stops_only_what_needs_its_values(widget_errors):
     b = cl.Builder()
     x = b.input((1, 4, 4, 1))
     b.add_node(cl.Node("odd", "Odd", (x,), opaque=Opaque("tflite", (b.type(x),), None)))
     bench = quantized(b.build(b.conv("odd")))
     assert "the graph runs on the samples" in bench.widget.trace.stopped and bench.rules == []
+    assert "cannot run" in widget_errors.pop().getMessage()
     assert "lacks Odd" in bench.click("Placement").text
     assert len(texts(bench.click("Lowering"))) == 3
 

@@ -20,10 +20,11 @@ def open_(*models, **options):
 
 @pytest.mark.parametrize("name", [*cl.examples(), "keras_dilated.pb", "keras_tcn.tflite"])
 def test_every_view_shows_every_example(name):
-    bench = open_().set("Start from", name).send("forward")
+    bench = open_("tcn" if name != "tcn" else "gated").set("Start from", name)
+    assert repr(bench.widget).endswith(f" {name}>")
+    bench.send("forward")
     for view in VIEWS:
-        bench.send("remember", "view", view)
-        assert "cl-error" not in bench.widget._body + bench.widget._footer, bench.errors
+        assert not bench.send("remember", "view", view).errors
 
 
 def test_the_timeline_steps_goes_back_and_jumps():
@@ -221,7 +222,7 @@ def test_an_empty_text_diff_says_why():
     assert "spells both graphs alike" in bench.text
 
 
-def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn):
+def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn, widget_errors):
     def faulty(session):
         warnings.warn("a caveat", cl.ConvlabWarning, stacklevel=1)
         raise ZeroDivisionError
@@ -232,6 +233,7 @@ def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn):
     assert "a caveat" in bench.text
     assert bench.rules == ["recover-dilation"]
     assert not [warning for warning in recwarn if warning.category is cl.ConvlabWarning]
+    assert widget_errors.pop().exc_info[0] is ZeroDivisionError
 
 
 def test_something_that_is_no_model_is_refused():

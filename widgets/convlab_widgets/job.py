@@ -9,6 +9,7 @@ from IPython.core.getipython import get_ipython
 
 from convlab.core.graph import Graph
 from convlab.rewrite import Step, Trace
+from convlab_widgets.problems import problem
 
 
 class Job:
@@ -32,8 +33,7 @@ class Job:
         try:
             self.trace = rewrite(graph, progress=self._record)
         except Exception as error:
-            reason = f"Stopped by {type(error).__name__}: {error}"
-            self.trace = Trace(graph, tuple(self.steps), reason)
+            self.trace = Trace(graph, tuple(self.steps), f"Stopped: {problem(error)}")
 
     def _record(self, step: Step) -> None:
         self.steps.append(step)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -17,8 +16,9 @@ from convlab.rewrite import Trace
 from convlab.support.errors import ConvlabWarning
 from convlab_widgets import shell
 from convlab_widgets.data import data_chooser
-from convlab_widgets.failures import Failure, guarded, problem
+from convlab_widgets.failures import Failure, guarded
 from convlab_widgets.inspector import inspector
+from convlab_widgets.problems import problem
 from convlab_widgets.registry import ACTIONS, VIEWS, View
 from convlab_widgets.session import OWN_DATA, Inputs, Session
 from convlab_widgets.timeline import forward, timeline
@@ -115,10 +115,12 @@ class Workbench(anywidget.AnyWidget):
             return
         work, ui = session.work, dict(session.ui)
         try:
-            with warnings.catch_warnings(action="ignore"), suppress(Exception, KeyboardInterrupt):
-                forward(session)  # whatever goes wrong will be shown when the step is taken
+            with warnings.catch_warnings(action="ignore"):
+                forward(session)
                 if session.work is not work:
                     self.send(self._panels())
+        except (Exception, KeyboardInterrupt) as error:
+            problem(error)  # only logged; it is shown when the step is taken
         finally:
             session.work, session.ui = work, ui
 

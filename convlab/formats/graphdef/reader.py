@@ -21,6 +21,7 @@ from convlab.formats.graphdef.wiring import Wiring, split_name, tensor_name
 from convlab.formats.legalize import typed_operands
 from convlab.support.errors import ConvlabError, FormatError, GraphError
 from convlab.support.limits import limits
+from convlab.support.options import option
 
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _SCALAR_PLACEHOLDERS_SINCE = 22  # before this version, an empty shape meant an unknown one
@@ -48,7 +49,9 @@ def read(content: bytes | str, inputs: Sequence[str] = (), outputs: Sequence[str
     rest = GraphDef(versions=definition.versions, library=definition.library)
     graph = Graph([*starts, *nodes], wanted, fed, {"graphdef": rest.SerializeToString()})
     if not wanted:
-        raise FormatError("found no node that looks like a result; name some with `outputs`")
+        raise FormatError(
+            f"found no node that looks like a result; name some with {option('outputs')}"
+        )
     return graph
 
 
@@ -189,7 +192,7 @@ def _check_frozen(nodes: Sequence[Proto]) -> None:
         if node.op == "NextIteration":
             raise FormatError(
                 f"{node.name!r} closes a TensorFlow 1 while loop, and convlab's graphs have no"
-                " cycles; leave the loop out with `inputs` or `outputs`"
+                f" cycles; leave the loop out with {option('inputs')} or {option('outputs')}"
             )
 
 

@@ -8,6 +8,7 @@ from convlab.core.graph import Graph
 from convlab.formats.mlir.reader import read_function
 from convlab.formats.mlir.source import Definition, definitions
 from convlab.support.errors import ConvlabError, FormatError
+from convlab.support.options import option
 
 _MOST_LISTED = 12
 
@@ -67,7 +68,8 @@ def _entry(functions: dict[str, Definition]) -> Definition:
         if len(candidates) == 1:
             return candidates[0]
     raise FormatError(
-        f"there are {len(public)} functions; choose one with `function`: {_listed(list(public))}"
+        f"there are {len(public)} functions; choose one with {option('function')}:"
+        f" {_listed(list(public))}"
     )
 
 

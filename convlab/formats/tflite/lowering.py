@@ -15,6 +15,7 @@ from convlab.formats.tflite.layers import LAYERS
 from convlab.formats.tflite.spellings import SPELLINGS
 from convlab.support.errors import FormatError, GraphError
 from convlab.support.limits import limits
+from convlab.support.options import option
 
 
 def lower(graph: Graph, origin: Origin) -> list[Node]:
@@ -67,7 +68,10 @@ def _copy(draft: Draft, tensor: str, name: str) -> str:
 
 def _lowered(draft: Draft, node: Node, graph: Graph, origin: Origin) -> tuple[str, ...]:
     if node.opaque and node.opaque.format != FORMAT:
-        raise ValueError("convlab does not know this op; `inputs` and `outputs` can cut it off")
+        raise ValueError(
+            "convlab does not know this op;"
+            f" {option('inputs')} and {option('outputs')} can cut it off"
+        )
     if node.opaque or node.op in ("Const", "Placeholder"):
         return draft.append(node)
     if node.op == "Identity" and not node.quant:

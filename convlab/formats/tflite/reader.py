@@ -18,6 +18,7 @@ from convlab.formats.tflite.container import appended_files, listed, text, unpac
 from convlab.formats.tflite.tensors import declared_type, is_plain, stored_value
 from convlab.formats.tflite.translation import translate
 from convlab.support.errors import ConvlabWarning, FormatError, GraphError
+from convlab.support.options import option
 
 _NOTHING = TensorType("nothing", ())  # stands for the result of an operator that has none
 
@@ -49,7 +50,7 @@ def read(data: bytes, function: str | None = None) -> Graph:
     if function is None and (others := subgraphs.left_out(model, chosen)):
         message = (
             f"only {subgraphs.names(model)[chosen]!r} is read, and {others} carried along"
-            " unchanged; pick one of those with `function`"
+            f" unchanged; pick one of those with {option('function')}"
         )
         warnings.warn(message, ConvlabWarning, stacklevel=2)
     if function is None and any(s.subgraphIndex for s in listed(model.signatureDefs)):

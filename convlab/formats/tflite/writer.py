@@ -13,6 +13,7 @@ from convlab.formats.tflite.operators import Step, operators
 from convlab.formats.tflite.tensors import TYPE_CODES, encoded_tensor, is_plain
 from convlab.formats.tflite.versions import Versions
 from convlab.support.errors import ConvlabWarning, FormatError
+from convlab.support.options import option
 
 # Metadata that refers to tensors or operators by number, and would be wrong in the new file.
 _NUMBERED = ("OfflineMemoryAllocation", "model_control_dependencies", "debug_metadata")
@@ -27,7 +28,9 @@ def write(graph: Graph) -> bytes:
     origin: Origin = graph.metadata.get(FORMAT) or Origin()
     for name in graph.inputs:
         if graph.type(name).shape is None:
-            raise FormatError(f"a .tflite states the rank of input {name!r}; give it with `shapes`")
+            raise FormatError(
+                f"a .tflite states the rank of input {name!r}; give it with {option('shapes')}"
+            )
     return _Writer(Graph(lower(graph, origin), graph.outputs, graph.inputs), origin).file()
 
 
