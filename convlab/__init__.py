@@ -7,7 +7,6 @@ from convlab import ops, rules  # noqa: F401 (they fill the tables of ops and ru
 from convlab.cells.taps import taps
 from convlab.check import Comparison, Tolerance, compare
 from convlab.core.builder import Builder, chain_paddings
-from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.tensors import Quantization, TensorType
@@ -16,6 +15,7 @@ from convlab.gallery import example, examples
 from convlab.models import sample_model
 from convlab.rewrite import Replacement, Site, Step, Trace, rule
 from convlab.rewrite.optimizer import apply, explain, list_rules, optimize
+from convlab.runtimes import run
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError, ConvlabWarning
 from convlab.support.limits import limits

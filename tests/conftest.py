@@ -1,8 +1,10 @@
 import logging
+from dataclasses import replace
 
 import pytest
 
 from convlab.rewrite import RULES
+from convlab.runtimes.runtime import RUNTIMES
 from tests.widgets.driver import UNREAD
 
 
@@ -23,6 +25,14 @@ def forget_own_rules():
     yield
     RULES.clear()
     RULES.update(before)
+
+
+@pytest.fixture(autouse=True)
+def hide_optional_runtimes(request, monkeypatch):
+    """Only the oracle tests may depend on which of them are installed."""
+    if request.path.parent.name != "oracle":
+        for name in ("micro", "onnxruntime", "tensorflow"):
+            monkeypatch.setitem(RUNTIMES, name, replace(RUNTIMES[name], module="not_installed"))
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
-from convlab.cli.arguments import parse
+from convlab.cli.arguments import LIMITS, parse
 from convlab.cli.lab import NOTEBOOKS, copy_notebooks
 from tests.rewriting import builder, ops
 
@@ -23,7 +23,7 @@ def convlab(capsys, tmp_path, monkeypatch):
     """Run a command in an empty folder; return its status, output and errors."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    for limit in ("file_bytes", "nodes", "tensor_bytes"):
+    for limit in LIMITS:
         monkeypatch.setattr(cl.limits, limit, getattr(cl.limits, limit))
 
     def run(*arguments):

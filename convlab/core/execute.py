@@ -1,7 +1,7 @@
 """Running a graph with NumPy."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -15,6 +15,9 @@ from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Tensor, format_shape
 from convlab.support.errors import ConvlabError, GraphError
 from convlab.support.limits import limits
+
+# The package `runtimes` puts here its way to run an op that convlab does not know.
+run_unknown: Callable[[Graph, Node, Sequence[Array | None]], Sequence[Array]] | None = None
 
 
 class Values(dict[str, Array]):
@@ -77,6 +80,9 @@ def stream(
     live = {name: Tensor.of(value, graph.type(name).quant) for name, value in feeds.items()}
     yield from feeds.items()
     for node in nodes:
+        if is_embedded(graph, node) and node.output not in wanted:
+            live[node.output] = graph.tensor(node.output)
+            continue
         for name, result in zip(node.outputs, _results(graph, node, live)):
             if name not in feeds:
                 if uses[name]:
@@ -88,6 +94,14 @@ def stream(
                 del live[name]
 
 
+def is_embedded(graph: Graph, node: Node) -> bool:
+    """Whether this is a packed constant or a state that only unknown ops read. It has no array."""
+    if not node.opaque or node.inputs or len(node.outputs) > 1 or node.output in graph.outputs:
+        return False
+    readers = graph.consumers(node.output)
+    return bool(readers) and all(reader.opaque for reader in readers)
+
+
 def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tensor]:
     operands, results = [live[name] for name in node.inputs], list(map(graph.tensor, node.outputs))
     if any(result.type.static_shape is None for result in results) and not node.opaque:
@@ -96,7 +110,10 @@ def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tenso
         limits.enforce("tensor_bytes", result.type.least_bytes, f"node {node.name!r} ({node.op})")
     if node.op == "Const" and not node.opaque:  # half of a model's nodes, and inference has them
         return results
-    values = run_node(node, operands)
+    if node.opaque and run_unknown:
+        values = run_unknown(graph, node, [operand.value for operand in operands])
+    else:
+        values = run_node(node, operands)
     return [Tensor.of(value, result.type.quant) for value, result in zip(values, results)]
 
 

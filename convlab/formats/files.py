@@ -66,12 +66,11 @@ def decode(
         if function is not None and SUFFIXES.get(suffix) == "graphdef":
             raise FormatError(f"a GraphDef has no functions to pick, such as {function!r}")
         try:
-            graph = _read(data, suffix, _names(inputs), _names(outputs), function)
+            graph = _read(data, path, _names(inputs), _names(outputs), function)
         except FormatError:
             if kind := recognize_content(data, suffix):
                 raise FormatError(f"this is {kind}") from None
             raise
-        graph = read_from(graph, user_path(path), data, function)
         return graph.with_shapes(shapes) if shapes else graph
 
 
@@ -111,8 +110,9 @@ def write_atomically(path: StrPath, data: bytes) -> None:
 
 
 def _read(
-    data: bytes, suffix: str, inputs: list[str], outputs: list[str], function: str | None
+    data: bytes, path: StrPath, inputs: list[str], outputs: list[str], function: str | None
 ) -> Graph:
+    suffix = Path(path).suffix.lower()
     read: Callable[..., Graph] = _format(suffix).read
     try:
         content = data.decode("utf-8-sig") if suffix in (".pbtxt", ".mlir") else data
@@ -122,8 +122,8 @@ def _read(
             " save the file as UTF-8"
         ) from None
     if SUFFIXES[suffix] == "graphdef":  # cuts first, since the rest may not be a valid graph
-        return read(content, inputs, outputs)
-    graph = read(content, function)
+        return read_from(read(content, inputs, outputs), user_path(path), data)
+    graph = read_from(read(content, function), user_path(path), data)
     return graph.cut(inputs, outputs) if inputs or outputs else graph
 
 

@@ -16,7 +16,7 @@ _KEY = "source file"
 class SourceFile:
     path: Path
     data: bytes = field(repr=False)
-    function: str | None
+    outputs: tuple[str, ...]
     nodes: Mapping[str, Node] = field(repr=False)  # as they were read, by tensor
 
     @property
@@ -24,9 +24,9 @@ class SourceFile:
         return self.path.suffix.lower()
 
 
-def read_from(graph: Graph, path: Path, data: bytes, function: str | None) -> Graph:
+def read_from(graph: Graph, path: Path, data: bytes) -> Graph:
     nodes = {name: node for node in graph.nodes for name in node.outputs}
-    return annotated(graph, {_KEY: SourceFile(path, data, function, nodes)})
+    return annotated(graph, {_KEY: SourceFile(path, data, graph.outputs, nodes)})
 
 
 def source_file(graph: Graph) -> SourceFile | None:

@@ -12,6 +12,7 @@ class Limits:
     file_bytes: int = 2**31
     nodes: int = 200_000
     tensor_bytes: int = 2**31
+    run_seconds: int = 300  # for one run in another runtime
 
     def enforce(self, limit: str, amount: int, subject: str) -> None:
         allowed = getattr(self, limit)

@@ -9,7 +9,7 @@ import pytest
 import convlab as cl
 from convlab.core.samples import sample_inputs
 from convlab.formats.tflite import read, write
-from convlab.support.errors import ConvlabWarning, GraphError
+from convlab.support.errors import ConvlabWarning
 from tests.litert import (
     File,
     assert_same,
@@ -152,10 +152,7 @@ def test_unknown_operators_and_further_subgraphs_are_carried():
     f.subgraph.outputs = [f.op("IF", [flag, sums], f.tensor([4]), branches)]
     f.start_subgraph()
     data = f.finish(f.op("MUL", [f.input([4]), f.constant(floats(4))], f.tensor([4])))
-    graph = round_trip(data, runs=False)
-    assert ops(graph) == ["CUMSUM", "IF"]
-    with pytest.raises(GraphError, match="cannot run it"):
-        cl.run(graph)
+    assert ops(round_trip(data)) == ["CUMSUM", "IF"]
 
 
 def test_resource_variables_keep_their_order():
