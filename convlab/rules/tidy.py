@@ -5,6 +5,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Tensor
+from convlab.ops.fake_quant import FAKE_QUANT_OPS
 from convlab.rewrite import Replacement, Site, rule
 
 _SMALL_BYTES = 1 << 16
@@ -40,7 +41,7 @@ def _narrows(graph: Graph, node: Node) -> bool:
     """Whether the node sets, or undoes, the precision in which a constant is stored."""
     if node.op == "Cast":
         return "float16" in (graph.type(node.inputs[0]).dtype, node.attrs["DstT"])
-    return node.op.startswith("FakeQuant") or node.op in ("Quantize", "Dequantize")
+    return node.op in (*FAKE_QUANT_OPS, "Quantize", "Dequantize")
 
 
 def narrowing_ancestor(graph: Graph, constant: str) -> Node | None:

@@ -1,4 +1,8 @@
-"""The inverse of dilation recovery."""
+"""The inverse of dilation recovery; recover.py derives the identity.
+
+SpaceToBatchND needs a padded size that is a multiple of the block. So the back gets some more
+zeros, the fill. They give as many more outputs, which BatchToSpaceND crops again.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +10,11 @@ from convlab.core.builder import chain_paddings
 from convlab.core.conv import CONV_OPS
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.margins import added, conv_margins, cut, plus, shape_of, spelled
+from convlab.rules.helpers.margins import (
+    Margins,
+    conv_margins,
+    shape_of,
+)
 
 
 @rule(at=CONV_OPS)
@@ -20,9 +28,8 @@ def expand_dilation(site: Site) -> Replacement | None:
     geometry = conv.geometry
     if max(geometry.dilations) == 1:
         return None
-    site.require(
-        max(geometry.strides) == 1, "the stride is 1", f"it is {format_shape(geometry.strides)}"
-    )
+    found = f"it is {format_shape(geometry.strides)}"
+    site.require(max(geometry.strides) == 1, "the stride is 1", found)
     rank, count = len(geometry.kernel) + 2, geometry.axes.stop - 1
     block = geometry.all_axes(geometry.dilations, 1)[1 : count + 1]
     sizes = [size if b > 1 else 0 for size, b in zip(shape_of(site, conv.x, rank)[1:], block)]
@@ -34,16 +41,14 @@ def expand_dilation(site: Site) -> Replacement | None:
 
     margins = conv_margins(site, conv)
     # Cutting off input cells is the same as cropping the outputs that would have read them.
-    paddings, fills = chain_paddings(fixed, 1, block, added(margins)[1 : count + 1])
-    crops = plus(list(fills), cut(margins)[1:])
+    paddings, fills = chain_paddings(fixed, 1, block, margins.added[1 : count + 1])
+    crops = Margins(fills) + Margins(margins.cut[1:])
     plain = replace(geometry, dilations=(1,) * (rank - 2), padding="VALID")
     x = site.space_to_batch(conv.x, block, paddings)
-    y = site.batch_to_space(
-        site.add_conv(replace(conv, x=x, geometry=plain), site.node.name), block, crops
-    )
+    y = site.add_conv(replace(conv, x=x, geometry=plain), site.node.name)
     return site.replace(
-        y,
+        site.batch_to_space(y, block, crops),
         f"Dilation {format_shape(geometry.dilations)} becomes the block. Paddings"
-        f" {spelled(paddings)} fill the input up to a multiple of it, and crops {spelled(crops)}"
+        f" {Margins(paddings)} fill the input up to a multiple of it, and crops {crops}"
         " remove the fill again.",
     )

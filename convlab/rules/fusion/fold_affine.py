@@ -12,6 +12,7 @@ from convlab.core.op import channel_axis
 from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import ConvResult, conv_and_constant, conv_result
+from convlab.rules.helpers.nodes import is_used
 from convlab.rules.tidy import narrowing_ancestor
 
 
@@ -77,11 +78,7 @@ def fold_batch_norm(site: Site) -> Replacement | None:
         raise site.refuse(
             "scale, offset, mean and variance are constants", "some depend on an input"
         )
-    used = [
-        name
-        for name in node.outputs[1:]
-        if site.graph.consumers(name) or name in site.graph.outputs
-    ]
+    used = [name for name in node.outputs[1:] if is_used(site.graph, name)]
     site.require(not used, "only the normalised result is used", " and ".join(used))
     result.require_channels_on(channel_axis(node, result.rank))
     scale, offset, mean, variance = statistics

@@ -1,4 +1,8 @@
-"""A Pad before a convolution, or a crop after it, becomes part of its padding."""
+"""A Pad before a convolution, or a crop after it, becomes part of its padding.
+
+A window cannot tell the zeros of a Pad from the convolution's own, so the two amounts add up.
+Windows start s cells apart, so dropping c outputs at one end is padding c·s cells less there.
+"""
 
 from dataclasses import replace
 
@@ -13,14 +17,7 @@ from convlab.rules.helpers.margins import (
     NONE,
     Margins,
     conv_margins,
-    cut,
-    is_empty,
-    is_fixed,
-    minus,
     padded_conv,
-    plus,
-    spelled,
-    times,
 )
 from convlab.rules.helpers.views import behind_views, repeat_views
 
@@ -43,21 +40,16 @@ def fold_pad(site: Site) -> Replacement | None:
         fill = "an input" if value is None else value.item()
     found = f"{pad.name} fills with {fill}" + (f", and the zero point is {zero}" if zero else "")
     site.require(fill == zero and not pad.quant, "the Pad fills with zeros", found, pad)
-    paddings = amounts(call, 1)
+    paddings, axes = Margins(amounts(call, 1)), conv.geometry.axes
     for view in views:
-        paddings = view.forward(paddings, NONE)
-    spatial = [paddings[axis] for axis in conv.geometry.axes]
-    only_spatial = list(conv.geometry.all_axes(spatial, NONE)) == paddings
-    site.require(only_spatial, "it pads the spatial axes only", spelled(paddings), pad)
+        paddings = Margins(view.forward(paddings, NONE))
+    site.require(_is_spatial(paddings, axes), "it pads the spatial axes only", str(paddings), pad)
     site.require_private(pad, *(view.node for view in views))
     own = _fixed(site, conv_margins(site, conv))
-    total = plus(_fixed(site, paddings), own)
+    total = _fixed(site, paddings) + own
     x = repeat_views(site, views, pad.inputs[0])
-    y = padded_conv(site, replace(conv, x=x), total, site.node.name)
-    own, total = ([margins[axis] for axis in conv.geometry.axes] for margins in (own, total))
-    return site.replace(
-        y, f"Pad {spelled(spatial)} plus padding {spelled(own)} gives {spelled(total)}."
-    )
+    why = f"Pad {paddings.on(axes)} plus padding {own.on(axes)} gives {total.on(axes)}."
+    return site.replace(padded_conv(site, replace(conv, x=x), total, site.node.name), why)
 
 
 @rule(at=("StridedSlice", "Slice"))
@@ -67,25 +59,27 @@ def fold_crop(site: Site) -> Replacement | None:
     if result is None or (crops := _crops(site)) is None:
         return None
     for view in reversed(result.views):
-        crops = view.backward(crops, NONE)
-    geometry = result.conv.geometry
-    spatial = [crops[axis] for axis in geometry.axes]
-    if list(geometry.all_axes(spatial, NONE)) != crops:
+        crops = Margins(view.backward(crops, NONE))
+    geometry, axes = result.conv.geometry, result.conv.geometry.axes
+    if not _is_spatial(crops, axes):
         return None  # it picks channels or batch entries, which is no crop
     own = _fixed(site, conv_margins(site, result.conv))
-    left = minus(own, times(crops, geometry.all_axes(geometry.strides, 1)))
-    before, after = ([margins[axis] for axis in geometry.axes] for margins in (own, left))
-    arithmetic = f"{spelled(before)} minus crop {spelled(spatial)} leaves {spelled(after)}"
-    enough = is_empty(cut(left))
+    left = own - crops * geometry.all_axes(geometry.strides, 1)
+    arithmetic = f"{own.on(axes)} minus crop {crops.on(axes)} leaves {left.on(axes)}"
+    enough = left.cut.is_zero
     site.require(enough, "the convolution pads at least what is cropped", arithmetic, result.node)
     result.require_private()
     y = padded_conv(site, result.conv, left, result.node.name)
     return site.replace(repeat_views(site, result.views, y), f"Padding {arithmetic}.")
 
 
+def _is_spatial(margins: Margins, axes: range) -> bool:
+    return all(pair == NONE for axis, pair in enumerate(margins) if axis not in axes)
+
+
 def _fixed(site: Site, margins: Margins) -> Margins:
-    if not is_fixed(margins):
-        raise site.refuse("the amounts are the same for every input size", spelled(margins))
+    if not margins.is_fixed:
+        raise site.refuse("the amounts are the same for every input size", str(margins))
     return margins
 
 
@@ -104,5 +98,5 @@ def _crops(site: Site) -> Margins | None:
         fronts = [
             size + at if isinstance(at, int) and at < 0 else at for size, at in zip(old, starts)
         ]
-    crops: Margins = [(front, size - kept - front) for size, kept, front in zip(old, new, fronts)]
-    return crops if is_fixed(crops) and is_empty(cut(crops)) else None
+    crops = Margins((front, size - kept - front) for size, kept, front in zip(old, new, fronts))
+    return crops if crops.is_fixed and crops.cut.is_zero else None

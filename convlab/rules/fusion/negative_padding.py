@@ -1,10 +1,17 @@
-"""Negative padding, which HLO allows and TensorFlow does not."""
+"""Negative padding, which HLO allows and TensorFlow does not.
+
+Padding by −n drops n input cells before the windows are placed, and so does a slice.
+"""
 
 from dataclasses import replace
 
 from convlab.core.conv import CONV_OPS
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.margins import added, cut, is_empty, shape_of, spelled
+from convlab.rules.helpers.margins import (
+    NONE,
+    Margins,
+    shape_of,
+)
 
 
 @rule(at=CONV_OPS)
@@ -12,9 +19,10 @@ def negative_padding_as_slice(site: Site) -> Replacement | None:
     """conv(x, padding p) = conv(crop(x, max(−p, 0)), padding max(p, 0))"""
     conv = site.conv_parts(site.node)
     geometry = conv.geometry
-    if isinstance(geometry.padding, str) or is_empty(cut(list(geometry.padding))):
+    margins = Margins(() if isinstance(geometry.padding, str) else geometry.padding)
+    crops, paddings = margins.cut, margins.added
+    if crops.is_zero:
         return None
-    crops, paddings = cut(list(geometry.padding)), added(list(geometry.padding))
     shape = shape_of(site, conv.x, len(crops) + 2)
     for axis, crop, zeros in zip(geometry.axes, crops, paddings):
         # A cut may reach through the input into the zeros of the other side; a slice cannot.
@@ -22,13 +30,8 @@ def negative_padding_as_slice(site: Site) -> Replacement | None:
             left = shape[axis] - sum(crop)
             found = f"on axis {axis}, {shape[axis]} − {sum(crop)} leaves {left}"
             site.require(isinstance(left, int) and left > 0, "the slice keeps some cells", found)
-    x = site.crop(conv.x, geometry.all_axes(crops, (0, 0)))
+    x = site.crop(conv.x, geometry.all_axes(crops, NONE))
     padding = geometry.name_padding(paddings, shape_of(site, x, len(shape)))
-    y = site.add_conv(
-        replace(conv, x=x, geometry=replace(geometry, padding=padding)), site.node.name
-    )
-    return site.replace(
-        y,
-        f"Padding {spelled(geometry.padding)} is a slice that drops {spelled(crops)},"
-        f" then padding {spelled(paddings)}.",
-    )
+    conv = replace(conv, x=x, geometry=replace(geometry, padding=padding))
+    why = f"Padding {margins} is a slice that drops {crops}, then padding {paddings}."
+    return site.replace(site.add_conv(conv, site.node.name), why)

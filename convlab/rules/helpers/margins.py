@@ -1,20 +1,57 @@
-"""Margins: for each axis, the cells added in front and at the back. Negative ones are cut off."""
+"""Padding and cropping as one signed amount, so that they can be added up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from convlab.core.conv import Conv
-from convlab.core.graph import Graph
-from convlab.core.node import Node
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Shape
-from convlab.ops.padding import amounts
 from convlab.rewrite import Site
 
-# The amounts are ints, or free sizes where a graph computes them at run time.
-Margins: TypeAlias = list[tuple[Any, Any]]
+Pair: TypeAlias = tuple[Any, Any]  # ints, or free sizes where a graph computes them at run time
 NONE = (0, 0)
+
+
+class Margins(tuple[Pair, ...]):
+    """For each axis, the zeros added in front and at the back. A negative amount is a crop.
+
+    The operators work axis by axis.
+    """
+
+    def __add__(self, other: "Margins") -> "Margins":  # type: ignore[override]
+        return Margins((p + r, q + s) for (p, q), (r, s) in zip(self, other))
+
+    def __neg__(self) -> "Margins":
+        return Margins((-front, -back) for front, back in self)
+
+    def __sub__(self, other: "Margins") -> "Margins":
+        return self + -other
+
+    def __mul__(self, factors: Sequence[int]) -> "Margins":  # type: ignore[override]
+        return Margins((front * n, back * n) for (front, back), n in zip(self, factors))
+
+    def __str__(self) -> str:
+        return str([list(pair) for pair in self])
+
+    def on(self, axes: Iterable[int]) -> "Margins":
+        return Margins(self[axis] for axis in axes)
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(isinstance(amount, int) for pair in self for amount in pair)
+
+    @property
+    def is_zero(self) -> bool:
+        return all(pair == NONE for pair in self)
+
+    @property
+    def added(self) -> "Margins":
+        return Margins((max(front, 0), max(back, 0)) for front, back in self)
+
+    @property
+    def cut(self) -> "Margins":
+        return (-self).added
 
 
 def shape_of(site: Site, tensor: str, rank: int) -> Shape:
@@ -23,65 +60,27 @@ def shape_of(site: Site, tensor: str, rank: int) -> Shape:
     return tuple(unknown(f"{tensor}[{axis}]") for axis in range(rank)) if shape is None else shape
 
 
-def block_margins(graph: Graph, node: Node, rank: int) -> Margins:
-    """The paddings of a SpaceToBatchND or the crops of a BatchToSpaceND, for every axis."""
-    pairs = amounts(graph.call(node), 2)
-    return [NONE, *pairs, *[NONE] * (rank - 1 - len(pairs))]
-
-
 def conv_margins(site: Site, conv: Conv) -> Margins:
     shape = shape_of(site, conv.x, len(conv.geometry.kernel) + 2)
-    return list(conv.geometry.all_axes(conv.geometry.pads(shape), NONE))
-
-
-def plus(a: Margins, b: Margins) -> Margins:
-    return [(p + r, q + s) for (p, q), (r, s) in zip(a, b)]
-
-
-def times(margins: Margins, factors: Sequence[int]) -> Margins:
-    return [(front * factor, back * factor) for (front, back), factor in zip(margins, factors)]
-
-
-def minus(a: Margins, b: Margins) -> Margins:
-    return plus(a, times(b, [-1] * len(b)))
-
-
-def is_fixed(margins: Margins) -> bool:
-    return all(isinstance(amount, int) for pair in margins for amount in pair)
-
-
-def is_empty(margins: Margins) -> bool:
-    return all(pair == NONE for pair in margins)
-
-
-def added(margins: Margins) -> Margins:
-    return [(max(front, 0), max(back, 0)) for front, back in margins]
-
-
-def cut(margins: Margins) -> Margins:
-    return [(max(-front, 0), max(-back, 0)) for front, back in margins]
-
-
-def spelled(margins: Sequence[tuple[Any, Any]]) -> str:
-    return str([list(pair) for pair in margins])
+    return Margins(conv.geometry.all_axes(conv.geometry.pads(shape), NONE))
 
 
 def with_margins(site: Site, x: str, margins: Margins, name: str = "pad") -> str:
     """Pad, then crop. In this order a crop may reach into the zeros of the other side."""
-    if not is_empty(added(margins)):
-        x = site.pad(x, added(margins), name)
-    return x if is_empty(cut(margins)) else site.crop(x, cut(margins))
+    if not margins.added.is_zero:
+        x = site.pad(x, margins.added, name)
+    return x if margins.cut.is_zero else site.crop(x, margins.cut)
 
 
 def padded_conv(site: Site, conv: Conv, margins: Margins, name: str) -> str:
     """Add `conv` with these margins for its input: as its own padding, as far as that can be."""
     geometry, shape = conv.geometry, shape_of(site, conv.x, len(margins))
-    own, before = [], list(margins)
+    own = []
     for axis in geometry.axes:
-        left = shape[axis] - sum(cut(margins)[axis])
-        crop_first = min(margins[axis]) >= 0 or (isinstance(left, int) and left > 0)
-        own.append(added(margins)[axis] if crop_first else NONE)
-        (before[axis],) = minus([margins[axis]], own[-1:])
-    x = with_margins(site, conv.x, before)
+        # The convolution pads after the crop, which is the same only if some input is left.
+        left = shape[axis] - sum(margins.cut[axis])
+        crop_first = margins.cut[axis] == NONE or (isinstance(left, int) and left > 0)
+        own.append(margins.added[axis] if crop_first else NONE)
+    x = with_margins(site, conv.x, margins - Margins(geometry.all_axes(own, NONE)))
     padding = geometry.name_padding(own, shape_of(site, x, len(margins)))
     return site.add_conv(replace(conv, x=x, geometry=replace(geometry, padding=padding)), name)

@@ -1,4 +1,8 @@
-"""A strided first convolution, on blocks of cells instead of single ones."""
+"""A strided first convolution, on blocks of cells instead of single ones.
+
+At stride s, output i reads x[s·i + k]. Write k = s·m + r: that is cell r of block i + m. With the
+cells of a block as channels, output i reads blocks i + m, which is a convolution at stride 1.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +15,6 @@ from convlab.rules.helpers.margins import (
     Margins,
     conv_margins,
     padded_conv,
-    spelled,
     with_margins,
 )
 
@@ -31,21 +34,21 @@ def space_to_depth(site: Site) -> Replacement | None:
         return None
     stride = conv.geometry.strides[0]
     (_, *sizes, _), (_, *outputs, _) = site.shape(conv.x), site.shape(site.node.output)
-    paddings = conv_margins(site, conv)[1:3]
+    paddings = conv_margins(site, conv).on(conv.geometry.axes)
     zeros = [-front % stride for front, _ in paddings]
     fills = [-size % stride for size in sizes]
-    margins: Margins = []
+    margins = []
     for axis, kernel in enumerate(conv.geometry.kernel):
         blocks = -(-(zeros[axis] + kernel) // stride)
         front = (paddings[axis][0] + zeros[axis]) // stride
         needed = outputs[axis] + blocks - 1
         margins.append((front, needed - front - (sizes[axis] + fills[axis]) // stride))
-    x = with_margins(site, conv.x, [NONE, (0, fills[0]), (0, fills[1]), NONE])
-    y = on_blocks(site, replace(conv, x=x), zeros, margins)
+    x = with_margins(site, conv.x, Margins([NONE, (0, fills[0]), (0, fills[1]), NONE]))
+    y = on_blocks(site, replace(conv, x=x), zeros, Margins(margins))
     return site.replace(
         y,
-        f"Padding {spelled(paddings)} at stride {stride} puts {zeros} zeros in front of the"
-        f" filter, and leaves padding {spelled(margins)} in blocks of {stride}×{stride}.",
+        f"Padding {paddings} at stride {stride} puts {zeros} zeros in front of the"
+        f" filter, and leaves padding {Margins(margins)} in blocks of {stride}×{stride}.",
     )
 
 
@@ -78,11 +81,11 @@ def on_blocks(site: Site, conv: Conv, zeros: Sequence[int], margins: Margins) ->
     filling = [(front, -(front + size) % s) for front, size in zip(zeros, kernel)]
     rows, columns = ((size + sum(pair)) // s for size, pair in zip(kernel, filling))
     name = f"{site.node.name}/filter"
-    w = with_margins(site, conv.filter, [*filling, NONE, NONE], name)
+    w = with_margins(site, conv.filter, Margins([*filling, NONE, NONE]), name)
     w = site.op("Reshape", w, [rows, s, columns, s, reads, writes], name=name)
     w = site.transpose(w, [0, 2, 1, 3, 4, 5], name)
     w = site.op("Reshape", w, [rows, columns, s * s * reads, writes], name=name)
     geometry = replace(conv.geometry, kernel=(rows, columns), strides=(1, 1), dilations=(1, 1))
     x = site.op("SpaceToDepth", conv.x, block_size=s)
     blocked = replace(conv, x=x, filter=w, geometry=geometry)
-    return padded_conv(site, blocked, [NONE, *margins, NONE], site.node.name)
+    return padded_conv(site, blocked, Margins([NONE, *margins, NONE]), site.node.name)

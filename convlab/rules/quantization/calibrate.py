@@ -10,6 +10,7 @@ from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Quantization
 from convlab.rewrite import Replacement, Site, Step, attempt, rule
+from convlab.rules.helpers.nodes import rewired
 from convlab.rules.quantization.fake_quant import fake_quant_to_pair
 from convlab.rules.quantization.helpers.pairs import add_pair
 from convlab.rules.quantization.helpers.ranges import Needs, Range
@@ -91,8 +92,7 @@ def _add_pairs(site: Site, chosen: Mapping[str, Quantization]) -> dict[str, str]
         computes = node in upstream and not graph.tensor(node.output).constant
         takes_part = computes or node.output in graph.outputs or passed_through & set(node.inputs)
         if takes_part and node.op != "Placeholder" and not node.opaque:
-            site.copy(node, *(new.get(name, name) for name in node.inputs))
-            new.update(zip(node.outputs, site.added[-1].outputs))
+            new |= rewired(site, node, new)
         for name in filter(chosen.__contains__, node.outputs):
             new[name] = _rounded(site, new.get(name, name), chosen[name], name)
     return {name: pair for name, pair in new.items() if name not in passed_through}

@@ -4,6 +4,7 @@ from convlab.core.node import Node
 from convlab.core.op import OPS
 from convlab.core.tensors import Quantization
 from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.nodes import rewired
 from convlab.rules.helpers.views import VIEW_OPS
 from convlab.rules.quantization.helpers.pairs import dequantized_from, moved_operand
 from convlab.support.errors import GraphError
@@ -56,17 +57,15 @@ def sink_dequantize(site: Site) -> Replacement | None:
     )
 
 
-def _on_integers(site: Site, move: Node, stored: str) -> tuple[str, ...]:
+def _on_integers(site: Site, move: Node, stored: str) -> list[str]:
     """Add the move once more, on the stored tensor, and return its results."""
     quant, demand = site.type(stored).quant, "the scales still lie along one axis afterwards"
     if quant and quant.axis is not None and move.op not in _REORDERING:
         raise site.refuse(demand, f"{stored} has {quant}, which {move.op} does not track")
-    x = moved_operand(move)
     try:
-        site.copy(move, *(stored if name == x else name for name in move.inputs))
+        return list(rewired(site, move, {moved_operand(move) or "": stored}).values())
     except GraphError as error:
         raise site.refuse(demand, error.problem) from None
-    return site.added[-1].outputs
 
 
 def _scales_follow(old: Quantization | None, new: Quantization | None) -> str:

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from convlab.core.conv import CONV_OPS, Conv
 from convlab.ops.integer.fixed_point import quantize_multiplier
 from convlab.ops.integer.operands import scale
 from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.margins import conv_margins, with_margins
 from convlab.rules.quantization.helpers.weights import require_bias, require_weights, summed_axes
 
 
@@ -55,13 +54,10 @@ def open_int8_conv(site: Site) -> Replacement | None:
 
 def _with_padding_outside(site: Site, conv: Conv) -> Conv:
     """A Pad of a quantized tensor fills with the zero point, where an int32 convolution pads 0."""
-    geometry = conv.geometry
-    pads = geometry.pads(site.shape(conv.x))
-    if not all(isinstance(amount, int) for pair in pads for amount in pair):
+    margins = conv_margins(site, conv)
+    if not margins.is_fixed:
         raise site.refuse("the padding is fixed", "strided SAME padding depends on a free size")
-    amounts = np.array(pads)
-    added = geometry.all_axes(amounts.clip(min=0).tolist(), (0, 0))
-    x = site.pad(conv.x, added, f"{site.node.name}/pad") if (amounts > 0).any() else conv.x
-    dropped = tuple((min(front, 0), min(back, 0)) for front, back in pads)
-    left = replace(geometry, padding=dropped if (amounts < 0).any() else "VALID")
-    return replace(conv, x=x, geometry=left)
+    x = with_margins(site, conv.x, margins.added, f"{site.node.name}/pad")
+    negative = -margins.cut.on(conv.geometry.axes)
+    geometry = replace(conv.geometry, padding="VALID" if negative.is_zero else tuple(negative))
+    return replace(conv, x=x, geometry=geometry)

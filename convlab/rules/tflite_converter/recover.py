@@ -1,13 +1,18 @@
-"""The TFLite converter's dilation recovery as it is, and each of its two faults alone."""
+"""The TFLite converter's dilation recovery as it is, and each of its two faults alone.
+
+The right padding is paddings − crops (see dilation/recover.py). The converter only asks whether
+the two are equal: if so it writes VALID, and if not, SAME. It also keeps any inner stride.
+"""
 
 from dataclasses import replace
 
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.margins import shape_of
+from convlab.rules.helpers.margins import (
+    Margins,
+    shape_of,
+)
 from convlab.rules.tflite_converter.helpers.pattern import Match, match_chain
-
-FITS = "the dilated kernel fits the input"
 
 
 @rule(at="BatchToSpaceND", kind="unsound")
@@ -47,20 +52,20 @@ def ignore_inner_stride(site: Site) -> Replacement | None:
 
 def _convert(site: Site, match: Match) -> Replacement:
     """Bypass the pair and any Pad in it."""
-    x = match.chain.entry.inputs[0]
-    for inner in match.chain.inners:
-        if inner.conv:
-            conv = inner.dilated(x)
-            geometry = replace(conv.geometry, padding=match.guess)
-            shape = shape_of(site, x, len(inner.block))
-            if any(isinstance(size, int) and size < 1 for size in geometry.output_sizes(shape)):
-                site.stop_if_refused()
-                raise site.refuse(FITS, f"the input is {format_shape(shape)}", inner.node)
-            x = site.add_conv(replace(conv, geometry=geometry), inner.node.name)
-        elif inner.view:
-            x = inner.view.repeat(site, x)
-        elif inner.node.op != "Pad":
-            x = site.copy(inner.node, *(x if n in inner.sources else n for n in inner.node.inputs))
+    chain = match.chain
+    outside = {chain.entry.output: chain.entry.inputs[0]}
+    for inner in chain.inners:
+        if not inner.conv:
+            outside |= inner.lift(outside, Margins())
+            continue
+        conv = inner.dilated(outside[inner.sources[0]])
+        conv = replace(conv, geometry=replace(conv.geometry, padding=match.guess))
+        shape = shape_of(site, conv.x, len(inner.block))
+        if any(isinstance(size, int) and size < 1 for size in conv.geometry.output_sizes(shape)):
+            site.stop_if_refused()
+            found = f"the input is {format_shape(shape)}"
+            raise site.refuse("the dilated kernel fits the input", found, inner.node)
+        outside[inner.node.output] = site.add_conv(conv, inner.node.name)
     strides = match.conv.geometry.strides
     stride = f" The stride {format_shape(strides)} stays." if max(strides) > 1 else ""
-    return site.replace(x, match.arithmetic + stride)
+    return site.replace(outside[chain.exit.inputs[0]], match.arithmetic + stride)

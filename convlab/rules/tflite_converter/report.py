@@ -6,12 +6,15 @@ from typing import Literal, TypeAlias
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.tensors import format_shape
-from convlab.rewrite import Condition, Fault, Refusal, Site, Step, attempt
+from convlab.rewrite import Condition, Fault, Refusal, Rule, Site, Step, attempt
 from convlab.rewrite.optimizer import optimize
+from convlab.rewrite.site import Refused
+from convlab.rules.dilation.helpers.chain import require_chain
+from convlab.rules.dilation.helpers.region import branches_join
 from convlab.rules.dilation.recover import recover_dilation
-from convlab.rules.dilation.sink import refusal_of_region
+from convlab.rules.dilation.sink import sink_space_to_batch
 from convlab.rules.tflite_converter.helpers.pattern import match_chain
-from convlab.rules.tflite_converter.recover import FITS, tflite_recover_dilation
+from convlab.rules.tflite_converter.recover import tflite_recover_dilation
 from convlab.support.display import Displayed
 
 Prediction: TypeAlias = Literal["recovers", "keeps", "fails", "miscompiles"]
@@ -64,7 +67,7 @@ def _report(
     graph: Graph, node: Node, recovery: Step | Refusal | Fault | None, taken_apart: bool
 ) -> ChainReport:
     if not (taken_apart or isinstance(recovery, Step)):
-        recovery = refusal_of_region(graph, node) or recovery
+        recovery = _refusal_of_branches(graph, node) or recovery
     outcome = attempt(tflite_recover_dilation, graph, node)
     assert outcome is not None, "the exhibit is relevant at every BatchToSpaceND"
     prediction, sentence = _predict(graph, node, outcome)
@@ -78,6 +81,26 @@ def _report(
         f"The TFLite converter {sentence}",
         outcome if isinstance(outcome, Step) else None,
     )
+
+
+def _refusal_of_branches(graph: Graph, exit_: Node) -> Refusal | None:
+    """Why a pair stays in which branches join. There recover-dilation's reasons mislead."""
+    site = Site(graph, exit_)
+    try:
+        nodes = [inner.node for inner in require_chain(site).inners]
+    except Refused:
+        return None
+    outcome = branches_join(site, nodes) and attempt(sink_space_to_batch, graph, nodes[0])
+    return outcome if isinstance(outcome, Refusal) else None
+
+
+def _converter_matches(graph: Graph, exit_: Node) -> bool:
+    """Whether the converter starts its rewrite, be it one that it can finish or not."""
+
+    def only_match(site: Site) -> None:
+        match_chain(site)
+
+    return attempt(Rule("match", only_match, (exit_.op,)), graph, exit_) is None
 
 
 def _reasons(outcome: Refusal | Fault | None) -> str:
@@ -97,7 +120,7 @@ def _own_sentence(recovery: Step | Refusal | Fault | None, taken_apart: bool) ->
 
 def _predict(graph: Graph, node: Node, outcome: Step | Refusal | Fault) -> tuple[Prediction, str]:
     """What comes of the converter's rewrite, or of its absence, in the passes that follow."""
-    if isinstance(outcome, Refusal) and [c.demand for c in outcome.failed] != [FITS]:
+    if isinstance(outcome, Refusal) and not _converter_matches(graph, node):
         blocks, rank = graph.type(node.inputs[1]).shape, len(graph.type(node.output).shape or ())
         if rank > 4 or (rank and blocks != (rank - 2,)):
             unsupported = "LiteRT runs a pair only with one or two spatial axes, all in the block"

@@ -1,4 +1,4 @@
-"""Faults that compilers have shipped, kept to be looked at. No default run applies them."""
+"""Two rewrites of TensorFlow's that each leave out one condition."""
 
 from dataclasses import replace
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.margins import Margins, spelled
+from convlab.rules.helpers.margins import (
+    Margins,
+)
 from convlab.rules.layout.space_to_depth import STEM_OPS, on_blocks, strided_stem
 
 
@@ -52,12 +54,10 @@ def assume_centred_padding(site: Site) -> Replacement | None:
     whole = all(size % s == 0 for size in shape[1:3]) and shape[3] == site.shape(conv.x)[3]
     if not whole:
         raise site.refuse("the input splits into blocks", f"{format_shape(shape)} at stride {s}")
-    margins: Margins = [(((k - 1) // 2 + 1) // s, (k - 1) // 2 // s) for k in kernel]
+    margins = Margins((((k - 1) // 2 + 1) // s, (k - 1) // 2 // s) for k in kernel)
     for size, pair, k in zip(shape[1:], margins, kernel):
         if size + s * sum(pair) in range(k):
             raise site.refuse("the filter fits the input", f"{k} cells against {size}")
     y = on_blocks(site, replace(conv, x=pad.inputs[0]), [-k % s for k in kernel], margins)
-    why = (
-        f"A {format_shape(kernel)} filter is assumed to need {spelled(margins)} blocks of padding."
-    )
+    why = f"A {format_shape(kernel)} filter is assumed to need {margins} blocks of padding."
     return site.replace(y, why)

@@ -8,12 +8,12 @@ from convlab.rewrite import Site
 _REDUCTIONS = [op.name for op in OPS.values() if "keep_dims" in op.attrs]
 _AXIS_OPERAND = {"Split": 0, "SplitV": 2, **dict.fromkeys(_REDUCTIONS, 1)}
 
-ALONG_OPS = ("Softmax", "LogSoftmax", "Slice", "StridedSlice", *_AXIS_OPERAND)
+AXIS_OPS = ("Softmax", "LogSoftmax", "Slice", "StridedSlice", *_AXIS_OPERAND)
 
 
 def axes_along(site: Site, node: Node, rank: int) -> set[int] | None:
     """The axes that the node works along, if it keeps the rank and fits any size of the others."""
-    if node.op not in ALONG_OPS or node.opaque or not node.attrs.get("keep_dims", True):
+    if node.op not in AXIS_OPS or node.opaque or not node.attrs.get("keep_dims", True):
         return None
     (x,) = node.inputs[OPS[node.op].data]
     if any(site.value(name) is None for name in node.inputs if name != x):

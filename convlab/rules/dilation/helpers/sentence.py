@@ -1,23 +1,26 @@
 """The arithmetic of one dilation recovery, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Site
 from convlab.rules.dilation.helpers.chain import Chain
-from convlab.rules.dilation.helpers.inner_op import spelled_block
-from convlab.rules.dilation.helpers.net_padding import NetPadding
-from convlab.rules.helpers.margins import is_empty, spelled
+from convlab.rules.dilation.helpers.inner_op import InnerOp
+from convlab.rules.dilation.helpers.pair import format_block
+from convlab.rules.helpers.margins import Margins
 
 
-def spell_out(site: Site, chain: Chain, settled: NetPadding) -> str:
+def spell_out(
+    site: Site, chain: Chain, sums: Iterator[str], margins: Mapping[InnerOp, Margins]
+) -> str:
     dilations = " and ".join(
         f"{inner.node.name} dilation {format_shape(inner.dilated('').geometry.dilations)}"
         for inner in chain.convs
     )
-    sentences = [f"Block {spelled_block(chain.block)} gives {dilations}."]
-    sentences += [*_inner_pads(chain, settled), *_sums(settled)]
+    sentences = [f"Block {format_block(chain.block)} gives {dilations}."]
+    pads = [inner for inner in chain.inners if inner.node.op == "Pad" and inner in margins]
+    sentences += [*(_fate_of_pad(pad, margins[pad]) for pad in pads), *sums]
     for node in site.added:
         if node.attrs.get("padding") in ("SAME", "VALID") and len(chain.convs) == 1:
             sentences.append(f"That is {node.attrs['padding']} padding.")
@@ -26,23 +29,19 @@ def spell_out(site: Site, chain: Chain, settled: NetPadding) -> str:
     return " ".join(sentences)
 
 
-def _inner_pads(chain: Chain, settled: NetPadding) -> Iterator[str]:
-    start = chain.inners.index(settled.meeting)
-    for inner, left in zip(chain.inners[start:], settled.margins[start:]):
-        if inner.node.op == "Pad":
-            made = f"{inner.node.name} amounts to {spelled(inner.margins[1:-1])} zeros"
-            if is_empty(left):
-                yield f"{made}, which use up as much of the crops."
-            else:
-                yield f"{made}; {spelled(left[1:-1])} survive the crops and stay a Pad."
+def _fate_of_pad(pad: InnerOp, left: Margins) -> str:
+    made = f"{pad.node.name} amounts to {Margins(pad.margins[1:-1])} zeros"
+    if left.is_zero:
+        return f"{made}, which use up as much of the crops."
+    return f"{made}; {Margins(left[1:-1])} survive the crops and stay a Pad."
 
 
-def _sums(settled: NetPadding) -> Iterator[str]:
-    meeting = settled.meeting
+def spell_sums(paddings: Margins, meeting: InnerOp, crops: Margins) -> Iterator[str]:
+    """Paddings minus crops, once for all axes that have the same numbers."""
     layout = meeting.node.attrs["data_format"] if meeting.conv else ""
     axes_by_sum: dict[str, list[str]] = {}
     for axis, block in enumerate(meeting.block):
-        fronts, backs = zip(settled.paddings[axis], meeting.margins[axis], settled.crops[axis])
+        fronts, backs = zip(paddings[axis], meeting.margins[axis], crops[axis])
         if block > 1 or any(amount != 0 for amount in (*fronts, *backs)):
             text = f"{_sum(*fronts)} in front, and {_sum(*backs)} at the back"
             axes_by_sum.setdefault(text, []).append(layout[axis : axis + 1] or f"axis {axis}")

@@ -16,20 +16,13 @@ from convlab.core.node import Node
 from convlab.core.tensors import format_shape
 from convlab.ops.padding import amounts
 from convlab.rewrite import Site
-from convlab.rules.dilation.helpers.chain import Chain, find_chain
-from convlab.rules.dilation.helpers.inner_op import InnerOp, block_of, spelled_block
+from convlab.rules.dilation.helpers.chain import Chain, require_chain
+from convlab.rules.dilation.helpers.inner_op import InnerOp
+from convlab.rules.dilation.helpers.pair import block_margins, block_of, format_block
 from convlab.rules.helpers.margins import (
     NONE,
     Margins,
-    added,
-    block_margins,
-    cut,
-    is_empty,
-    is_fixed,
-    minus,
-    plus,
     shape_of,
-    spelled,
 )
 
 _PATTERN = re.compile(r"(ExpandDims conv Squeeze|conv)( Pad)?( BiasAdd)?")
@@ -54,15 +47,13 @@ class Match:
     @property
     def arithmetic(self) -> str:
         zeros = " and leaves zeros of its Pad in the result" if self.visible_zeros else ""
-        amounts = f", which is {spelled(self.guessed)}" if self.guess == "SAME" else ""
-        return f"The chain pads {spelled(self.needed)}{zeros}; the guess is {self.guess}{amounts}."
+        amounts = f", which is {self.guessed}" if self.guess == "SAME" else ""
+        return f"The chain pads {self.needed}{zeros}; the guess is {self.guess}{amounts}."
 
 
 def match_chain(site: Site) -> Match:
     """Record the converter's conditions on the chain that ends at the site."""
-    chain = find_chain(site)
-    if chain is None:
-        raise site.refuse("a SpaceToBatchND opens the pair", f"none leads to {site.node.name}")
+    chain = require_chain(site)
     if not chain.convs:
         raise site.refuse("a convolution is inside the pair", "there is none")
     inner = chain.convs[0]
@@ -74,20 +65,15 @@ def match_chain(site: Site) -> Match:
     found = f"the converter first merges {chain.entry.name} with {twins[0].name}" if twins else ""
     site.require(not twins, "no equal SpaceToBatchND reads the same input", found, *twins)
     entering, leaving = chain.block, block_of(site, chain.exit, len(chain.block_after))
-    found = f"{spelled_block(entering)} going in, {spelled_block(leaving)} coming out"
+    found = f"{format_block(entering)} going in, {format_block(leaving)} coming out"
     site.require(entering == leaving, "the two block shapes are equal", found, chain.entry)
     paddings = block_margins(site.graph, chain.entry, len(entering))
     crops = block_margins(site.graph, chain.exit, len(leaving))
     pads = [each for each in chain.inners if each.node.op == "Pad"]
-    fixed = all(is_fixed(margins) for margins in (paddings, crops, *(p.margins for p in pads)))
-    found = f"{spelled(paddings[1:-1])} and {spelled(crops[1:-1])}"
-    site.require(
-        fixed,
-        "paddings and crops are constants",
-        found if fixed else "they are computed at run time",
-        chain.entry,
-        chain.exit,
-    )
+    fixed = all(margins.is_fixed for margins in (paddings, crops, *(p.margins for p in pads)))
+    found = f"{Margins(paddings[1:-1])} and {Margins(crops[1:-1])}"
+    found = found if fixed else "they are computed at run time"
+    site.require(fixed, "paddings and crops are constants", found, chain.entry, chain.exit)
     types = [site.type(node.inputs[2]) for node in (chain.entry, chain.exit)]
     found = f"{types[0]} and {types[1]}"
     site.require(types[0] == types[1], "paddings and crops have one type", found, chain.entry)
@@ -152,36 +138,36 @@ def _require_pattern(site: Site, chain: Chain, conv: Conv) -> None:
 
 def _require_plain_conv(site: Site, node: Node, conv: Conv) -> None:
     geometry, held = conv.geometry, site.type(node.output)
-    padding = geometry.padding if isinstance(geometry.padding, str) else spelled(geometry.padding)
+    padding = geometry.padding if isinstance(geometry.padding, str) else Margins(geometry.padding)
     shape = shape_of(site, node.output, len(geometry.kernel) + 2)
     batch, channels = shape[0], shape[geometry.channel_axis]
     # Quantization comes after this pass, which therefore saw floats.
     floats = held.dtype in ("float32", "float16") or held.quant
-    for holds, demand, found in (
-        (len(geometry.kernel) == 2, "the convolution is 1-D or 2-D", node.op),
-        (padding == "VALID", "the inner padding is VALID", padding),
-        (max(geometry.dilations) == 1, "the inner dilation is 1", format_shape(geometry.dilations)),
-        (floats, "the tensors are float32 or float16, until quantized", held.dtype),
-        (not geometry.channels_first, "the channels are last", node.attrs["data_format"]),
-        (isinstance(batch, int), "the batch size is fixed", f"inside the pair it is {batch}"),
-        (isinstance(channels, int), "the channel count is fixed", str(channels)),
-    ):
-        site.require(holds, demand, found, node)
+    dilations, layout = format_shape(geometry.dilations), node.attrs["data_format"]
+    site.require(len(geometry.kernel) == 2, "the convolution is 1-D or 2-D", node.op, node)
+    site.require(padding == "VALID", "the inner padding is VALID", str(padding), node)
+    site.require(max(geometry.dilations) == 1, "the inner dilation is 1", dilations, node)
+    site.require(floats, "the tensors are float32 or float16, until quantized", held.dtype, node)
+    site.require(not geometry.channels_first, "the channels are last", layout, node)
+    found = f"inside the pair it is {batch}"
+    site.require(isinstance(batch, int), "the batch size is fixed", found, node)
+    site.require(isinstance(channels, int), "the channel count is fixed", str(channels), node)
 
 
 def _guess(
     site: Site, chain: Chain, inner: InnerOp, paddings: Margins, crops: Margins, pads: list[InnerOp]
 ) -> Match:
     """VALID if paddings plus the inner Pad equal the crops, and otherwise SAME."""
-    conv, rank = inner.dilated(chain.entry.inputs[0]), len(crops)
-    plain = amounts(site.graph.call(pads[0].node), 1) if pads else [NONE] * rank
+    conv = inner.dilated(chain.entry.inputs[0])
+    # The converter adds the Pad's amounts as they stand, where the block should scale them.
+    padded = paddings + Margins(amounts(site.graph.call(pads[0].node), 1)) if pads else paddings
     rows = slice(1, 1 + len(site.graph.call(chain.entry).ints(1)))
-    guess: Padding = "VALID" if plus(paddings, plain)[rows] == crops[rows] else "SAME"
-    left = minus(crops, pads[0].margins) if pads else crops
-    needed = minus(paddings, added(left))
+    guess: Padding = "VALID" if padded[rows] == crops[rows] else "SAME"
+    left = crops - pads[0].margins if pads else crops
+    needed = paddings - left.added
     for view in (each.view for each in chain.inners[: chain.inners.index(inner)] if each.view):
-        needed = view.forward(needed, NONE)
+        needed = Margins(view.forward(needed, NONE))
     geometry = conv.geometry
     guessed = [mode_padding(str(guess), k, d) for k, d in zip(geometry.kernel, geometry.dilations)]
-    spatial = [needed[axis] for axis in geometry.axes if axis < len(needed)]
-    return Match(chain, inner.node, conv, guess, guessed, spatial, not is_empty(cut(left)))
+    spatial = needed.on(axis for axis in geometry.axes if axis < len(needed))
+    return Match(chain, inner.node, conv, guess, Margins(guessed), spatial, not left.cut.is_zero)
