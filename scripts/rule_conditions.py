@@ -42,7 +42,9 @@ def _demands(function: Function, seen: set[Function]) -> Iterator[str]:
     tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     for call in sorted(calls, key=lambda call: call.lineno):
-        if isinstance(call.func, ast.Name):
+        if isinstance(call.func, ast.Name) and call.func.id == "require_none":
+            yield from _texts(call.args[1], tree, function)
+        elif isinstance(call.func, ast.Name):
             callee = function.__globals__.get(call.func.id)
             if inspect.isfunction(callee) and callee.__module__.startswith("convlab.rules."):
                 yield from _demands(callee, seen)
@@ -63,17 +65,13 @@ def _texts(value: ast.expr, tree: ast.AST, function: Function) -> list[str]:
                 str(part.value) if isinstance(part, ast.Constant) else "…" for part in value.values
             )
         ]
-    if isinstance(value, ast.Tuple):
-        return [text for entry in value.elts for text in _texts(entry, tree, function)]
     if not isinstance(value, ast.Name):
         return []
     if isinstance(constant := function.__globals__.get(value.id), str):
         return [constant]
     bound = [
-        node.value if isinstance(node, ast.Assign) else node.iter
+        node.value
         for node in ast.walk(tree)
-        if isinstance(node, ast.Assign | ast.For)
-        and ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-        == value.id
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == value.id
     ]
     return [text for source in bound for text in _texts(source, tree, function)]

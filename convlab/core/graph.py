@@ -238,3 +238,11 @@ def _order(entry: _Entry) -> tuple[float, str]:
 
 def _same(old: Tensor, new: Tensor) -> bool:
     return old.type == new.type and old.value is new.value and old.constant == new.constant
+
+
+def sole_reader(graph: Graph, tensor: str) -> Node | None:
+    """The known op, if any, whose first operand is the only use of the tensor."""
+    readers = graph.consumers(tensor)
+    if len(readers) != 1 or tensor in graph.outputs or readers[0].opaque:
+        return None
+    return None if tensor in readers[0].inputs[1:] else readers[0]

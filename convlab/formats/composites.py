@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from convlab.core.conv import Conv
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
 from convlab.core.op import channel_axis, role
 from convlab.ops.activations import ACTIVATIONS
@@ -19,23 +19,19 @@ class Composite:
     nodes: tuple[Node, ...]
 
 
-def sole_reader(graph: Graph, node: Node, ops: Collection[str]) -> Node | None:
-    """The node's only consumer, if that is one of `ops` and takes the result as its first input."""
-    readers = graph.consumers(node.output)
-    if len(readers) != 1 or node.output in graph.outputs:
-        return None
-    (reader,) = readers
-    return reader if reader.op in ops and node.output not in reader.inputs[1:] else None
+def _followed_by(graph: Graph, node: Node, ops: Collection[str]) -> Node | None:
+    reader = sole_reader(graph, node.output)
+    return reader if reader and reader.op in ops else None
 
 
 def _spot(graph: Graph, node: Node, conv: Conv) -> tuple[str, tuple[Node, ...]]:
     """What the spot that starts at a convolution is called, and its nodes."""
     nodes, biased, activation = [node], bool(conv.bias), conv.activation
     rank = len(conv.geometry.kernel)
-    add = None if biased or activation else sole_reader(graph, node, ["BiasAdd"])
+    add = None if biased or activation else _followed_by(graph, node, ["BiasAdd"])
     if add and channel_axis(add, rank + 2) == conv.geometry.channel_axis:
         nodes, biased = [node, add], True
-    if not activation and (last := sole_reader(graph, nodes[-1], ACTIVATIONS)):
+    if not activation and (last := _followed_by(graph, nodes[-1], ACTIVATIONS)):
         nodes, activation = [*nodes, last], last.op
     kind = f"{'depthwise_' * conv.depthwise}conv{rank}d"
     extras = "_and_".join(["bias"] * biased + ([activation.lower()] if activation else []))

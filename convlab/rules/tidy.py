@@ -5,8 +5,8 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Tensor
-from convlab.ops.fake_quant import FAKE_QUANT_OPS
 from convlab.rewrite import Replacement, Site, rule
+from convlab.rules.helpers.nodes import sets_precision
 
 _SMALL_BYTES = 1 << 16
 
@@ -37,23 +37,10 @@ def tidy(site: Site) -> Replacement | None:
     return site.replace(new, f"{', '.join(done)}.", discard=dead) if done else None
 
 
-def _narrows(graph: Graph, node: Node) -> bool:
-    """Whether the node sets, or undoes, the precision in which a constant is stored."""
-    if node.op == "Cast":
-        return "float16" in (graph.type(node.inputs[0]).dtype, node.attrs["DstT"])
-    return node.op in (*FAKE_QUANT_OPS, "Quantize", "Dequantize")
-
-
-def narrowing_ancestor(graph: Graph, constant: str) -> Node | None:
-    """The node, if any, by which a constant is quantized or stored as float16."""
-    nodes = graph.ancestors([constant])
-    return next((node for node in nodes if node.quant or _narrows(graph, node)), None)
-
-
 def _fold_constants(graph: Graph, nodes: list[Node]) -> dict[str, Tensor]:
     constants: dict[str, Tensor] = {}
     for node in nodes:
-        if node.opaque or node.op == "Placeholder" or _narrows(graph, node):
+        if node.opaque or node.op == "Placeholder" or sets_precision(graph, node):
             continue
         operands = [constants[name] for name in node.inputs if name in constants]
         types = [graph.type(name) for name in node.outputs]

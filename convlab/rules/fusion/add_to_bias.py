@@ -1,4 +1,8 @@
-"""An Add that is a bias in all but name."""
+"""An Add that is a bias in all but name.
+
+Broadcasting repeats a constant along each axis on which it has size 1. If those are all but the
+channel axis, every cell of a channel gets the same addend, which is what BiasAdd does.
+"""
 
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
@@ -11,17 +15,11 @@ def add_to_bias(site: Site) -> Replacement | None:
 
     Likewise conv(x, w) − c, with bias −c. As a BiasAdd it can then be fused.
     """
-    operands = conv_and_constant(site)
-    if operands is None:
+    if (operands := conv_and_constant(site)) is None:
         return None
     result, constant, constant_first = operands
     subtracts = site.node.op == "Sub"
-    if (
-        result.conv.bias
-        or result.conv.activation
-        or result.conv.quant
-        or (subtracts and constant_first)
-    ):
+    if not result.is_bare or (subtracts and constant_first):
         return None  # fold-shift deals with these
     bias, axis = result.per_channel(constant), result.channel_axis
     found = f"they are {'squeezed away' if axis is None else f'on axis {axis} of {result.rank}'}"

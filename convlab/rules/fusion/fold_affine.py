@@ -1,7 +1,8 @@
 """Constant factors and addends after a convolution fold into its weights and bias.
 
-All three rules use (conv(x, w) + b)·m + a = conv(x, w·m) + (b·m + a), for each channel. The two
-sides are equal as real numbers and round differently as floats.
+Each output channel is a sum over its own filter, so a factor m for that channel can go inside:
+(conv(x, w) + b)·m + a = conv(x, w·m) + (b·m + a). The two sides are equal as real numbers and
+round differently as floats.
 """
 
 from dataclasses import replace
@@ -11,9 +12,8 @@ import numpy as np
 from convlab.core.op import channel_axis
 from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.conv_result import ConvResult, conv_and_constant, conv_result
-from convlab.rules.helpers.nodes import is_used
-from convlab.rules.tidy import narrowing_ancestor
+from convlab.rules.helpers.conv_result import ConvResult, conv_and_constant
+from convlab.rules.helpers.nodes import sets_precision
 
 
 @rule(at=("Mul", "RealDiv"))
@@ -28,9 +28,8 @@ def fold_scale(site: Site) -> Replacement | None:
         site.require(not constant_first, "the constant is the divisor", found)
         with np.errstate(divide="ignore"):
             factor = 1 / factor
-    return _fold(
-        result, factor, None, f"Each filter and its bias are multiplied by {_spelled(factor)}."
-    )
+    why = f"Each filter and its bias are multiplied by {format_values(factor)}."
+    return fold_affine(result, factor, None, why)
 
 
 @rule(at=("AddV2", "Sub", "BiasAdd"))
@@ -49,66 +48,36 @@ def fold_shift(site: Site) -> Replacement | None:
         axis = channel_axis(site.node, result.rank)
         result.require_channels_on(axis)
         addend = np.resize(constant, site.graph.type(conv.bias).static_shape or len(constant))
-    elif conv.bias or conv.activation or conv.quant or (subtracts and constant_first):
+    elif not result.is_bare or (subtracts and constant_first):
         addend = result.per_channel(constant)
     else:
         return None  # add-to-bias deals with this
     addend = addend.astype("float64")
     if subtracts and constant_first:
-        why = f"Filters and bias are negated, and {_spelled(addend)} is added to the bias."
-        return _fold(result, np.full(len(addend), -1.0), addend, why)
+        why = f"Filters and bias are negated, and {format_values(addend)} is added to the bias."
+        return fold_affine(result, np.full(len(addend), -1.0), addend, why)
     addend = -addend if subtracts else addend
-    return _fold(
-        result, None, addend, f"{_spelled(addend)} is added to the bias of {result.node.name}."
-    )
+    why = f"{format_values(addend)} is added to the bias of {result.node.name}."
+    return fold_affine(result, None, addend, why)
 
 
-@rule(at="FusedBatchNormV3")
-def fold_batch_norm(site: Site) -> Replacement | None:
-    """BatchNorm(conv(x, w) + b) = conv(x, w·m) + (b − mean)·m + offset
-
-    Here m = scale / √(variance + ε), for each channel.
-    """
-    node = site.node
-    if (result := conv_result(site, node.inputs[0])) is None:
-        return None
-    values = [site.value(name) for name in node.inputs[1:]]
-    statistics = [value.astype("float64") for value in values if value is not None]
-    if len(statistics) < len(values) or node.attrs.get("is_training"):
-        raise site.refuse(
-            "scale, offset, mean and variance are constants", "some depend on an input"
-        )
-    used = [name for name in node.outputs[1:] if is_used(site.graph, name)]
-    site.require(not used, "only the normalised result is used", " and ".join(used))
-    result.require_channels_on(channel_axis(node, result.rank))
-    scale, offset, mean, variance = statistics
-    with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance + node.attrs["epsilon"])
-        addend = offset - mean * factor
-    why = f"Batch norm multiplies by {_spelled(factor)} and adds {_spelled(addend)}."
-    return _fold(result, factor, addend, why)
-
-
-def _fold(result: ConvResult, factor: Array | None, addend: Array | None, why: str) -> Replacement:
+def fold_affine(
+    result: ConvResult, factor: Array | None, addend: Array | None, why: str
+) -> Replacement:
     site, conv, held = result.site, result.conv, result.site.type(result.tensor)
-    found = f"{result.node.name} gives {held}" + (
-        ", so folding would change the rounding" * bool(held.quant)
-    )
+    found = f"{result.node.name} gives {held}"
+    found += ", so folding would change the rounding" if held.quant else ""
     site.require(held.is_float, "the tensors are floats", found, result.node)
-    result.require_no_activation()
-    result.require_private()
+    result.require_fusable()
     weights = bias = None
     with np.errstate(all="ignore"):
         if factor is not None:
             old = _constant(result, conv.filter, "filter")
-            narrowing = narrowing_ancestor(site.graph, conv.filter)
-            found = f"{narrowing.name} fixes its precision" if narrowing else ""
-            site.require(
-                not narrowing,
-                "the filter is not quantized or stored as float16",
-                found,
-                result.node,
-            )
+            stored = site.graph.ancestors([conv.filter])
+            narrow = [node for node in stored if node.quant or sets_precision(site.graph, node)]
+            found = f"{narrow[0].name} fixes its precision" if narrow else ""
+            demand = "the filter is not quantized or stored as float16"
+            site.require(not narrow, demand, found, result.node)
             site.stop_if_refused()
             weights = (old * np.resize(factor, old.shape[-1 - conv.depthwise :])).astype(held.dtype)
         if conv.bias or addend is not None:
@@ -134,6 +103,6 @@ def _constant(result: ConvResult, tensor: str, what: str) -> Array:
     return value
 
 
-def _spelled(values: Array) -> str:
+def format_values(values: Array) -> str:
     shown = ", ".join(f"{value:.3g}" for value in values[:4])
     return f"[{shown}{', …' if len(values) > 4 else ''}]"

@@ -1,4 +1,8 @@
-"""A convolution takes in the bias and the activation that follow it."""
+"""A convolution takes in the bias and the activation that follow it.
+
+A fused convolution computes activation(sums + bias), in that order. So it can take in a bias only
+while it has no activation, and only if no other op needs the result as it was.
+"""
 
 from dataclasses import replace
 
@@ -27,8 +31,7 @@ def fuse_bias(site: Site) -> Replacement | None:
     if result.conv.bias:
         return None  # fold-shift adds two biases up
     result.require_channels_on(channel_axis(site.node, result.rank))
-    result.require_no_activation()
-    result.require_private()
+    result.require_fusable()
     if quant := site.type(value).quant:
         site.require(False, "the tensors are not quantized", f"{value} is rounded to {quant}")
     y = result.rebuilt(replace(result.conv, bias=bias))
@@ -46,8 +49,7 @@ def fuse_activation(site: Site) -> Replacement | None:
     result = conv_result(site, x)
     if result is None:
         return None
-    result.require_no_activation()
-    result.require_private()
+    result.require_fusable()
     before, after = site.type(x).quant, site.type(site.node.output).quant
     if before:
         found = f"{activation} goes from {before} to {after}"

@@ -1,4 +1,7 @@
-"""An integer convolution's zero-point offset and its bias become one addend."""
+"""An integer convolution's zero-point offset and its bias become one addend.
+
+Two nested sums or differences are three signed terms, which can be added in any order.
+"""
 
 from collections.abc import Iterator
 
@@ -28,7 +31,7 @@ def merge_adds(site: Site) -> Replacement | None:
     )
     if (match := next(matches, None)) is None:
         return None
-    inner, (conv_sign, conv), a, b = match
+    inner, (conv_sign, conv), a, b = match  # the result is conv_sign·conv + a + b
     held = site.type(site.node.output)
     site.require(not held.is_float and not held.quant, "the sums are of plain integers", str(held))
     convs = [node for node in site.graph.ancestors([a[1], b[1]]) if node.op in _CONTRACTIONS]

@@ -33,12 +33,19 @@ class ConvResult:
     def rank(self) -> int:
         return len(self.site.shape(self.tensor))
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the convolution only sums, with no bias, activation or rounding of its own."""
+        return not (self.conv.bias or self.conv.activation or self.conv.quant)
+
     def require_private(self) -> None:
         self.site.require_private(self.node, *(view.node for view in self.views))
 
-    def require_no_activation(self) -> None:
+    def require_fusable(self) -> None:
+        """Demand that the site's op sees the sums themselves, and that no other op does."""
         found = f"{self.node.name} ends in {self.conv.activation}" if self.conv.activation else ""
         self.site.require(not found, "no activation stands in between", found, self.node)
+        self.require_private()
 
     def require_channels_on(self, axis: int) -> None:
         """Demand that the site's op, which has its channels on `axis`, means the same channels."""

@@ -4,11 +4,19 @@ from collections.abc import Mapping
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.op import op_of
 from convlab.rewrite import Site
 
 
 def is_used(graph: Graph, tensor: str) -> bool:
     return bool(graph.consumers(tensor)) or tensor in graph.outputs
+
+
+def sets_precision(graph: Graph, node: Node) -> bool:
+    """Whether the node sets, or undoes, the precision in which a constant is stored."""
+    if node.op == "Cast":
+        return "float16" in (graph.type(node.inputs[0]).dtype, node.attrs.get("DstT"))
+    return op_of(node).converts
 
 
 def rewired(site: Site, node: Node, new: Mapping[str, str]) -> dict[str, str]:

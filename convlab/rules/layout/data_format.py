@@ -1,4 +1,8 @@
-"""Layout assignment: an op changes between channels first and channels last."""
+"""Layout assignment: an op changes between channels first and channels last.
+
+The data format only says which axis is which. Permute the axes, say so in the attributes and
+permute the result back, and every output cell is computed from the same input cells.
+"""
 
 from dataclasses import replace
 

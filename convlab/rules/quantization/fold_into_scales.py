@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_and_constant
-from convlab.rules.quantization.helpers.weights import Weights, quantized_weights, require_bias
+from convlab.rules.quantization.helpers.weights import (
+    quantized_weights,
+    require_bias,
+    scaled_weights,
+)
 
 
 @rule(at="Mul")
@@ -24,8 +27,7 @@ def fold_into_scales(site: Site) -> Replacement | None:
     if weights is None or not site.type(result.tensor).is_float:
         return None  # fold-scale and fold-int8-arithmetic deal with these
     factors = result.per_channel(constant).astype("float64")
-    result.require_no_activation()
-    result.require_private()
+    result.require_fusable()
     name, bias = result.node.name, require_bias(site, result.node)
     conv = scaled_weights(site, weights, factors).as_filter_of(site, result.conv, f"{name}/filter")
     conv = replace(conv, filter=site.op("Dequantize", conv.filter, name=f"{name}/dequantize"))
@@ -39,14 +41,3 @@ def fold_into_scales(site: Site) -> Replacement | None:
         f" {np.abs(factors).max():.3g}. Filters mirrored for m < 0: {(factors < 0).sum()};"
         f" cleared for m = 0: {(factors == 0).sum()}.",
     )
-
-
-def scaled_weights(site: Site, weights: Weights, factors: Array) -> Weights:
-    demand = "the new scales are positive, finite floats"
-    if not np.isfinite(factors).all():
-        raise site.refuse(demand, "a factor is infinite or NaN")
-    scaled = weights.times(factors)
-    smallest, largest = scaled.scales.min(), scaled.scales.max()
-    found = f"they run from {smallest:.3g} to {largest:.3g}"
-    site.require(smallest > 0 and np.isfinite(largest), demand, found)
-    return scaled

@@ -6,11 +6,11 @@ import numpy as np
 
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_and_constant
-from convlab.rules.quantization.fold_into_scales import scaled_weights
 from convlab.rules.quantization.helpers.weights import (
     add_int32_bias,
     require_bias,
     require_weights,
+    scaled_weights,
     sum_scales,
 )
 from convlab.support.text import count
@@ -32,8 +32,7 @@ def fold_int8_arithmetic(site: Site) -> Replacement | None:
     if given is None or of_constant is None or conv.quant is None:
         return None
     constant = result.per_channel(of_constant.dequantize(stored)).astype("float64")
-    result.require_no_activation()
-    result.require_private()
+    result.require_fusable()
     factors, addends = np.ones_like(constant), constant
     if node.op == "Mul":
         factors, addends = constant, constant * 0

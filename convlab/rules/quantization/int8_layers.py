@@ -22,7 +22,8 @@ from convlab.rules.quantization.helpers.weights import (
     sum_scales,
 )
 
-PRODUCT_OPS = ("MatMul", "BatchMatMulV2", "_FusedMatMul", "_FusedBatchMatMulV2")
+_FUSED = {"MatMul": "_FusedMatMul", "BatchMatMulV2": "_FusedBatchMatMulV2"}
+PRODUCT_OPS = (*_FUSED, *_FUSED.values())
 
 
 class _Layer(NamedTuple):
@@ -68,7 +69,7 @@ def int8_matmul(site: Site) -> Replacement | None:
     site.require(not flipped, "the input is not transposed")
     layer = _integer_parts(site)
     weights = layer.weights.add_to(site, f"{node.name}/weights")
-    op = f"_Fused{node.op.removeprefix('_Fused')}"
+    op = _FUSED.get(node.op, node.op)
     y = site.op(op, layer.x, weights, layer.bias, name=node.name, quant=layer.quant, **node.attrs)
     y = site.op(layer.tail.activation, y) if layer.tail.activation else y
     return site.replace(layer.tail.standing_in(site, y), layer.why)

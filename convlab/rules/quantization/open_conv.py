@@ -28,7 +28,7 @@ def open_int8_conv(site: Site) -> Replacement | None:
     levels = site.constant(weights.levels.astype("int32"), f"{name}/filter")
     x = site.op("Widen", padded.x, name=f"{name}/input")
     y = site.add_conv(Conv(x, levels, padded.geometry, conv.depthwise), f"{name}/sums")
-    totals = weights.levels.sum(summed_axes(node, weights.levels.ndim)).ravel()
+    totals = weights.levels.sum(summed_axes(site.graph, node)).ravel()
     zero_point = held.quant.zero_points[0]
     along_channels = (-1, *[1] * len(conv.geometry.kernel) * conv.geometry.channels_first)
     y = site.add(y, (-zero_point * totals).reshape(along_channels), f"{name}/offset")

@@ -1,4 +1,7 @@
-"""The TFLite converter's dilation recovery, faults included, and what it does to a model."""
+"""The TFLite converter's dilation recovery, faults included.
+
+recover.py has it as rules. With them, report.py predicts what the converter does to a model.
+"""
 
 from convlab.support.discovery import import_all
 

@@ -1,12 +1,12 @@
 """Moving a chain's paddings and crops past the other ops in it, until they meet."""
 
+from convlab.core.op import op_of
 from convlab.rewrite import Site
 from convlab.rules.dilation.helpers.chain import Chain
 from convlab.rules.dilation.helpers.inner_op import InnerOp
 from convlab.rules.dilation.helpers.pair import block_margins
 from convlab.rules.helpers.margins import NONE, Margins, shape_of
 
-_KEEP_ZERO = ("Relu", "Relu6", "ReluN1To1", "Elu", "Tanh", "Cast", "Quantize", "Dequantize")
 SAME_FOR_ALL_SIZES = "paddings minus crops is the same for every input size"
 
 
@@ -18,7 +18,7 @@ def carry_paddings(site: Site, chain: Chain) -> tuple[InnerOp, Margins]:
             paddings = Margins(inner.view.forward(paddings, NONE))
         elif inner.node.op == "Pad":
             paddings += inner.margins
-        elif inner.node.op not in _KEEP_ZERO or inner.special_axes:
+        elif not op_of(inner.node).keeps_zeros(site.graph.call(inner.node)) or inner.special_axes:
             break
     return inner, paddings
 

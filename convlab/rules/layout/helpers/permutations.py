@@ -1,4 +1,4 @@
-"""Orders of axes, and how an op is spelled when the axes of its operands are in another order."""
+"""Permutations of axes, and how an op is spelled when those of its operands are permuted."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from convlab.core.execute import constant_value
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis, role
 from convlab.core.tensors import Array, Quantization
@@ -81,7 +81,7 @@ def tail_of(graph: Graph, node: Node, takes_bias: bool = False) -> Tail:
     tail = Tail(node, node, [])
     may_clamp = node.op not in CLAMPS and set(fused) <= {"BiasAdd"}
     may_add = takes_bias and not fused and not node.attrs.get("data_format", "").startswith("NC")
-    while tail.quantize is None and (following := _sole_reader(graph, tail.end.output)):
+    while tail.quantize is None and (following := sole_reader(graph, tail.end.output)):
         if following.op == "Quantize":
             tail.quantize = following
         elif following.op in CLAMPS and may_clamp:
@@ -94,13 +94,6 @@ def tail_of(graph: Graph, node: Node, takes_bias: bool = False) -> Tail:
             break
         tail.end = following
     return tail
-
-
-def _sole_reader(graph: Graph, tensor: str) -> Node | None:
-    readers = graph.consumers(tensor)
-    if len(readers) != 1 or tensor in graph.outputs or readers[0].opaque:
-        return None
-    return readers[0] if readers[0].inputs[0] == tensor else None
 
 
 def _keeps_channels(graph: Graph, move: Node) -> bool:

@@ -83,7 +83,7 @@ class Needs:
             given, values = of_input(layer), constant_value(self.graph, tensor)
             assert given is not None and values is not None
             least = 0 if bias is None else np.abs(bias) / given.scales[0] / _BIAS_ROOM
-            chosen[tensor] = _symmetric(values, summed_axes(layer, values.ndim), least)
+            chosen[tensor] = _symmetric(values, summed_axes(self.graph, layer), least)
         return chosen
 
     def _joined(self, tensor: str) -> str:

@@ -8,6 +8,7 @@ from convlab.core.conv import Conv
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.op import role
 from convlab.core.tensors import Array, Quantization, round_away
 from convlab.rewrite import Site
 from convlab.rules.helpers.views import VIEW_OPS
@@ -60,11 +61,12 @@ class Weights:
         return replace(conv, filter=weights.add_to(site, name))
 
 
-def summed_axes(layer: Node, rank: int) -> tuple[int, ...]:
+def summed_axes(graph: Graph, layer: Node) -> tuple[int, ...]:
     """The axes of a layer's weights that it sums over. The others count its outputs."""
-    if "MatMul" in layer.op:
-        return (int(layer.attrs.get("transpose_b", False) or layer.attrs.get("adj_y", False)),)
-    return tuple(range(rank - 1 - ("Depthwise" in layer.op)))
+    if role(layer) == "conv":
+        conv = graph.conv(layer)
+        return tuple(range(len(conv.geometry.kernel) + (not conv.depthwise)))
+    return (1,) if layer.attrs.get("transpose_b") or layer.attrs.get("adj_y") else (0,)
 
 
 def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
@@ -78,7 +80,7 @@ def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
         return None
     scales, zero_points = quant.parameters(stored.ndim)
     scales = np.broadcast_to(scales, stored.shape).reshape(shape)
-    for_each_output = scales.max(summed_axes(layer, len(shape)), keepdims=True)
+    for_each_output = scales.max(summed_axes(graph, layer), keepdims=True)
     if (scales != for_each_output).any():
         return None
     return Weights((stored - zero_points).reshape(shape), for_each_output)
@@ -119,3 +121,14 @@ def add_int32_bias(site: Site, bias: Array, scales: Array, name: str) -> str:
     quant = Quantization("int32", steps, (0,) * len(steps), 0 if steps[1:] else None)
     stored = np.nan_to_num(units).clip(-(2**31), 2**31 - 1).astype("int32")
     return site.constant(stored, f"{name}/bias", quant)
+
+
+def scaled_weights(site: Site, weights: Weights, factors: Array) -> Weights:
+    demand = "the new scales are positive, finite floats"
+    if not np.isfinite(factors).all():
+        raise site.refuse(demand, "a factor is infinite or NaN")
+    scaled = weights.times(factors)
+    smallest, largest = scaled.scales.min(), scaled.scales.max()
+    found = f"they run from {smallest:.3g} to {largest:.3g}"
+    site.require(smallest > 0 and np.isfinite(largest), demand, found)
+    return scaled

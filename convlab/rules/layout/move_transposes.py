@@ -1,5 +1,6 @@
 """Moving transposes until they cancel, or stand at the graph's inputs and outputs.
 
+An op does the same to a transposed tensor if all that it holds for each axis is permuted alike.
 A transpose that a convolution or pool needs moves toward the inputs, and any other toward the
 outputs. So the two directions never undo each other.
 """
@@ -15,41 +16,10 @@ from convlab.rules.layout.helpers.permutations import (
     in_order,
     inverse,
     order_of,
-    permuted,
     transposed,
 )
 
 _MOVABLE = (*RANK_KEEPING, *REDUCTIONS, "Squeeze", "ExpandDims")
-
-
-@rule(at="Transpose")
-def cancel_transposes(site: Site) -> Replacement | None:
-    """transpose(transpose(x, p), q) = transpose(x, p[q]), which is x if q is the inverse of p
-
-    Two equal transposes of one tensor become one, too.
-    """
-    node, x = site.node, site.node.inputs[0]
-    order, earlier = order_of(site, node), site.producer(x)
-    if earlier.op == "Transpose":
-        first = order_of(site, earlier)
-        if first is None or order is None:
-            odd = node if order is None else earlier
-            found = f"{odd.name} {'requantizes' if odd.quant else 'reads its order from an input'}"
-            raise site.refuse("both only permute, by a constant order", found, odd)
-        both = permuted(first, order)
-        outcome = "moves nothing" if both == sorted(both) else "is one transpose"
-        return site.replace(
-            transposed(site, x, order), f"{first} then {order} is {both}: it {outcome}."
-        )
-    if order is None:
-        return None
-    if order == sorted(order):
-        return site.replace(x, f"{order} moves nothing.")
-    twins = [twin for twin in site.graph.consumers(x) if order_of(site, twin) == order]
-    kept = min(twins, key=lambda twin: site.graph.position(twin.output))
-    return (
-        None if kept is node else site.replace(kept.output, f"{kept.name} is the same transpose.")
-    )
 
 
 @rule(at=_MOVABLE)
@@ -63,6 +33,7 @@ def sink_transpose(site: Site) -> Replacement | None:
     orders = {name: order for name in varying if (order := order_of(site, site.producer(name)))}
     if not orders or (node.op == "Identity" and node.output in graph.outputs):
         return None
+    # An input of the graph may take a new transpose if that clears one out of the inside.
     inner = [name for name in orders if site.producer(name).inputs[0] not in graph.inputs]
     order = orders[(inner or list(orders))[0]]
     odd = [n for n in varying if orders.get(n) != order and not (inner and n in graph.inputs)]
