@@ -35,7 +35,7 @@ MUTATIONS = {
     "fusion.fold_margins": [
         ("fold-pad", "fill == zero and not pad.quant", "True"),
         ("fold-pad", "_fixed(site, paddings) + own", "_fixed(site, paddings)"),
-        ("fold-crop", "geometry.all_axes(geometry.strides, 1)", "[1] * 5"),
+        ("fold-crop", " * geometry.all_axes(geometry.strides, 1)", ""),
         ("fold-crop", "entry.step in (None, 1)", "True"),
     ],
     "helpers.conv_result": [

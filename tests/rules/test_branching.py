@@ -207,3 +207,22 @@ def test_two_convolutions_joined_inside_a_pair_are_no_single_chain():
     graph = b.build(b.batch_to_space(b.op("ConcatV2", b.conv(x), b.conv(x), -1), 2))
     assert "treats all phases alike" in refusal(graph, "recover-dilation")
     assert not PAIR & set(ops(optimized(graph)))
+
+
+@pytest.mark.parametrize("joins", [False, True])
+@pytest.mark.parametrize(
+    ("raise_rank", "reason"),
+    [
+        (lambda b, y: b.op("Reshape", y, [2, 4, 2, 2]), "is a Reshape"),
+        (lambda b, y: b.add(y, np.ones((2, 1, 1, 1), "float32")), "varies along axis 0"),
+        (lambda b, y: b.op("Pack", y, y, axis=2), "is a Pack"),
+    ],
+)
+def test_an_op_that_raises_the_rank_keeps_its_pair(raise_rank, reason, joins):
+    b = builder()
+    y = raise_rank(b, b.relu(b.space_to_batch(b.input((1, 8, 4)), 2)))
+    y = residual(b, b.conv(y, filters=2, padding="SAME")) if joins else b.conv(y, kernel=1)
+    graph = b.build(b.batch_to_space(y, [2]))
+    explanation = cl.explain(graph)
+    assert not explanation.faults and not cl.optimize(graph).faults
+    assert any(reason in str(refused) for refused in explanation.refusals)

@@ -4,6 +4,9 @@ import pytest
 import convlab as cl
 from convlab.core.node import Node, Opaque
 from convlab.hunting.free_sizes import runtime_pair
+from convlab.ops import OPS
+from convlab.ops.base import define
+from convlab.ops.elementwise import same_type
 from tests.rewriting import (
     assert_same_values,
     builder,
@@ -256,3 +259,18 @@ def test_a_transposed_convolution_is_named_as_what_keeps_its_pair():
     attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
     y = b.op("Conv2DBackpropInput", [4, 3, 3, 1], b.weights((2, 2, 1, 1)), x, name="up", **attrs)
     assert "up is a Conv2DBackpropInput" in refusal(b.build(b.batch_to_space(y, 2)), RULE)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"), [(np.sinh, ["New", "Conv2D"]), (np.cosh, ["Pad", "New", "Conv2D"])]
+)
+def test_paddings_pass_a_new_op_if_it_keeps_zeros(function, expected):
+    define("New", same_type, lambda call: function(call.array()), role="elementwise")
+    try:
+        b = builder()
+        y = b.conv(b.op("New", b.space_to_batch(b.input((1, 8, 8, 1)), 2, [(2, 2)] * 2)))
+        graph = b.build(b.batch_to_space(y, 2))
+        step = cl.apply(graph, RULE)
+        assert ops(step.after) == expected and step.check.agrees
+    finally:
+        del OPS["New"]

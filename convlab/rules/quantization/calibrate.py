@@ -54,6 +54,8 @@ def calibrate_on(site: Site, samples: Iterable[Feeds]) -> Replacement | None:
         ranges, runs = _measure(graph, [*needs.tensors, *needs.weights], samples)
     except ConvlabError as error:
         raise site.refuse("the graph runs on the samples", str(error)) from None
+    if empty := [name for name, (low, high) in ranges.items() if low > high]:
+        raise site.refuse("each tensor has values", f"{empty[0]} is empty", graph.node(empty[0]))
     if unbounded := [name for name, (low, high) in ranges.items() if not math.isfinite(high - low)]:
         found = f"{unbounded[0]} holds NaN or infinity"
         raise site.refuse("all values are finite", found, graph.node(unbounded[0]))

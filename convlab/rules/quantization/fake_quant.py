@@ -20,6 +20,8 @@ def fake_quant_to_pair(site: Site) -> Replacement:
     low, high = map(site.value, bounds) if bounds else (node.attrs["min"], node.attrs["max"])
     if low is None or high is None:
         raise site.refuse("min and max are constants", "they depend on an input")
+    if not np.size(low):
+        raise site.refuse("there is a range", f"{x} has no channels")
     grid = nudge(low, high, bits, node.attrs["narrow_range"])
     if not (np.isfinite(grid.scale) & (grid.scale > 0)).all():
         at = np.argmin(np.nan_to_num(grid.scale, posinf=0))

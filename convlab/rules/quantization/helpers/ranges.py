@@ -119,6 +119,7 @@ def _is_layer(graph: Graph, node: Node) -> bool:
         flipped = node.attrs.get("transpose_a") or node.attrs.get("adj_x")
         fits = node.op in PRODUCT_OPS and not flipped
         fits = fits and len(graph.type(node.inputs[1]).shape or ()) == 2
+    fits = fits and 0 not in (graph.type(node.inputs[1]).shape or ())
     return fits and all(graph.tensor(name).constant for name in node.inputs[1:])
 
 

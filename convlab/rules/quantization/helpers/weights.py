@@ -76,7 +76,9 @@ def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
         tensor = graph.node(tensor).inputs[0]
     tensor = dequantized_from(graph, tensor) or tensor
     quant = graph.type(tensor).quant
-    if quant is None or shape is None or (stored := constant_value(graph, tensor)) is None:
+    if quant is None or shape is None or 0 in shape:
+        return None
+    if (stored := constant_value(graph, tensor)) is None:
         return None
     scales, zero_points = quant.parameters(stored.ndim)
     scales = np.broadcast_to(scales, stored.shape).reshape(shape)
@@ -87,6 +89,8 @@ def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
 
 
 def require_weights(site: Site, layer: Node) -> Weights:
+    if 0 in ((held := site.type(layer.inputs[1])).shape or ()):
+        raise site.refuse("the weights are not empty", f"they are {held}", layer)
     weights = quantized_weights(site.graph, layer)
     if weights is None:
         tensor = dequantized_from(site.graph, layer.inputs[1]) or layer.inputs[1]
