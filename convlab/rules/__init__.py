@@ -1,7 +1,9 @@
 """The built-in rules, in a folder for each subject. Code that defines no rule is in `helpers/`."""
 
+from importlib import import_module
+from pkgutil import walk_packages
+
 from convlab.rewrite.rule import DEFAULT_RULES, RULES
-from convlab.support.discovery import import_all
 
 # The value-preserving rules, in the order in which each sweep tries them.
 _DEFAULTS = """
@@ -20,6 +22,7 @@ _OTHERS = """
     cancel-transposes sink-transpose raise-transpose
 """
 
-import_all(__name__)
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)
 DEFAULT_RULES.extend(_DEFAULTS.split())
 RULES.update({name: RULES.pop(name) for name in _OTHERS.split()})

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import convlab as cl
 from convlab.hunting import FAMILIES
@@ -44,6 +45,7 @@ def assert_no_faults_when_emptied(graphs):
     assert steps
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_the_families():
     assert_no_faults_when_emptied(g for family in FAMILIES.values() for g in family.samples(8))
 

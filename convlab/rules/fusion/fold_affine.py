@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.core.op import channel_axis
 from convlab.core.tensors import Array
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import ConvResult, conv_and_constant
@@ -45,8 +44,7 @@ def fold_shift(site: Site) -> Replacement | None:
     if site.node.op == "BiasAdd":
         if constant_first or not conv.bias:
             return None  # fuse-bias deals with these
-        axis = channel_axis(site.node, result.rank)
-        result.require_channels_on(axis)
+        result.require_same_channels()
         addend = np.resize(constant, site.graph.type(conv.bias).static_shape or len(constant))
     elif not result.is_bare or (subtracts and constant_first):
         addend = result.per_channel(constant)

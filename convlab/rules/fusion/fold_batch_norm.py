@@ -6,7 +6,6 @@ both into the convolution that gives y.
 
 import numpy as np
 
-from convlab.core.op import channel_axis
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.fusion.fold_affine import fold_affine, format_values
 from convlab.rules.helpers.conv_result import conv_result
@@ -29,7 +28,7 @@ def fold_batch_norm(site: Site) -> Replacement | None:
         raise site.refuse("scale, offset, mean and variance are constants", found)
     used = [name for name in node.outputs[1:] if is_used(site.graph, name)]
     site.require(not used, "only the normalised result is used", " and ".join(used))
-    result.require_channels_on(channel_axis(node, result.rank))
+    result.require_same_channels()
     scale, offset, mean, variance = statistics
     with np.errstate(all="ignore"):
         factor = scale / np.sqrt(variance + node.attrs["epsilon"])

@@ -6,7 +6,6 @@ while it has no activation, and only if no other op needs the result as it was.
 
 from dataclasses import replace
 
-from convlab.core.op import channel_axis
 from convlab.ops.activations import ACTIVATIONS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_result
@@ -24,13 +23,12 @@ def fuse_bias(site: Site) -> Replacement | None:
     if result is None:
         if second := conv_result(site, bias):
             found = f"{second.node.name} is its second operand, the bias"
-            raise site.refuse(
-                "the convolution is the value that BiasAdd adds to", found, second.node
-            )
+            demand = "the convolution is the value that BiasAdd adds to"
+            raise site.refuse(demand, found, second.node)
         return None
     if result.conv.bias:
         return None  # fold-shift adds two biases up
-    result.require_channels_on(channel_axis(site.node, result.rank))
+    result.require_same_channels()
     result.require_fusable()
     if quant := site.type(value).quant:
         site.require(False, "the tensors are not quantized", f"{value} is rounded to {quant}")
@@ -55,6 +53,5 @@ def fuse_activation(site: Site) -> Replacement | None:
         found = f"{activation} goes from {before} to {after}"
         site.require(before == after and activation != "Elu", "no rounding changes", found)
     y = result.rebuilt(replace(result.conv, activation=activation))
-    return site.replace(
-        y, f"{result.node.name} applies {activation} to each sum before storing it."
-    )
+    why = f"{result.node.name} applies {activation} to each sum before storing it."
+    return site.replace(y, why)

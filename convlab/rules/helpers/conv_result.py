@@ -6,7 +6,7 @@ import numpy as np
 
 from convlab.core.conv import Conv
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import channel_axis, role
 from convlab.core.tensors import Array, format_shape
 from convlab.rewrite import Site
 from convlab.rules.helpers.views import View, behind_views, repeat_views
@@ -47,17 +47,16 @@ class ConvResult:
         self.site.require(not found, "no activation stands in between", found, self.node)
         self.require_private()
 
-    def require_channels_on(self, axis: int) -> None:
-        """Demand that the site's op, which has its channels on `axis`, means the same channels."""
-        node = self.site.node
+    def require_same_channels(self) -> None:
+        """Demand that the site's op, by its data format, means the convolution's channels."""
+        node, axis = self.site.node, channel_axis(self.site.node, self.rank)
         own = "squeezed away" if self.channel_axis is None else f"on axis {self.channel_axis}"
         found = (
             f"{node.name} ({node.attrs['data_format']}) has its channels on axis {axis};"
             f" those of {self.node.name} ({self.node.attrs['data_format']}) are {own}"
         )
-        self.site.require(
-            axis == self.channel_axis, "the data formats agree", found, node, self.node
-        )
+        agree = axis == self.channel_axis
+        self.site.require(agree, "the data formats agree", found, node, self.node)
 
     def per_channel(self, constant: Array) -> Array:
         """Demand that a constant broadcasts along the channels only; return a value for each."""

@@ -2,7 +2,3 @@
 
 recover.py has it as rules. With them, report.py predicts what the converter does to a model.
 """
-
-from convlab.support.discovery import import_all
-
-import_all(__name__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
-from convlab.core.op import OPS, channel_axis, role
+from convlab.core.op import channel_axis, op_of, role
 from convlab.core.tensors import Array, Quantization
 from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Site
@@ -29,7 +29,7 @@ def dequantized_from(graph: Graph, tensor: str) -> str | None:
 
 def moved_operand(node: Node) -> str | None:
     """The tensor that a node only rearranges, or pads with zeros."""
-    data = node.inputs[OPS[node.op].data] if role(node) == "move" else ()
+    data = node.inputs[op_of(node).data] if role(node) == "move" else ()
     return data[0] if len(data) == 1 else None
 
 
