@@ -1,23 +1,29 @@
 """The window that a region slides over its input, read from its taps whatever ops it is made of."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convlab.cells.expressions import Expression, unfold
-from convlab.cells.indices import compact, fixed_shape
-from convlab.core.geometry import same_padding
+from convlab.cells.indices import all_cells, compact, fixed_shape
+from convlab.cells.reads import direct_reads, window_lengths
+from convlab.core.conv import conv_of
+from convlab.core.geometry import same_padding, span
 from convlab.core.graph import Graph
-from convlab.core.reads import Untraceable
+from convlab.core.node import Node
+from convlab.core.op import OPS, Call, op_of, role
+from convlab.core.reads import Cells, Place, Untraceable
 from convlab.core.tensors import Array
+from convlab.ops.backprop import forward
+
+FILLING_PADS = ("PadV2", "MirrorPad")  # they place the data as Pad does
 
 
 @dataclass(frozen=True)
 class Window:
     """Along one axis of the input. A negative padding is a number of cells left unread.
 
-    There are several `strides` if neighbouring outputs do not lie equally far apart.
+    There are several `strides` if neighbouring outputs do not lie equally far apart. The
+    padding of a `transposed` convolution is what it crops from its result.
     """
 
     axis: int
@@ -26,6 +32,7 @@ class Window:
     dilation: int
     strides: tuple[int, ...]
     padding: tuple[int, int]
+    transposed: bool = False
 
     @property
     def stride_text(self) -> str:
@@ -36,6 +43,8 @@ class Window:
     @property
     def padding_text(self) -> str:
         front, back = self.padding
+        if self.transposed:
+            return f"crops {front} in front and {back} at the back of its transposed convolution"
         if not (front or back):
             return "pads nothing (VALID)"
         if self.padding == same_padding(self.size, self.kernel, self.strides[0], self.dilation):
@@ -48,37 +57,61 @@ class Window:
         return f"{first} {abs(front)} in front and {verb}{abs(back)} at the back"
 
 
-def _walk(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    for operand in expression.operands:
-        yield from _walk(operand)
+def is_transposed_convolution(node: Node) -> bool:
+    return op_of(node).weights is not None and "strides" in node.attrs and role(node) != "conv"
 
 
-def windows(graph: Graph) -> list[Window] | None:
-    """For a graph with one input and at most one convolution, a window for each axis it moves on.
+def windows(graph: Graph) -> dict[int, Window] | None:
+    """For one path with at most one convolution or pool, the window on each axis of its input.
 
     None if the graph is more than that, or mixes its axes.
     """
     try:
-        parts = list(_walk(unfold(graph, graph.outputs[0])))
+        return _followed(graph)
     except Untraceable:
         return None
-    sums = [part for part in parts if part.function == "sum"]
-    reads = [part for part in (_walk(sums[0]) if sums else parts) if part.leaf in graph.inputs]
-    if len(sums) > 1 or len(reads) != 1:
-        return None
-    terms, rank = sums[0].terms if sums else (), len(fixed_shape(graph, graph.outputs[0]))
-    found = []
-    for axis, size in enumerate(fixed_shape(graph, reads[0].leaf)):
-        cells = compact(np.array(reads[0].cells[axis], ndmin=len(terms) + rank))
-        taps, outputs = cells.shape[: len(terms)], cells.shape[len(terms) :]
-        if sum(n > 1 for n in taps) > 1 or (taps[-1:] > (1,)):
-            continue  # the channels
-        if sum(n > 1 for n in outputs) > 1:
-            return None
-        if size > 1 or cells.size > 1:
-            found.append(_window(axis, size, cells.reshape(max(taps, default=1), -1)))
-    return found if all(window.strides[0] > 0 for window in found) else None
+
+
+def _followed(graph: Graph) -> dict[int, Window]:
+    name, taps = graph.outputs[0], 0
+    cells = all_cells(fixed_shape(graph, name))
+    rank = len(cells)
+    while (node := graph.node(name)).op != "Placeholder":
+        window = window_lengths(graph, node)
+        data = [at for at, read in enumerate(node.inputs) if not graph.tensor(read).constant]
+        if len({node.inputs[at] for at in data}) != 1 or (window and taps):
+            raise Untraceable(f"{node.name!r} is not on one path through one window")
+        if is_transposed_convolution(node) and not taps:
+            return _transposed(graph, node, _along_axes(graph, name, cells, 0, rank))
+        cells = _read_by(graph, name, cells, rank + taps, data[0])
+        name, taps = node.inputs[data[0]], taps or len(window)
+    return _along_axes(graph, name, cells, taps, rank)
+
+
+def _read_by(graph: Graph, name: str, cells: Cells, rank: int, operand: int) -> Cells:
+    """The cells of an operand that these read. Padding lies outside it, whatever fills that."""
+    node, window = graph.node(name), window_lengths(graph, graph.node(name))
+    formula = OPS["Pad"].reads if node.op in FILLING_PADS else window and op_of(node).reads
+    if not formula:
+        sources = direct_reads(graph, name, cells, rank)
+        return next(source.cells for source in sources if source.tensor == node.inputs[operand])
+    taps = all_cells((*window, *[1] * rank))[: len(window)]
+    reads = formula(graph.call(node), Place(cells, fixed_shape(graph, name), taps))
+    return next(read.cells for read in reads if read.operand == operand)
+
+
+def _along_axes(graph: Graph, name: str, cells: Cells, taps: int, rank: int) -> dict[int, Window]:
+    """The index arrays have `taps` axes for the window, and then the `rank` axes of the output."""
+    found = {}
+    for axis, size in enumerate(fixed_shape(graph, name)):
+        read = compact(np.array(cells[axis], ndmin=taps + rank))
+        moving = [sum(n > 1 for n in lengths) for lengths in (read.shape[:taps], read.shape[taps:])]
+        if max(moving) > 1 or not read.size:
+            raise Untraceable("the axes are mixed")
+        found[axis] = _window(axis, size, read.reshape(max(read.shape[:taps], default=1), -1))
+        if found[axis].strides[0] < 1:
+            raise Untraceable("cells are reversed or repeated")
+    return found
 
 
 def _window(axis: int, size: int, cells: Array) -> Window:
@@ -90,3 +123,19 @@ def _window(axis: int, size: int, cells: Array) -> Window:
     return Window(
         axis, size, len(cells), dilation, strides, (-int(cells.min()), 0 if unused else back)
     )
+
+
+def _transposed(graph: Graph, node: Node, kept: dict[int, Window]) -> dict[int, Window]:
+    """`kept` tells which cells of the transposed convolution's result reach the output."""
+    unfused = replace(node, op=op_of(node).unfused or node.op)
+    geometry = conv_of(forward(Call(unfused, graph.call(node).inputs))).geometry
+    shape, sizes = fixed_shape(graph, node.output), fixed_shape(graph, node.inputs[2])
+    if sizes != fixed_shape(graph, graph.inputs[0]):
+        raise Untraceable("its input is rearranged")
+    found = {}
+    steps = zip(geometry.kernel, geometry.dilations, geometry.strides, geometry.pads(shape))
+    for axis, (kernel, dilation, stride, (front, _)) in zip(geometry.axes, steps):
+        back = (sizes[axis] - 1) * stride + span(kernel, dilation) - front - shape[axis]
+        crops = front - kept[axis].padding[0], back - kept[axis].padding[1]
+        found[axis] = Window(axis, sizes[axis], kernel, dilation, (stride,), crops, True)
+    return found

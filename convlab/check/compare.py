@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from convlab.cells.proof import Proof
 from convlab.check.comparison import Comparison, Progress
-from convlab.check.diagnosis import Aligned, aligned, find_divergence
+from convlab.check.diagnosis import Aligned, aligned, find_divergence, find_layer_at_fault
 from convlab.check.difference import Tolerance
 from convlab.check.pairing import (
     Mismatch,
@@ -119,7 +119,8 @@ class _Plan:
         blurred = result.verdict == "close" and (is_coarse(self.a) or is_coarse(self.b))
         if self.tolerance is None and (blurred or result.verdict == "inconclusive"):
             self.progress("comparing the tensors further in")
-            if found := find_divergence(trial, result.tensors, None):
+            found = find_layer_at_fault([trial], outputs)
+            if found and not found.depends_on_data:
                 finding = "the outputs hide it, but the tensors further in disagree"
                 shown = (found.tensor, *result.tensors)
                 return replace(

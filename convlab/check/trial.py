@@ -1,7 +1,7 @@
 """Running two graphs on one sample, and holding the errors to what rounding explains."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from convlab.check.rounding import (
     is_coarse,
     sees_stored,
 )
-from convlab.core.execute import run
+from convlab.core.execute import run, stream
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.support.errors import GraphError
@@ -41,6 +41,7 @@ class Trial:
     feeds_b: Mapping[str, Array]
     grids: Grids = "redrawn"
     activations: Activations = "kept"
+    runtimes: tuple[str, str] = ("numpy", "numpy")
 
     @property
     def sides(self) -> tuple[tuple[Graph, Mapping[str, Array]], ...]:
@@ -63,6 +64,13 @@ class Trial:
             return Simulation(activations=self.activations).run(graph, feeds, names)
         stored = run(graph, feeds, outputs=names)
         return [real_values(stored[name], graph.type(name).quant) for name in names]
+
+    def stream(self, side: int, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
+        """The real values of these tensors in execution order, holding on to none."""
+        (graph, feeds), wanted = self.sides[side], set(names)
+        for name, stored in stream(graph, feeds, names):
+            if name in wanted:
+                yield name, real_values(stored, graph.type(name).quant)
 
     def measure(self, pairs: Sequence[Pair]) -> list[TensorDiff]:
         """The tensors of both graphs, with no tolerance yet."""

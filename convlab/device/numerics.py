@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from convlab.check.diagnosis.grids import grid_of
+from convlab.check.diagnosis.noise import Measured, measure
+from convlab.check.diagnosis.stretches import stretches
 from convlab.check.pairing import (
     Mismatch,
     given_feeds,
@@ -19,7 +22,6 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import Array
-from convlab.device.twins import Twin, find_twins
 from convlab.ops.activations import CLAMPS
 from convlab.rewrite.optimizer import optimize
 from convlab.support.display import Displayed
@@ -129,8 +131,13 @@ def numeric_verify(
     nodes = [node for node in graph.ancestors(graph.outputs) if _is_layer(graph, node)]
     if not nodes:
         raise ConvlabError("expected the quantized graph second, but it computes in floats only")
-    twins = find_twins(_trial(float_graph, graph, inputs), [node.output for node in nodes])
-    layers = tuple(_measured(graph, twin) for twin in twins)
+    trial = _trial(float_graph, graph, inputs)
+    ending = {
+        stretch: rounding[-1]
+        for stretch in stretches(trial)
+        if (rounding := [node for node in stretch.nodes[1] if _is_layer(graph, node)])
+    }
+    layers = tuple(_measured(graph, ending[m.stretch], m) for m in measure(trial, list(ending), 1))
     if not layers:
         raise ConvlabError("no layer of the quantized graph matches a tensor of the float graph")
     matched = {layer.name for layer in layers}
@@ -161,13 +168,15 @@ def _trial(a: Graph, b: Graph, inputs: Mapping[str, npt.ArrayLike] | None) -> Tr
     return Trial(a, b, ours, theirs)
 
 
-def _measured(graph: Graph, twin: Twin) -> Layer:
+def _measured(graph: Graph, node: Node, values: Measured) -> Layer:
+    grid = grid_of(graph, values.stretch.end.b)
+    assert grid
+
     def errors(reference: Array) -> Errors:
-        steps = twin.in_steps(reference)
+        steps = np.nan_to_num((values.actual - reference) / grid.step, nan=np.inf)
         return Errors(float(steps.mean()), float(steps.std()), float(np.abs(steps).max()))
 
-    node = graph.node(twin.layer)
-    saturated = float(np.mean(np.abs(twin.alone - twin.clipped(twin.alone)) > twin.step))
-    levels = int(twin.stored.max()) - int(twin.stored.min()) + 1
-    figures = errors(twin.alone), errors(twin.accumulated), saturated, levels
-    return Layer(node.name, node.op, twin.name, *figures)
+    saturated = float(np.mean(np.abs(values.alone - grid.clipped(values.alone)) > grid.step))
+    levels = round(float(np.ptp(values.actual / grid.step))) + 1
+    figures = errors(values.alone), errors(values.reference), saturated, levels
+    return Layer(node.name, node.op, values.stretch.end.a, *figures)

@@ -88,7 +88,7 @@ def test_other_ops_are_told_apart_by_their_attributes_or_named():
     a, b = (built(lambda b, x, k=k: b.op("LeakyRelu", x, alpha=k)) for k in (0.1, 0.2))
     assert "alpha of LeakyRelu is 0.1 in the first, and 0.2" in cl.compare(a, b).summary
     other = built(lambda b, x: b.op("Abs", x))
-    assert "the first runs LeakyRelu, and the second Abs" in cl.compare(a, other).summary
+    assert "the first applies LeakyRelu, and the second Abs" in cl.compare(a, other).summary
 
 
 def stack(scaled=1.0, undone=1.0):
@@ -115,4 +115,4 @@ def test_constants_are_shown_with_enough_digits_to_tell_them_apart():
 
 def test_swapped_operands_are_named_as_such():
     a, b = (built(lambda b, x, s=s: b.op("Sub", *[x, b.op("Neg", x)][::s])) for s in (1, -1))
-    assert "on other operands" in cl.compare(a, b).divergence.causes[0]
+    assert "to other operands" in cl.compare(a, b).divergence.causes[0]

@@ -1,7 +1,22 @@
-"""Where two graphs part and why, once a verdict says that they do."""
+"""Where two graphs part and why.
 
-from convlab.check.diagnosis.alignment import Aligned, aligned
+`alignment` pairs the layers of both, `stretches` cuts the graphs there, and `wrong` runs both
+`parts` of each stretch on the same values. `causes` says what differs in the first that disagrees.
+If none does, `noise` and `ranges` look for quantization that does not suit the data.
+"""
+
+from convlab.check.diagnosis.counterparts import Aligned, aligned
 from convlab.check.diagnosis.divergence import Divergence
-from convlab.check.diagnosis.locate import find_divergence
+from convlab.check.diagnosis.locate import find_divergence, find_layer_at_fault
+from convlab.check.diagnosis.noise import LayerError, Noise, layer_errors
 
-__all__ = ["Aligned", "Divergence", "aligned", "find_divergence"]
+__all__ = [
+    "Aligned",
+    "Divergence",
+    "LayerError",
+    "Noise",
+    "aligned",
+    "find_divergence",
+    "find_layer_at_fault",
+    "layer_errors",
+]

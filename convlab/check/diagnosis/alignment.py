@@ -1,200 +1,196 @@
-"""Which tensors of two graphs correspond, by their values and their places."""
+"""Which tensors of two graphs correspond, whatever their names.
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+The results of layers are paired by their values. Those that are left, as behind a fault, are
+paired by their place among the others. Each has few candidates, so the work is linear.
+"""
+
+import bisect
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from convlab.check.difference import TensorDiff, finite
+from convlab.check.diagnosis.outline import Outline, has_weights
+from convlab.check.diagnosis.probes import Order, Probe, Sizes, probes, sizes
 from convlab.check.trial import Pair, Trial
-from convlab.core.graph import Graph
-from convlab.core.node import Node
-from convlab.core.op import role
 from convlab.core.tensors import Array
 
-_PROBED_CELLS = 4096
-_LEAST_CELLS = 8  # any two shorter tensors may correlate by chance
-_ALIKE = 0.9
-_EQUAL = 1e-5
-_PASSING = ("Quantize", "Dequantize", "Cast")
+EQUAL = 1e-5  # a distance that float rounding explains
+ALIKE = 0.15
+_ELSEWHERE = 4  # how much closer a tensor at another depth must be, to be preferred
+_NEIGHBOURS = 12  # the candidates on either side of a depth, or after a paired result
 
 
-@dataclass(frozen=True, eq=False)
-class Aligned:
-    """Two corresponding tensors, with their values and the correlation of those.
+@dataclass(frozen=True)
+class Twins:
+    """A tensor of each graph. With its axes in `order`, the second has the first's layout."""
 
-    Their shapes are the same, apart from axes of size 1; the values have the first one's.
-    """
-
-    tensor: TensorDiff
-    similarity: float
+    a: str
+    b: str
+    order: Order = field(compare=False)
+    distance: float = field(compare=False)
 
     @property
-    def a(self) -> str:
-        return self.tensor.name_a
+    def names(self) -> Pair:
+        return self.a, self.b
 
-    @property
-    def b(self) -> str:
-        return self.tensor.name_b
+    def as_first(self, value: Array, shape: tuple[int, ...]) -> Array:
+        """A value of the second tensor in the first's shape, if it fits."""
+        turned = value.transpose(self.order) if self.order else value
+        return turned.reshape(shape) if sizes(turned.shape) == sizes(shape) else turned
 
-
-@dataclass(frozen=True, eq=False)
-class _Profile:
-    name: str
-    value: Array
-    layers: int  # a bit for each convolution and matrix product that leads here
-    stage: str
-    probe: Array
-
-    @property
-    def depth(self) -> int:
-        return self.layers.bit_count()
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(size for size in self.value.shape if size != 1)
+    def as_second(self, value: Array, shape: tuple[int, ...]) -> Array:
+        order = self.order or tuple(range(len(shape)))
+        return value.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def _passes_on(node: Node) -> bool:
-    return node.op in _PASSING or node.op.startswith("FakeQuant") or role(node) == "move"
+class Alignment:
+    """The twins of one trial. `outputs` are the pairs of outputs that are known to correspond."""
 
-
-def stage(graph: Graph, name: str) -> str:
-    """The last arithmetic that went into a tensor, alike for fused and unfused graphs."""
-    node = graph.node(name)
-    while _passes_on(node):
-        node = graph.node(node.inputs[0])
-    last: str = (node.op, *node.attrs.get("fused_ops", ()))[-1]
-    return "AddV2" if last in ("BiasAdd", "FusedBatchNormV3") else last
-
-
-def depths(graph: Graph) -> dict[str, int]:
-    """For each tensor that depends on the data, how many layers with weights lead to it."""
-    return {name: bits.bit_count() for name, bits in _layers(graph).items()}
-
-
-def _layers(graph: Graph) -> dict[str, int]:
-    layers: dict[str, int] = {}
-    for number, node in enumerate(graph.ancestors(graph.outputs)):
-        if not graph.tensor(node.output).constant and graph.known(node.output) is None:
-            bits = int(role(node) == "conv" or "MatMul" in node.op) << number
-            for name in node.inputs:
-                bits |= layers.get(name, 0)
-            layers |= dict.fromkeys(node.outputs, bits)
-    return layers
-
-
-def _still_to_come(graph: Graph, name: str) -> list[str]:
-    """The arithmetic with constants, and the activations, that follow a tensor in a row."""
-    ops = []
-    while len(readers := graph.consumers(name)) == 1 and name not in graph.outputs:
-        node = readers[0]
-        varying = [
-            n for n in node.inputs if not graph.tensor(n).constant and graph.known(n) is None
-        ]
-        if role(node) not in ("move", "elementwise", "channelwise") or len(varying) > 1:
-            break
-        if not _passes_on(node):
-            ops.append(stage(graph, node.output))
-        name = node.output
-    return ops
-
-
-def _profiles(trial: Trial, side: int) -> list[_Profile]:
-    graph = trial.sides[side][0]
-    layers = _layers(graph)
-    return [
-        _Profile(name, value, layers[name], stage(graph, name), _probe(value))
-        for name, value in zip(layers, trial.values(side, list(layers)))
-    ]
-
-
-def _probe(value: Array) -> Array:
-    """The same cells of any tensor of this size."""
-    if value.size <= _PROBED_CELLS:
-        return finite(value).astype("float64").ravel()
-    cells = np.random.default_rng(0).integers(value.size, size=_PROBED_CELLS)
-    return finite(value.flat[cells]).astype("float64")
-
-
-def _likeness(ours: _Profile, theirs: _Profile) -> tuple[float, float]:
-    """The correlation of two tensors' values, and their relative distance."""
-    x, y = ours.probe, theirs.probe
-    gap = float(np.linalg.norm(x - y) / (np.linalg.norm(x) + np.linalg.norm(y) or 1))
-    if x.size < _LEAST_CELLS:
-        return 1 - gap, gap
-    x, y = x - x.mean(), y - y.mean()
-    spread = np.linalg.norm(x) * np.linalg.norm(y)
-    return float(x @ y / spread) if spread else 0.0, gap
-
-
-def aligned(trial: Trial, outputs: Sequence[Pair]) -> list[Aligned]:
-    """For each tensor of the second graph, its counterpart in the first, if it has one."""
-    candidates: dict[tuple[int, ...], list[_Profile]] = defaultdict(list)
-    for profile in _profiles(trial, 0):
-        candidates[profile.sizes].append(profile)
-    profiles, given = _profiles(trial, 1), {theirs: ours for ours, theirs in outputs}
-    found = {
-        theirs: _by_value(trial, candidates[theirs.sizes], theirs, given.get(theirs.name))
-        for theirs in profiles
-    }
-    # Values tell parallel branches apart, so one that they have paired is no candidate for another.
-    partners = {ours.layers: theirs.layers for theirs, ours in found.items() if ours}
-    for theirs in profiles:
-        if found[theirs] is None and theirs.name not in given:
-            free = [
-                ours
-                for ours in candidates[theirs.sizes]
-                if partners.get(ours.layers, theirs.layers) == theirs.layers
-            ]
-            found[theirs] = _by_place(trial, free, theirs)
-    return [
-        Aligned(
-            trial.diff(
-                (ours.name, theirs.name), ours.value, theirs.value.reshape(ours.value.shape)
-            ),
-            _likeness(ours, theirs)[0],
+    def __init__(self, trial: Trial, outputs: Sequence[Pair] = ()) -> None:
+        if not outputs and len(trial.a.outputs) == len(trial.b.outputs) == 1:
+            outputs = [(trial.a.outputs[0], trial.b.outputs[0])]
+        self.a = Outline(trial.a, [ours for ours, _ in outputs] or trial.a.outputs)
+        self.b = Outline(trial.b, [theirs for _, theirs in outputs] or trial.b.outputs)
+        self._probes_a = {name: probes(x)[0] for name, x in trial.stream(0, list(self.a.layer))}
+        wanted = {probe.sizes for probe in self._probes_a.values()}
+        self._probes_b = {
+            name: probes(x, wanted) for name, x in trial.stream(1, list(self.b.layer))
+        }
+        self.inputs = self._given(zip(trial.feeds_a, trial.feeds_b))
+        self.outputs = self._given(outputs)
+        self._forms_a, self._forms_b = (
+            {result: self._plainest_first(side, result) for result in outline.results}
+            for side, outline in enumerate((self.a, self.b))
         )
-        for theirs, ours in found.items()
-        if ours
-    ]
+        self.partners: dict[str, str] = {}  # for results of the second graph, those of the first
+        self._pair_by_value()
+        self._pair_by_place()
+
+    def _given(self, pairs: Iterable[Pair]) -> list[Twins]:
+        return [self.twins(a, b) for a, b in pairs if a in self.a.layer and b in self.b.layer]
+
+    def probe(self, side: int, name: str) -> Probe:
+        return self._probes_b[name][0] if side else self._probes_a[name]
+
+    def twins(self, a: str, b: str) -> Twins:
+        """Two tensors in the layout that their channels suggest, unless another is far closer."""
+        ours, turned = self._probes_a[a], self.a.channel_axis[a] != self.b.channel_axis[b]
+
+        def misfit(theirs: Probe) -> tuple[bool, float]:
+            unexpected = bool(theirs.order) != turned
+            return ours.sizes != theirs.sizes, (ours.distance(theirs) + EQUAL) * (1 + unexpected)
+
+        best = min(self._probes_b[b], key=misfit)
+        return Twins(a, b, best.order, ours.distance(best))
+
+    def _plainest_first(self, side: int, result: str) -> list[str]:
+        """A result's forms. The plainest is out of the batch of a chain, and not yet padded."""
+        shapes = {n: self.probe(side, n).shape for n in (self.a, self.b)[side].forms(result)}
+        return sorted(shapes, key=lambda name: (math.prod(shapes[name]), shapes[name][:1]))
+
+    def best_forms(self, a: str, b: str) -> Twins:
+        """The plainest forms of two results, unless others are far closer."""
+        best = self.twins(self._forms_a[a][0], self._forms_b[b][0])
+        for ours, theirs in itertools.product(self._forms_a[a], self._forms_b[b]):
+            if best.distance > EQUAL:
+                other = self.twins(ours, theirs)
+                if other.distance < min(best.distance / _ELSEWHERE, ALIKE):
+                    best = other
+        return best
+
+    def _pair_by_value(self) -> None:
+        """Results with like values, the closest first."""
+        ranked = []
+        for theirs, ours in self._similar_places():
+            mine, other = self.a.layer[ours], self.b.layer[theirs]
+            # A residual sum resembles its larger term, and only the place tells them apart.
+            places = {(layer.depth, has_weights(layer.head)) for layer in (mine, other)}
+            distance = self.twins(self._forms_a[ours][0], self._forms_b[theirs][0]).distance
+            misfit = max(distance, EQUAL) * (_ELSEWHERE if len(places) > 1 else 1)
+            if misfit < ALIKE and self._probes_a[ours].norm:
+                ranked.append(((misfit, ours != theirs, distance), theirs, ours))
+        taken = set()
+        for _, theirs, ours in sorted(ranked, key=lambda entry: entry[0]):
+            if theirs not in self.partners and ours not in taken:
+                self.partners[theirs] = ours
+                taken.add(ours)
+
+    def _similar_places(self) -> Iterator[Pair]:
+        """Each result of the second graph, with those of its sizes that lie about as deep."""
+        depths_a, depths_b = _relative_depths(self.a), _relative_depths(self.b)
+        by_sizes: dict[Sizes, list[str]] = defaultdict(list)
+        for ours in sorted(depths_a, key=depths_a.__getitem__):
+            by_sizes[self._probes_a[self._forms_a[ours][0]].sizes].append(ours)
+        for theirs, depth in depths_b.items():
+            for layout in {probe.sizes for probe in self._probes_b[self._forms_b[theirs][0]]}:
+                at = bisect.bisect_left(by_sizes[layout], depth, key=depths_a.__getitem__)
+                for ours in by_sizes[layout][max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]:
+                    yield theirs, ours
+
+    def _pair_by_place(self) -> None:
+        """Results that follow paired ones by as many layers with weights."""
+        following: dict[str, list[str]] = defaultdict(list)
+        for result in self.a.results:
+            for source in _sources(self.a, result):
+                following[source].append(result)
+        taken, inputs = set(self.partners.values()), {t.b: t.a for t in self.inputs}
+        behind: dict[str, dict[str, int]] = {}  # the nearest twins upstream, and their own depths
+        for theirs in self.b.results:
+            layer = self.b.layer[theirs]
+            anchors = {a: depth for name in layer.sources for a, depth in behind[name].items()}
+            if layer.head.output in inputs:
+                anchors = {inputs[layer.head.output]: 0}
+            if theirs not in self.partners:
+                free = _free_results(following, anchors, taken)
+                if ours := self._in_place(theirs, anchors, free):
+                    self.partners[theirs] = ours
+                    taken.add(ours)
+            ours = self.partners.get(theirs)
+            behind[theirs] = {ours: layer.depth} if ours else anchors
+
+    def _in_place(self, theirs: str, anchors: dict[str, int], free: Iterable[str]) -> str | None:
+        layer = self.b.layer[theirs]
+        offset = max((self.a.layer[a].depth for a in anchors), default=0)
+        depth = layer.depth - max(anchors.values(), default=0) + offset
+
+        def misfit(ours: str) -> tuple[bool, bool, bool, float]:
+            other_sources = set(_sources(self.a, ours)) != set(anchors)
+            other_kind = has_weights(self.a.layer[ours].head) != has_weights(layer.head)
+            return other_kind, other_sources, ours != theirs, self.best_forms(ours, theirs).distance
+
+        candidates = [
+            ours
+            for ours in free
+            if self.a.layer[ours].depth == depth
+            and bool(self.a.layer[ours].sources) == bool(layer.sources)
+        ]
+        return min(candidates, key=misfit, default=None)
 
 
-def _by_value(
-    trial: Trial, candidates: Sequence[_Profile], theirs: _Profile, name: str | None
-) -> _Profile | None:
-    if name is not None:
-        return next((ours for ours in candidates if ours.name == name), None)
-    ranks = {}
-    for ours in candidates:
-        correlation, gap = _likeness(ours, theirs)
-        # A residual sum resembles its larger term, and only the depth tells them apart.
-        if correlation > _ALIKE and (gap < _EQUAL or ours.depth == theirs.depth):
-            elsewhere = gap >= _EQUAL and not _same_place(trial, ours, theirs)
-            unlike = ours.stage != theirs.stage, ours.value.shape != theirs.value.shape
-            ranks[ours] = (elsewhere, max(gap, _EQUAL), *unlike, ours.name != theirs.name)
-    return min(ranks, key=ranks.__getitem__, default=None)
+def _relative_depths(outline: Outline) -> dict[str, float]:
+    deepest = max((layer.depth for layer in outline.layer.values()), default=0)
+    return {result: outline.layer[result].depth / (deepest or 1) for result in outline.results}
 
 
-def _by_place(trial: Trial, candidates: Sequence[_Profile], theirs: _Profile) -> _Profile | None:
-    ranks = {
-        ours: (ours.name == theirs.name, ours.stage == theirs.stage, _likeness(ours, theirs)[0])
-        for ours in reversed(candidates)
-        if _same_place(trial, ours, theirs)
-    }
-    return max(ranks, key=ranks.__getitem__, default=None)
+def _sources(outline: Outline, result: str) -> tuple[str, ...]:
+    """The results that a result's layer reads, or the input whose tail it is in."""
+    layer = outline.layer[result]
+    return layer.sources or (layer.head.output,)
 
 
-def _same_place(trial: Trial, ours: _Profile, theirs: _Profile) -> bool:
-    return ours.depth == theirs.depth and same_point(trial, ours.name, theirs.name)
-
-
-def same_point(trial: Trial, name_a: str, name_b: str) -> bool:
-    """Whether neither tensor merely lacks a scale, bias or activation that the other has fused."""
-    ours, theirs = _still_to_come(trial.a, name_a), _still_to_come(trial.b, name_b)
-    if not (ours or theirs):
-        return True
-    # A quantized tensor's range may already clip as the activation to come will.
-    real = not (trial.a.type(name_a).quant or trial.b.type(name_b).quant)
-    return real and ours == theirs and stage(trial.a, name_a) == stage(trial.b, name_b)
+def _free_results(
+    following: dict[str, list[str]], starts: Iterable[str], taken: set[str]
+) -> list[str]:
+    """The first few results after `starts` that no paired result lies in front of."""
+    found: list[str] = []
+    queue = deque(starts)
+    while queue and len(found) < _NEIGHBOURS:
+        for result in following[queue.popleft()]:
+            if result not in taken and result not in found:
+                found.append(result)
+                queue.append(result)
+    return found

@@ -1,213 +1,251 @@
-"""Saying what differs between two small graphs that start from tensors which agree."""
+"""Saying what differs between two parts that compute something else from the same values."""
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from convlab.cells.windows import Window, windows
-from convlab.check.difference import TensorDiff, finite, real_values
-from convlab.check.pairing import stored_as
-from convlab.check.rounding import activation
-from convlab.check.trial import Trial
-from convlab.core.execute import constant_value
-from convlab.core.graph import Graph
+from convlab.cells.windows import FILLING_PADS, Window, windows
+from convlab.check.diagnosis.anatomy import Anatomy, Constants
+from convlab.check.diagnosis.grids import real_constant
+from convlab.check.diagnosis.outline import has_weights, varies
+from convlab.check.diagnosis.parts import FLOAT_ROUNDING, Part
+from convlab.check.diagnosis.weights import table_difference, weights_difference
+from convlab.check.difference import TensorDiff, distance, finite
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import op_of, role
+from convlab.core.reads import Untraceable
 from convlab.core.tensors import Array, format_shape
 
-_AXIS_NAMES = {3: ("time",), 4: ("height", "width"), 5: ("depth", "height", "width")}
-_MOST_OPS_LISTED = 8
-_SCALING = ("Mul", "RealDiv", "FusedBatchNormV3")
+_AXIS_NAMES = {1: ("time",), 2: ("height", "width"), 3: ("depth", "height", "width")}
+_TRIED_VALUES = (-100, -3, -0.5, 0.5, 3, 100)
+_MOST_OPS_LISTED = 4
 
 
-def computing(graph: Graph) -> list[Node]:
-    """The nodes that work on the data."""
+def causes(first: Part, second: Part) -> list[str]:
+    """Each aspect in which the layers differ. If they are no single layers, the ops that do."""
+    a, b = Anatomy(first), Anatomy(second)
+    settings = list(_settings(a, b))
+    found = list(settings)
+    if len(a.heads) <= 1 and len(b.heads) <= 1:
+        with suppress(Untraceable), np.errstate(all="ignore"):  # only a run can tell some shapes
+            found += _arrangement(a, b)
+            if not settings:  # another epsilon, say, would also show as another scale and bias
+                found += _parameters(a, b)
+            found += _activation(a, b)
+    return found or list(_operands(a, b)) or [_other_ops(a, b)]
+
+
+def _settings(a: Anatomy, b: Anatomy) -> Iterator[str]:
+    """The attributes of each op that both have once."""
+    ours, theirs = ({node.op: node for node in side.nodes} for side in (a, b))
+    counts = Counter(node.op for node in (*a.nodes, *b.nodes))
+    for op, node in ours.items():
+        if op in theirs and counts[op] == 2 and not _places_cells(node):
+            for key in sorted(node.attrs.keys() - {"data_format", "keep_dims"}):
+                yield from _contrast(f"{key} of {op}", node.attrs[key], theirs[op].attrs[key])
+
+
+def _places_cells(node: Node) -> bool:
+    """Whether a node's attributes are one of several ways to spell a window or a filter."""
+    traced = role(node) == "move" and (op_of(node).reads or node.op in FILLING_PADS)
+    return bool(traced) or has_weights(node) or "strides" in node.attrs
+
+
+def _arrangement(a: Anatomy, b: Anatomy) -> Iterator[str]:
+    """Which op the layer is, and which cells of which tensors it reads."""
+    if a.kind != b.kind and not (has_weights(a.head) and has_weights(b.head)):
+        yield f"the first computes {a.kind} here, and the second {b.kind}"
+    ours, theirs = list(a.operands()), list(b.operands())
+    if a.kind == b.kind and set(ours) != set(theirs):
+        starts = a.part.stretch.starts
+        one = " and ".join(repr(starts[at].a) for at in ours)
+        other = " and ".join(repr(starts[at].b) for at in theirs)
+        yield f"the operands of {a.kind} are {one} in the first, but {other} in the second"
+    elif a.kind == b.kind and ours != theirs and not op_of(a.head).commutative:
+        yield f"the second gives {a.kind} its operands in another order"
+    pairs = _paired_windows(a, b)
+    axes = defaultdict(list)
+    for pair in pairs:
+        axes[_window_difference(*pair)].append(pair[0].axis)
+    yield from (f"on {_named_axes(a, on)} {text}" for text, on in axes.items() if text)
+    pads = [any(max(w.padding) > 0 and not w.transposed for w in side) for side in zip(*pairs)]
+    if pads and all(pads) and _fill(a) != _fill(b):
+        yield f"the first {_fill(a)}, but the second {_fill(b)}"
+
+
+def _paired_windows(a: Anatomy, b: Anatomy) -> list[tuple[Window, Window]]:
+    ours, theirs = windows(a.graph), windows(b.graph)
+    if ours is None or theirs is None or len(a.part.stretch.starts) != 1:
+        return []
+    shapes = [side.graph.type(side.graph.inputs[0]).static_shape or () for side in (a, b)]
+    order = a.part.stretch.starts[0].order or range(len(shapes[1]))
+    axes = zip(
+        (axis for axis, size in enumerate(shapes[0]) if size != 1),
+        (axis for axis in order if shapes[1][axis] != 1),
+    )
+    channels = a.outline.channel_axis[a.graph.inputs[0]] % max(len(shapes[0]), 1)
+    mixed = has_weights(a.head) or has_weights(b.head)  # the weights tell what the channels do
     return [
-        node
-        for node in graph.ancestors(graph.outputs)
-        if node.op != "Placeholder"
-        and not graph.tensor(node.output).constant
-        and graph.known(node.output) is None
+        (ours[x], theirs[y])
+        for x, y in axes
+        if x in ours and y in theirs and not (mixed and x == channels)
     ]
 
 
-def causes(trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff]) -> list[str]:
-    """`a` and `b` are the parts of the trial's graphs from the `agreed` tensors to one output."""
-    sides = windows(a), windows(b)
-    found, known = [], False
-    if sides[0] is not None and sides[1] is not None:
-        known = [window.size for window in sides[0]] == [window.size for window in sides[1]]
-        found = list(_geometry(a, sides[0], sides[1])) if known else []
-    ours, theirs = (list(filter(None, map(activation, computing(graph)))) for graph in (a, b))
-    convolves = all(_convolutions(graph) for graph in (a, b))
-    if not (found or convolves):
-        found = list(_attributes(a, b))
-    if convolves or (known and not found and all(map(_is_affine, (a, b)))):
-        found += _parameters(trial, a, b, agreed, same_geometry=known and not found)
-    if ours != theirs:
-        named = [" then ".join(names) or "no activation" for names in (ours, theirs)]
-        found.append(f"the first applies {named[0]}, and the second {named[1]}")
-    return found or list(_attributes(a, b)) or [_other_ops(a, b)]
+def _window_difference(*pair: Window) -> str:
+    aspects = [
+        [f"has a kernel of {window.kernel}" for window in pair],
+        [f"has dilation {window.dilation}" for window in pair],
+        [f"has {window.stride_text}" for window in pair],
+        [window.padding_text if pair[0].padding != pair[1].padding else "" for window in pair],
+    ]
+    if not (differing := [aspect for aspect in aspects if aspect[0] != aspect[1]]):
+        return ""
+    one, other = (" and ".join(side) for side in zip(*differing))
+    return f"the first {one}, but the second {other}"
 
 
-def _other_ops(a: Graph, b: Graph) -> str:
-    if _ops(a) == _ops(b):
-        return f"both run {_ops(a)}, but on other operands or in another order"
-    return f"the first runs {_ops(a)}, and the second {_ops(b)}"
+def _named_axes(a: Anatomy, axes: Sequence[int]) -> str:
+    start = a.graph.inputs[0]
+    spatial = _AXIS_NAMES.get(len(a.graph.type(start).shape or ()) - 2, ())
+    names = dict(enumerate(spatial, 2 if a.outline.channel_axis[start] == 1 else 1))
+    return " and ".join(f"axis {n} ({names[n]})" if n in names else f"axis {n}" for n in axes)
 
 
-def _ops(graph: Graph) -> str:
-    ops = [node.op for node in computing(graph) if node.op != "Identity"]
-    return ", ".join(ops[:_MOST_OPS_LISTED]) + "…" * (len(ops) > _MOST_OPS_LISTED) or "nothing"
+def _fill(side: Anatomy) -> str:
+    for node in side.nodes:
+        if node.op == "MirrorPad":
+            return f"fills its padding with a mirror image ({node.attrs['mode']})"
+        if node.op == "PadV2":
+            return f"fills its padding with {real_constant(side.graph, node.inputs[2]).item():.4g}"
+    pools = "ksize" in side.head.attrs and all(node.op != "Pad" for node in side.nodes)
+    return "leaves its padding out of the pool" if pools else "fills its padding with 0"
 
 
-def _convolutions(graph: Graph) -> list[Node]:
-    return [node for node in computing(graph) if role(node) == "conv"]
+def _parameters(a: Anatomy, b: Anatomy) -> Iterator[str]:
+    """The weights and the bias, however a batch norm or a scale has been folded into them."""
+    if not all(side.graph.type(side.head.output).is_float for side in (a, b)):
+        return
+    if a.channels != b.channels:
+        if a.weights_name and b.weights_name:
+            yield f"the first gives {a.channels} channels, and the second {b.channels}"
+        return
+    if a.weights_name and b.weights_name:
+        yield from _weights(a, b)
+    elif not (a.weights_name or b.weights_name):
+        yield from _by_channel("the scale differs", "multiplies by", Anatomy.scale, a, b)
+    yield from _by_channel("the bias differs", "adds", Anatomy.bias, a, b)
 
 
-def _is_affine(graph: Graph) -> bool:
-    ops = (*_SCALING, "AddV2", "BiasAdd", "Sub")
-    return all(
-        node.op in ops or role(node) == "move" or activation(node) for node in computing(graph)
+def _beyond_rounding(ours: Array, theirs: Array, rounding: Array | float) -> Array:
+    largest = np.abs(finite(ours)).reshape(-1, ours.shape[-1]).max(0)
+    return np.asarray(
+        distance(ours, theirs) > rounding + 8 * FLOAT_ROUNDING * np.maximum(largest, largest.mean())
     )
 
 
-def _channels_first(graph: Graph) -> bool:
-    return any(node.attrs.get("data_format", "").startswith("NC") for node in computing(graph))
-
-
-def _geometry(a: Graph, ours: Sequence[Window], theirs: Sequence[Window]) -> Iterator[str]:
-    rank = max(len(a.type(name).shape or ()) for name in a.inputs)
-    first = 1 + _channels_first(a)
-    names = dict(enumerate(_AXIS_NAMES.get(rank, ()), first))
-    for pair in zip(ours, theirs):
-        aspects = [
-            [f"has a kernel of {window.kernel}" for window in pair],
-            [f"has dilation {window.dilation}" for window in pair],
-            [f"has {window.stride_text}" for window in pair],
-            [window.padding_text if pair[0].padding != pair[1].padding else "" for window in pair],
-        ]
-        if differing := [aspect for aspect in aspects if aspect[0] != aspect[1]]:
-            one, other = (" and ".join(side) for side in zip(*differing))
-            name = f" ({names[pair[0].axis]})" if pair[0].axis in names else ""
-            yield f"on axis {pair[0].axis}{name} the first {one}, but the second {other}"
-
-
-def _parameters(
-    trial: Trial, a: Graph, b: Graph, agreed: Sequence[TensorDiff], same_geometry: bool
+def _by_channel(
+    what: str, verb: str, measured: Callable[[Anatomy, Constants], Array], a: Anatomy, b: Anatomy
 ) -> Iterator[str]:
-    """Without activations the response to zeros is the bias, and the rest is the weights' doing.
+    ours, theirs = measured(a, {}), measured(b, {})
+    rounding = sum(
+        distance(measured(s, s.part.rounded_up()), x) for s, x in ((a, ours), (b, theirs))
+    )
+    if (wrong := _beyond_rounding(ours, theirs, rounding)).any():
+        at = int(np.where(wrong, distance(ours, theirs), 0).argmax())
+        one, other = _told_apart(ours[at], theirs[at])
+        yield f"{what}: on channel {at} the first {verb} {one}, and the second {other}"
 
-    That holds however a batch norm or a scale has been folded in.
-    """
-    data = {t.name_a: t.a for t in agreed}, {t.name_b: t.a for t in agreed}
-    needed = set(a.inputs), set(b.inputs)
-    if not all(names <= set(known) for names, known in zip(needed, data)):
+
+def _told_apart(ours: float, theirs: float) -> tuple[str, str]:
+    digits = 4 if f"{ours:.4g}" != f"{theirs:.4g}" else 7
+    return f"{ours:z.{digits}g}", f"{theirs:z.{digits}g}"
+
+
+def _weights(a: Anatomy, b: Anatomy) -> Iterator[str]:
+    ours, theirs = a.weights({}), b.weights({})
+    if ours.squeeze().shape != theirs.squeeze().shape:
+        yield f"the weights are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
         return
+    scaled, rounding = [], np.zeros(ours.shape)
+    for side, weights in ((a, ours), (b, theirs)):
+        scale = side.scale({}) if side.channels == weights.shape[-1] else 1
+        scaled.append(finite(weights * scale).reshape(ours.shape))
+        off = (side.weights(side.part.rounded_up()) - weights) * scale
+        rounding += np.abs(finite(off)).reshape(ours.shape)
+    if (wrong := _beyond_rounding(scaled[0], scaled[1], rounding)).any():
+        if role(a.head) == "move":
+            yield table_difference(scaled[0], scaled[1], wrong)
+        else:
+            yield weights_difference(scaled[0], scaled[1], wrong, finite(ours))
 
-    def response(scale: int) -> TensorDiff:
-        ours, theirs = (
-            {
-                name: stored_as(known[name].reshape(held.static_shape or ()) * scale, held)
-                for name in names
-                if (held := graph.type(name))
-            }
-            for graph, names, known in zip((a, b), needed, data)
-        )
-        linear = replace(trial, a=a, b=b, feeds_a=ours, feeds_b=theirs, activations="dropped")
-        (diff,) = linear.measure([(a.outputs[0], b.outputs[0])])
-        return linear.judge([replace(diff, b=_shaped_like(diff.b, diff.a))], None)[0]
 
-    rest, driven = response(0), response(1)
-    if not rest.same_shape:
+def _activation(a: Anatomy, b: Anatomy) -> Iterator[str]:
+    """A quantized tensor's range may stand in for a clamp, so values are compared within it."""
+    named = [" then ".join(node.op for node in s.activation) or "no activation" for s in (a, b)]
+    if named[0] == named[1]:
         return
-    allowed = rest.allowed + driven.allowed
-    if (
-        same_geometry
-        and not TensorDiff("", "", driven.a - rest.a, driven.b - rest.b, allowed).agrees
-    ):
-        yield _weights(a, b) if _convolutions(a) and _convolutions(b) else "the scale differs"
-    if (at := rest.worst) and not rest.agrees:
-        channel = at[1 if _channels_first(a) else -1]
-        yield (
-            f"the bias differs: on channel {channel} the first adds {rest.a[at]:.4g},"
-            f" and the second {rest.b[at]:.4g}"
-        )
+    ours, theirs = (np.array([side.activated(x) for x in _TRIED_VALUES]) for side in (a, b))
+    for grid in filter(None, (a.part.end_grid, b.part.end_grid)):
+        ours, theirs = (np.clip(x, grid.low.min(), grid.high.max()) for x in (ours, theirs))
+    if not np.allclose(ours, theirs, 1e-3, 1e-3, equal_nan=True):
+        yield f"the first applies {named[0]}, and the second {named[1]}"
 
 
-def _shaped_like(value: Array, other: Array) -> Array:
-    return value.reshape(other.shape) if value.squeeze().shape == other.squeeze().shape else value
-
-
-def _real_constant(graph: Graph, name: str) -> Array | None:
-    value = constant_value(graph, name)
-    return None if value is None else real_values(value, graph.type(name).quant)
-
-
-def _weights(a: Graph, b: Graph) -> str:
-    ours, theirs = (_real_constant(g, _convolutions(g)[-1].inputs[1]) for g in (a, b))
-    if ours is None or theirs is None:
-        return "the weights differ"
-    if ours.size != theirs.size:
-        return f"the filters are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
-    ours, theirs = finite(ours), finite(theirs).reshape(ours.shape)
-    channels = math.prod(ours.shape[-2 if a.conv(_convolutions(a)[-1]).depthwise else -1 :])
-
-    def misfit(candidate: Array) -> float:
-        """What no factor for each output channel explains."""
-        if candidate.shape != theirs.shape:
-            return np.inf
-        x, y = (side.reshape(-1, channels) for side in (candidate, theirs))
-        factors = (x * y).sum(0) / np.maximum((x * x).sum(0), 1e-30)
-        return float(np.linalg.norm(x * factors - y) / (np.linalg.norm(y) or 1))
-
-    spatial = [axis for axis, size in enumerate(ours.shape[:-2]) if size > 1]
-    changes = {"with its input and output channels swapped": ours.swapaxes(-1, -2)}
-    for axes in itertools.chain(*(itertools.combinations(spatial, n) for n in (1, 2, 3))):
-        changes[f"flipped along filter axis {' and '.join(map(str, axes))}"] = np.flip(ours, axes)
-        if len(axes) == 2:
-            changes[f"with axes {axes[0]} and {axes[1]} transposed"] = ours.swapaxes(*axes)
-    how = min(changes, key=lambda name: misfit(changes[name]))
-    if misfit(changes[how]) < min(0.02, misfit(ours) / 2):
-        return f"the weights differ: the second's filter is the first's {how}"
-    direct = TensorDiff("", "", ours, theirs)
-    folded = any(node.op in _SCALING for graph in (a, b) for node in computing(graph))
-    if folded or (at := direct.worst) is None:
-        scaled = misfit(ours) < 1e-4
-        return "the weights are scaled differently" if scaled else "the weights differ"
-    return f"the weights differ, most at {list(at)}: {ours[at]:.4g} against {theirs[at]:.4g}"
-
-
-def _attributes(a: Graph, b: Graph) -> Iterator[str]:
+def _operands(a: Anatomy, b: Anatomy) -> Iterator[str]:
     """For the same ops in the same order: the attributes and constants that are not the same."""
-    ours, theirs = ([node for node in computing(g) if node.op != "Identity"] for g in (a, b))
-    if [node.op for node in ours] != [node.op for node in theirs]:
+    if [node.op for node in a.nodes] != [node.op for node in b.nodes]:
         return
-    for x, y in zip(ours, theirs):
-        settings = {key: (x.attrs[key], y.attrs[key]) for key in x.attrs}
-        if x.quant and y.quant:
-            settings["the quantization"] = x.quant, y.quant
-        for number, names in enumerate(zip(x.inputs, y.inputs), 1):
-            settings[f"operand {number}"] = _real_constant(a, names[0]), _real_constant(b, names[1])
-        for what, pair in settings.items():
-            if not np.array_equal(*pair):
-                at, one, other = _contrasted(*pair)
-                yield f"{what} of {x.op} is{at} {one} in the first, and {other} in the second"
+    for x, y in zip(a.nodes, b.nodes):
+        for key in x.attrs:
+            yield from _contrast(f"{key} of {x.op}", x.attrs[key], y.attrs[key])
+        for number, names in enumerate(zip(x.inputs, y.inputs)):
+            values = [
+                "not constant" if varies(side.graph, name) else real_constant(side.graph, name)
+                for side, name in zip((a, b), names)
+            ]
+            operand = "".join(op_of(x).operands[number : number + 1]) or f"operand {number + 1}"
+            yield from _contrast(f"{operand} of {x.op}", *values)
 
 
-def _contrasted(ours: object, theirs: object) -> tuple[str, str, str]:
-    """Of two float arrays of one shape, where they differ most and the values there."""
+def _contrast(what: str, ours: object, theirs: object) -> Iterator[str]:
+    if np.array_equal(np.asarray(ours), np.asarray(theirs)):
+        return
+    if isinstance(ours, float) and isinstance(theirs, float):
+        if np.float32(ours) == np.float32(theirs):  # files hold attributes in either width
+            return
+        ours, theirs = _told_apart(ours, theirs)
     if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and ours.dtype.kind == "f":
         at = TensorDiff("", "", ours, theirs).worst if ours.shape == theirs.shape else None
         if at is not None:
-            return f", at {list(at)}," * (ours.size > 1), str(ours[at]), str(theirs[at])
-    return "", _brief(ours), _brief(theirs)
+            what += f" at {list(at)}" * (ours.size > 1)
+            ours, theirs = ours[at], theirs[at]
+    yield f"{what} is {_brief(ours)} in the first, and {_brief(theirs)} in the second"
 
 
 def _brief(value: object) -> str:
     if isinstance(value, np.ndarray):
         return np.array2string(value.ravel(), precision=4, separator=", ", threshold=8)
-    return "not constant" if value is None else str(value)
+    return str(value)
+
+
+def _other_ops(a: Anatomy, b: Anatomy) -> str:
+    """The last resort: the ops that only one has."""
+    ours, theirs = (Counter(map(_unfused, side.nodes)) for side in (a, b))
+    extras = [
+        f"only the {which} applies {_listed(list(extra))}"
+        for which, extra in (("first", ours - theirs), ("second", theirs - ours))
+        if extra
+    ]
+    same = f"both apply {_listed(list(ours))}, but to other operands or in another order"
+    return ", and ".join(extras) or same
+
+
+def _unfused(node: Node) -> str:
+    return op_of(node).unfused or node.op
+
+
+def _listed(ops: Sequence[str]) -> str:
+    return ", ".join(ops[:_MOST_OPS_LISTED]) + "…" * (len(ops) > _MOST_OPS_LISTED)

@@ -1,107 +1,130 @@
-"""Finding the first tensor at which two graphs part."""
+"""Finding the first layer at which two graphs part."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from convlab.cells.windows import windows
-from convlab.check.diagnosis.alignment import aligned, same_point
-from convlab.check.diagnosis.causes import causes, computing
+from convlab.check.diagnosis.alignment import EQUAL
+from convlab.check.diagnosis.causes import causes
 from convlab.check.diagnosis.divergence import Divergence
-from convlab.check.difference import TensorDiff, Tolerance, finite
+from convlab.check.diagnosis.noise import errors_of, rounded_sides
+from convlab.check.diagnosis.parts import Part
+from convlab.check.diagnosis.ranges import first_ruined, range_cause
+from convlab.check.diagnosis.stretches import Stretch, at_its_sizes, stretches, with_starts
+from convlab.check.diagnosis.wrong import MARGIN, first_wrong
+from convlab.check.difference import TensorDiff, Tolerance, distance, finite
 from convlab.check.trial import Pair, Trial
-from convlab.core.graph import Graph
+from convlab.core.tensors import Array
+from convlab.support.errors import GraphError
 
-_SHARP = 0.25  # a tolerance below this share of a tensor's spread would show a fault
-_LEAST_CELLS = 16
+_TRIALS_FOR_WRONG_LAYERS = 4  # any data shows one
 
 
 def find_divergence(
-    trial: Trial, outputs: Sequence[TensorDiff], tolerance: Tolerance | None
+    trial: Trial, outputs: Sequence[TensorDiff], tolerance: Tolerance | None = None
 ) -> Divergence | None:
-    """The earliest pair of tensors behind these outputs that differs, and why it does.
-
-    If the outputs agree, only a tensor that no later one makes up for counts.
-    """
-    a, b, ends = trial.a, trial.b, list(map(_names, outputs))
-    pairs = _behind(trial, ends, [pair.tensor for pair in aligned(trial, ends)])
-    judged = trial.judge(pairs, tolerance)
-    agreed = [tensor for tensor in judged if tensor.agrees]
-    # What has sharp agreement downstream on both sides was no true pair, or made no difference.
-    settled = _behind(trial, [_names(tensor) for tensor in agreed if _is_sharp(tensor)], judged)
-    suspects = [
-        tensor
-        for tensor in judged
-        if not tensor.agrees and tensor not in settled and same_point(trial, *_names(tensor))
-    ]
-    if all(tensor.agrees for tensor in outputs) and all(_equalized(t, outputs) for t in suspects):
+    """The first layer that makes these outputs differ on this trial, and why it does."""
+    if all(tensor.agrees for tensor in outputs):
         return None
-    first = next(iter([*suspects, *(tensor for tensor in outputs if not tensor.agrees)]), None)
-    if first is None:
+    trial = at_its_sizes(trial)
+    found = stretches(trial, [(tensor.name_a, tensor.name_b) for tensor in outputs])
+    differing = [stretch for stretch in found if stretch.end.distance]
+    clearly = [stretch for stretch in differing if stretch.end.distance > EQUAL]
+    if wrong := first_wrong(trial, clearly) or first_wrong(trial, differing):
+        return _wrong_layer(trial, wrong, tolerance)
+    if len(set(trial.runtimes)) == 1 and (ruined := _ruined_layer([trial], differing, tolerance)):
+        return ruined
+    if not differing:
         return None
-    anchors = [
-        tensor
-        for tensor in _behind(trial, [_names(first)], agreed)
-        if tensor.name_a != first.name_a and tensor.name_b != first.name_b
-    ]
-    # From before its SpaceToBatchND, a chain reads as one dilated convolution.
-    outside = [t for t in anchors if not (_rearranged(a, t.name_a) or _rearranged(b, t.name_b))]
-    parts = _parts(trial, outside, first)
-    if any(windows(part) is None for part in parts):
-        parts = _parts(trial, anchors, first)
-    last = [t for t in anchors if t.name_a in parts[0].inputs or t.name_b in parts[1].inputs]
-    nodes_a, nodes_b = (tuple(node.name for node in computing(part)) for part in parts)
-    why = causes(trial, parts[0], parts[1], last)
-    return Divergence(first, tuple(map(_names, last)), nodes_a, nodes_b, tuple(why))
+    first = _first_jump(differing)
+    return _divergence(trial, first, [_same_arithmetic(trial, first)], tolerance)
 
 
-def _equalized(tensor: TensorDiff, outputs: Sequence[TensorDiff]) -> bool:
-    """Whether a tensor differs only by a factor for each channel, which a later layer takes out.
+def find_layer_at_fault(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> Divergence | None:
+    """The layer that spoils a quantized model, or None if all of them only round as they must.
 
-    Cross-layer equalization does that to a model before it is quantized.
+    There is a trial for each sample. A layer that is wrong on any data comes before one whose range
+    does not suit this data. `outputs` are the pairs of outputs, if they are known.
     """
-    ours, theirs = finite(tensor.a), finite(tensor.b)
-    if not tensor.same_shape or ours.ndim < 2 or ours[..., 0].size < _LEAST_CELLS:
-        return False
-    cells = tuple(range(ours.ndim - 1))
-    overlap = (ours * theirs).sum(cells)
-    factors = np.where(overlap > 0, overlap / np.maximum((ours * ours).sum(cells), 1e-30), 1)
-    rescaled = replace(tensor, a=ours * factors, allowed=tensor.allowed * np.maximum(factors, 1))
-    return rescaled.agrees and all(2 * output.gap < tensor.gap for output in outputs)
+    found = stretches(trials[0], outputs)
+    for trial in map(at_its_sizes, trials[:_TRIALS_FOR_WRONG_LAYERS]):
+        if wrong := first_wrong(trial, found):
+            return _wrong_layer(trial, wrong, None)
+    return _ruined_layer(trials, found, None)
 
 
-def _rearranged(graph: Graph, name: str) -> bool:
-    return graph.node(name).op in ("SpaceToBatchND", "ExpandDims", "Reshape")
+def _wrong_layer(trial: Trial, stretch: Stretch, tolerance: Tolerance | None) -> Divergence:
+    why = causes(Part(trial.a, stretch, 0), Part(trial.b, stretch, 1))
+    return _divergence(trial, stretch, why, tolerance)
 
 
-def _parts(trial: Trial, starts: Sequence[TensorDiff], end: TensorDiff) -> list[Graph]:
-    """Each graph from the nearest of `starts` to `end`."""
-    parts = []
-    for side, graph in enumerate((trial.a, trial.b)):
-        stop, output = {_names(tensor)[side] for tensor in starts}, _names(end)[side]
-        read = {name for node in graph.ancestors([output], stop) for name in node.inputs}
-        parts.append(graph.cut(sorted(stop & read), [output]))
-    return parts
+def _ruined_layer(
+    trials: Sequence[Trial], found: Sequence[Stretch], tolerance: Tolerance | None
+) -> Divergence | None:
+    for side in rounded_sides(trials[0]):
+        if ruined := first_ruined(errors_of(trials, found, side)):
+            why = range_cause(trials, ruined, side)
+            divergence = _divergence(at_its_sizes(trials[0]), ruined.stretch, [why], tolerance)
+            return replace(divergence, depends_on_data=True)
+    return None
 
 
-def _is_sharp(tensor: TensorDiff) -> bool:
-    """Whether a fault further in would show here. In a pooled tensor it would average out."""
-    if math.prod(tensor.a.shape[:-1]) < _LEAST_CELLS:
-        return False
-    spread = finite(tensor.a).reshape(-1, tensor.a.shape[-1]).std(0).mean()
-    return bool(np.mean(tensor.allowed) < _SHARP * spread)
+def _first_jump(found: Sequence[Stretch]) -> Stretch:
+    """The first stretch that widens the difference about as much as any does."""
+
+    def jump(stretch: Stretch) -> float:
+        before = max((start.distance for start in stretch.starts), default=0)
+        return stretch.end.distance / max(before, EQUAL / 100)
+
+    largest = max(map(jump, found))
+    return next(stretch for stretch in found if MARGIN * jump(stretch) >= largest)
 
 
-def _names(tensor: TensorDiff) -> Pair:
-    return tensor.name_a, tensor.name_b
+def _same_arithmetic(trial: Trial, stretch: Stretch) -> str:
+    """Why a stretch differs although its parts, unrounded, do not."""
+    graphs, end = (trial.a, trial.b), stretch.end
+    ops = dict.fromkeys(n.op for n in stretch.nodes[1] or stretch.nodes[0] if n.op != "Identity")
+    named = " and ".join(ops) or "this tensor"
+    ours, theirs = (graph.type(name) for graph, name in zip(graphs, end.names))
+    if ours.quant != theirs.quant or ours.dtype != theirs.dtype:
+        return f"the first rounds the result to {ours}, and the second to {theirs}"
+    if trial.runtimes[0] != trial.runtimes[1]:
+        return f"{trial.runtimes[1]} computes {named} otherwise than {trial.runtimes[0]} does"
+    if any(node.opaque for nodes in stretch.nodes for node in nodes):
+        return f"the same operands give other results in {named}, which convlab cannot look into"
+    return "both compute the same here, but round differently"
 
 
-def _behind(trial: Trial, ends: Sequence[Pair], tensors: Sequence[TensorDiff]) -> list[TensorDiff]:
-    """The tensors that, in both graphs, are among `ends` or lead to them."""
-    ours, theirs = (
-        {name for node in graph.ancestors(end[side] for end in ends) for name in node.outputs}
-        for side, graph in enumerate((trial.a, trial.b))
-    )
-    return [tensor for tensor in tensors if tensor.name_a in ours and tensor.name_b in theirs]
+def _divergence(
+    trial: Trial, stretch: Stretch, why: Sequence[str], tolerance: Tolerance | None
+) -> Divergence:
+    end = stretch.end
+    (ours,), (theirs,) = (trial.values(side, [end.names[side]]) for side in (0, 1))
+    tensor = trial.diff(end.names, ours, end.as_first(theirs, ours.shape))
+    if tensor.same_shape:
+        step = 0 if tensor.step is None else tensor.step
+        allowed = (
+            tolerance.allowed(ours, step) if tolerance else step + _explained(trial, stretch, ours)
+        )
+        tensor = replace(tensor, allowed=allowed)
+    nodes_a, nodes_b = (tuple(node.name for node in nodes) for nodes in stretch.nodes)
+    last_agreed = tuple(start.names for start in stretch.starts)
+    return Divergence(tensor, last_agreed, nodes_a, nodes_b, tuple(why))
+
+
+def _explained(trial: Trial, stretch: Stretch, ours: Array) -> Array | float:
+    """How far the first graph's tensor moves by the differences in front of it, and by rounding."""
+    if not stretch.starts:
+        return 0
+    try:
+        parts = Part(trial.a, stretch, 0), Part(trial.b, stretch, 1)
+        ((_, starts),) = with_starts(trial, [stretch])
+        moved, rng = 0.0, np.random.default_rng(0)
+        for part in parts:
+            feeds = part.feeds(starts, 1)
+            change = distance(part.run(feeds), part.run(part.redrawn(feeds, rng)))
+            moved += float(finite(change).max(initial=0))
+        return finite(distance(ours, parts[0].run(parts[0].feeds(starts, 1)))) + moved
+    except GraphError:
+        return 0
