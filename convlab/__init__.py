@@ -30,6 +30,7 @@ _LAZY = {
     "converter_report": "rules.tflite_converter.report:converter_report",
     "cost": "device:cost",
     "export": "draw:export",
+    "figure": "draw.figures:figure",
     "from_mlir": "formats.mlir:read",
     "hunt": "hunting:hunt",
     "mlir_diff": "formats.mlir:text_diff",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from convlab.check.gradients import compare_gradients
     from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
     from convlab.draw import export
+    from convlab.draw.figures import figure
     from convlab.formats.mlir import read as from_mlir
     from convlab.formats.mlir import read_all as mlir_functions
     from convlab.formats.mlir import text_diff as mlir_diff
@@ -89,6 +91,7 @@ __all__ = [
     "examples",
     "explain",
     "export",
+    "figure",
     "from_mlir",
     "hunt",
     "limits",

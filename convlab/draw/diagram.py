@@ -50,7 +50,8 @@ class Cluster(NamedTuple):
 class Diagram:
     """Everything is keyed by node name. `focus` is what the user searched for.
 
-    A large graph shows the neighbourhood of `focus`, or else of the marks, or else of `around`.
+    A graph of more than `most_nodes` shows the neighbourhood of `focus`, or else of the marks, or
+    else of `around`, and says that it is a fragment.
     `tints` are translucent fills, as #rrggbbaa, and `notes` are a further line in a box. `unbuilt`
     are the ops that would follow the graph's output if the first of them were valid.
     """
@@ -63,6 +64,7 @@ class Diagram:
     notes: Mapping[str, str] = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
     unbuilt: Sequence[str] = ()
+    most_nodes: int = WHOLE_GRAPH_NODES
 
     @cached_property
     def boxes(self) -> list[Node]:
@@ -71,12 +73,18 @@ class Diagram:
 
     @cached_property
     def shown(self) -> list[Node]:
-        if len(self.boxes) <= WHOLE_GRAPH_NODES:
+        if len(self.boxes) <= self.most_nodes:
             return self.boxes
-        wanted = {*self.focus} or {*self._box_marks} or {*self.around}
+        wanted = {*self.focus} or {*self.box_marks} or {*self.around}
         centre = [node for node in self.boxes if node.name in wanted] or self.boxes[:1]
         near = self._around(centre[:_NEIGHBOURHOOD_NODES])
         return [node for node in self.boxes if node.name in near]
+
+    @property
+    def caption(self) -> str:
+        """Empty if the diagram is whole."""
+        shown, total = len(self.shown), len(self.boxes)
+        return f"A fragment: {shown} of {total:,} nodes" if shown < total else ""
 
     def _neighbours(self, node: Node) -> list[Node]:
         graph = self.graph
@@ -94,7 +102,7 @@ class Diagram:
         return found
 
     @cached_property
-    def _box_marks(self) -> dict[str, Mark]:
+    def box_marks(self) -> dict[str, Mark]:
         """A box whose constant is marked counts as changed."""
         marks: dict[str, Mark] = {}
         for node in self.boxes if self.marks else ():
@@ -119,6 +127,8 @@ class Diagram:
         dot.attr("node", shape="box", fontname="Arial", fontsize="12", margin="0.12,0.02")
         dot.attr("node", height="0.3", color="#9ca3af", fillcolor="#f8f9fa")
         dot.attr("edge", color="#9ca3af", arrowsize="0.6", **font)
+        if self.caption:  # in the picture itself, so that no saved copy lacks it
+            dot.attr(label=self.caption, labelloc="t")
         for node in self.shown:
             self._add_box(dot, ids[node.name], node)
         for index, cluster in enumerate(self.clusters):
@@ -134,7 +144,7 @@ class Diagram:
         return dot
 
     def _add_box(self, dot: graphviz.Digraph, key: str, node: Node) -> None:
-        mark = self._box_marks.get(node.name)
+        mark = self.box_marks.get(node.name)
         classes = ["opaque" if node.opaque else role(node), mark or ""]
         title = "Input" if node.op == "Placeholder" else node.op
         look = {"style": "rounded,filled"}
@@ -233,7 +243,8 @@ def side_by_side(*titled: tuple[str, Diagram]) -> str:
     for index, (title, diagram) in enumerate(titled):
         part = diagram.digraph(f"g{index}n")
         part.name = f"cluster_side{index}"
-        part.attr(label=f"<<b>{_text(title, 60)}</b>>", fontsize="12", peripheries="0")
+        caption = diagram.caption and f"<br/>{diagram.caption}"
+        part.attr(label=f"<<b>{_text(title, 60)}</b>{caption}>", fontsize="12", peripheries="0")
         whole.subgraph(part)
     return str(whole.source)
 

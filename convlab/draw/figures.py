@@ -1,27 +1,74 @@
 """Figures for print, drawn by matplotlib without touching pyplot's state."""
 
-from collections.abc import Mapping
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from convlab.check import Comparison
+from convlab.device import Cost, Numerics, Placement
+from convlab.device.cost import cost, cost_change
 from convlab.draw.grids import NEGATIVE, NOT_FINITE, POSITIVE, largest
+from convlab.draw.markup import shorten
 from convlab.draw.tiles import cell_text
 from convlab.draw.values import ValueDiff
+from convlab.rewrite import Trace
+from convlab.support.errors import ConvlabError, FormatError
 
 _MOST_NUMBERED = 10
+_MOST_BARS = 20
 _COLOURS = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "white", POSITIVE]).with_extremes(
     bad=NOT_FINITE
 )
 
 
-def value_figure(diff: ValueDiff, chosen: Mapping[str, int] | None = None) -> Figure:
-    """Before, after and difference of one plane, by default the worst, and the error histogram."""
-    planes = diff.planes(diff.worst_choice if chosen is None else chosen)
+class _ShownFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+
+def figure(subject: object) -> Figure:
+    """A matplotlib Figure of a comparison, a cost, a numeric report, a placement or a trace."""
+    match subject:
+        case Comparison():
+            return _comparison_figure(subject)
+        case Cost():
+            return _cost_figure(subject)
+        case Numerics():
+            return _numerics_figure(subject)
+        case Placement():
+            return _placement_figure(subject)
+        case Trace():
+            return _trace_figure(subject)
+    raise ConvlabError(
+        "expected the result of compare, cost, numeric_verify, place or optimize,"
+        f" found a {type(subject).__name__}"
+    )
+
+
+def _panels(count: int, width: float, height: float) -> tuple[Figure, Sequence[Axes]]:
+    drawn = _ShownFigure(figsize=(width, height), layout="constrained")
+    return drawn, [drawn.add_subplot(1, count, index + 1) for index in range(count)]
+
+
+def _comparison_figure(comparison: Comparison) -> Figure:
+    """The plane in which the worst output differs most, and the histogram of its errors."""
+    worst = comparison.worst
+    if worst is None or not (worst.a.size and worst.b.size):
+        raise FormatError(f"this comparison holds no values to draw. {comparison.summary}")
+    diff = ValueDiff(worst)
+    planes = diff.planes(diff.worst_choice)
     count = len(planes) + (diff.errors is not None)
-    figure = Figure(figsize=(3.4 * count, 3.2), layout="constrained")
-    panels = figure.subplots(1, count)
+    drawn, panels = _panels(count, 3.4 * count, 3.2)
     for index, (title, plane) in enumerate(zip((*diff.titles, "Difference"), planes)):
         axes, limit = panels[index], largest(*(planes[:2] if index < 2 else planes[2:])) or 1.0
         axes.set_title(title, parse_math=False)
@@ -30,11 +77,73 @@ def value_figure(diff: ValueDiff, chosen: Mapping[str, int] | None = None) -> Fi
             axes.set_ylim(-1.1 * limit, 1.1 * limit)
             continue
         image = axes.imshow(plane, cmap=_COLOURS, vmin=-limit, vmax=limit, interpolation="nearest")
-        figure.colorbar(image, shrink=0.7)
+        drawn.colorbar(image, shrink=0.7)
         if max(plane.shape) <= _MOST_NUMBERED:
             for (row, column), value in np.ndenumerate(plane):
                 axes.text(column, row, cell_text(value), ha="center", va="center", fontsize=7)
     if diff.errors is not None:
         panels[-1].hist(diff.errors[np.isfinite(diff.errors)], 21, color=POSITIVE, log=True)
         panels[-1].set_title("Errors")
-    return figure
+    return drawn
+
+
+def _cost_figure(counted: Cost) -> Figure:
+    """The costliest nodes."""
+    ranked = sorted(counted.nodes.items(), key=lambda row: row[1], reverse=True)[:_MOST_BARS]
+    drawn, (left, right) = _panels(2, 9, 1.2 + 0.22 * len(ranked))
+    _bars(left, {name: counts.multiply_adds for name, counts in ranked}, "multiply-adds")
+    _bars(right, {name: counts.bytes_moved for name, counts in ranked}, "bytes moved")
+    right.tick_params(labelleft=False)
+    drawn.suptitle(f"The costliest {len(ranked)} of {len(counted.nodes):,} ops")
+    return drawn
+
+
+def _bars(axes: Axes, amounts: Mapping[str, int], unit: str) -> None:
+    axes.barh(range(len(amounts)), list(amounts.values()), color=POSITIVE)
+    labels = [shorten(name.partition(";")[0], 44) for name in amounts]
+    axes.set_yticks(range(len(amounts)), labels, fontsize=8, parse_math=False)
+    axes.invert_yaxis()
+    axes.set_xlabel(unit)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter())
+
+
+def _numerics_figure(numerics: Numerics) -> Figure:
+    drawn, (axes,) = _panels(1, 8, 3.4)
+    layers, failed = numerics.layers, set(numerics.failed)
+    numbers = range(1, len(layers) + 1)
+    colours = [NEGATIVE if layer in failed else POSITIVE for layer in layers]
+    axes.bar(numbers, [layer.alone.largest for layer in layers], color=colours, label="alone")
+    axes.plot(numbers, [layer.accumulated.largest for layer in layers], "k.-", label="accumulated")
+    axes.axhline(numerics.tolerance, color=NEGATIVE, linestyle="--", label="tolerance")
+    axes.set_yscale("symlog", linthresh=1)
+    axes.set(xlabel="layer", ylabel="largest error, in quantization steps")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    drawn.legend(loc="outside upper center", ncols=3, frameon=False)
+    return drawn
+
+
+def _placement_figure(placement: Placement) -> Figure:
+    """What each target runs, and what is copied to it."""
+    ops = Counter({target.name: 0 for target in placement.targets})
+    received = ops.copy()
+    for subgraph in placement.subgraphs:
+        ops[subgraph.target] += len(subgraph.nodes)
+    for transfer in placement.transfers:
+        received[placement.subgraphs[transfer.destination].target] += transfer.bytes
+    drawn, (left, right) = _panels(2, 8, 1 + 0.4 * len(ops))
+    _bars(left, ops, "ops")
+    _bars(right, received, "bytes received")
+    return drawn
+
+
+def _trace_figure(trace: Trace) -> Figure:
+    """How the cost changes from step to step."""
+    totals = np.cumsum([cost(trace.start).total, *map(cost_change, trace.steps)], axis=0)
+    drawn, panels = _panels(3, 10, 3)
+    for axes, title, counts in zip(panels, ("ops", "multiply-adds", "bytes moved"), totals.T):
+        axes.plot(counts, color=POSITIVE, drawstyle="steps-post")
+        axes.set(title=title, xlabel="step", ylim=(0, 1.05 * max(counts.max(), 1)))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_formatter(EngFormatter())
+    return drawn
