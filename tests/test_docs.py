@@ -46,6 +46,13 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
+def test_the_tour_names_only_paths_that_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"[` ]([\w.]+/[\w./]*|\w+\.py)`", text)
+    assert "convlab/core/node.py" in paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_generated_pages_are_current():
     for name, text in pages().items():
         found = (ROOT / "docs" / name).read_text(encoding="utf-8")
