@@ -31,14 +31,14 @@ _LAZY = {
     "cost": "device:cost",
     "export": "draw:export",
     "figure": "draw.figures:figure",
-    "from_mlir": "formats.mlir:read",
+    "from_mlir": "formats.containers.mlir:read",
     "hunt": "hunting:hunt",
-    "mlir_diff": "formats.mlir:text_diff",
-    "mlir_functions": "formats.mlir:read_all",
+    "mlir_diff": "formats.containers.mlir:text_diff",
+    "mlir_functions": "formats.containers.mlir:read_all",
     "numeric_verify": "device:numeric_verify",
     "place": "device:place",
     "quantize": "device:quantize",
-    "to_mlir": "formats.mlir:write",
+    "to_mlir": "formats.containers.mlir:write",
     "to_python": "rewrite.script:to_python",
 }
 
@@ -47,10 +47,10 @@ if TYPE_CHECKING:
     from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
     from convlab.draw import export
     from convlab.draw.figures import figure
-    from convlab.formats.mlir import read as from_mlir
-    from convlab.formats.mlir import read_all as mlir_functions
-    from convlab.formats.mlir import text_diff as mlir_diff
-    from convlab.formats.mlir import write as to_mlir
+    from convlab.formats.containers.mlir import read as from_mlir
+    from convlab.formats.containers.mlir import read_all as mlir_functions
+    from convlab.formats.containers.mlir import text_diff as mlir_diff
+    from convlab.formats.containers.mlir import write as to_mlir
     from convlab.hunting import hunt
     from convlab.rewrite.script import to_python
     from convlab.rules.tflite_converter.report import converter_report

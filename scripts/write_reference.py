@@ -21,8 +21,8 @@ from convlab.core.op import OPS, Op
 from convlab.device.cost import Cost, Counts
 from convlab.device.numerics import Errors, Layer, Numerics
 from convlab.device.placement import Placement, Subgraph, Transfer
-from convlab.formats.tflite.builtins import BUILTIN_NAMES
-from convlab.formats.tflite.spellings import SPELLINGS
+from convlab.formats.dialects.litert.spellings import SPELLINGS
+from convlab.formats.dialects.litert.table import BUILTIN_NAMES
 from convlab.gallery import EXAMPLES
 from convlab.hunting import Hunt
 from convlab.rewrite import Rule

@@ -7,7 +7,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 
 REFERENCE, XNNPACK = OpResolverType.BUILTIN_REF, OpResolverType.AUTO
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}

@@ -4,7 +4,7 @@ import numpy as np
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import write
+from convlab.formats.containers.flatbuffer import write
 from tests.litert import XNNPACK, litert_outputs
 
 

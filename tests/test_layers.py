@@ -142,7 +142,7 @@ def test_importing_convlab_loads_no_widget_plotting_or_format_library():
 def test_the_command_line_starts_without_the_extras():
     code = "import sys, convlab.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    extras = ("device", "formats.mlir", "hunting", "formats.python", "check.gradients")
+    extras = ("device", "formats.containers.mlir", "hunting", "formats.python", "check.gradients")
     assert not {f"convlab.{name}" for name in extras} & set(loaded)
 
 

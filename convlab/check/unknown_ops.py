@@ -23,10 +23,10 @@ class Around:
 def around_opaque(a: Graph, b: Graph) -> Around:
     """What can be compared of two graphs. Their files may hold more, such as other signatures."""
     around = _around_ops(a, b)
-    ours, theirs = (graph.metadata.get("other signatures") for graph in (a, b))
-    if ours == theirs or None in (ours, theirs):
+    ours, theirs = (graph.metadata.get("unread") for graph in (a, b))
+    if ours is None or theirs is None or ours == theirs:
         return around
-    note = "The files' other signatures are not the same; compare those with `function`."
+    _, note = ours
     return replace(around, note=f"{around.note} {note}".strip(), complete=False)
 
 

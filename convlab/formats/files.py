@@ -19,7 +19,7 @@ from convlab.support.paths import StrPath, user_path
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
-SUFFIXES = {".pb": "graphdef", ".pbtxt": "graphdef", ".tflite": "tflite", ".mlir": "mlir"}
+SUFFIXES = {".pb": "graphdef", ".pbtxt": "graphdef", ".tflite": "flatbuffer", ".mlir": "mlir"}
 
 
 def load(
@@ -137,7 +137,7 @@ def _format(suffix: str) -> ModuleType:
             f"expected a name that ends in {', '.join(SUFFIXES)}; found {suffix or 'no suffix'}"
         )
     try:
-        return import_module(f"convlab.formats.{SUFFIXES[suffix]}")
+        return import_module(f"convlab.formats.containers.{SUFFIXES[suffix]}")
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith("ai_edge_litert"):
             raise

@@ -1,5 +1,7 @@
 """Changing the element type, and crossing between real and quantized tensors."""
 
+import numpy as np
+
 from convlab.core.op import REQUIRED, Call
 from convlab.core.tensors import Array, Quantization, TensorType
 from convlab.ops.base import define
@@ -13,11 +15,19 @@ def _needed(call: Call, quant: Quantization | None, where: str) -> Quantization:
 
 def _quantize_type(call: Call) -> TensorType:
     quant = _needed(call, call.node.quant, "result")
+    if call["ties_to_even"] and call.type().quant:
+        raise call.error(f"expected floats to round ties to even, found {call.type()}")
     return TensorType(quant.dtype, call.type().shape, quant)
 
 
 def _quantize(call: Call) -> Array:
-    return _needed(call, call.node.quant, "result").quantize(call.array())
+    quant, real = _needed(call, call.node.quant, "result"), call.array()
+    if not call["ties_to_even"]:
+        return quant.quantize(real)
+    # StableHLO's way, in which the zero point is added before rounding.
+    scales, zero_points = quant.parameters(real.ndim)
+    steps = real.astype("float32") / scales + zero_points.astype("float32")
+    return np.asarray(np.clip(np.rint(steps).astype("float64"), *quant.range)).astype(quant.dtype)
 
 
 def _dequantize_type(call: Call) -> TensorType:
@@ -46,7 +56,13 @@ define(
     converts=True,
 )
 define(
-    "Quantize", _quantize_type, _quantize, role="elementwise", thresholds=_range_ends, converts=True
+    "Quantize",
+    _quantize_type,
+    _quantize,
+    attrs={"ties_to_even": False},
+    role="elementwise",
+    thresholds=_range_ends,
+    converts=True,
 )
 define(
     "Dequantize",

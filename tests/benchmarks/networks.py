@@ -7,7 +7,7 @@ import keras
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import read
+from convlab.formats.containers.flatbuffer import read
 from tests.benchmarks.timing import Ratio, best_seconds, megabytes, peak_bytes, print_ratios
 from tests.keras_models import converted, enlivened
 from tests.litert import REFERENCE, XNNPACK, assert_same, interpreter, litert_outputs

@@ -6,7 +6,7 @@ The models are converted from Keras at batch None, which leaves their chains in 
 import keras
 
 import convlab as cl
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from tests.benchmarks.networks import one_example
 from tests.benchmarks.timing import best_seconds, duration, print_table
 from tests.keras_models import aspp, converted, enlivened, tcn

@@ -117,7 +117,9 @@ def test_limits_name_the_file_and_the_way_to_raise_them(monkeypatch):
 
 
 def test_without_litert_the_message_says_what_is_missing(monkeypatch):
-    for name in [n for n in sys.modules if n.startswith(("convlab.formats.tflite", "ai_edge"))]:
+    for name in [
+        n for n in sys.modules if n.startswith(("convlab.formats.containers.flatbuffer", "ai_edge"))
+    ]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     with pytest.raises(FormatError, match=r"ai-edge-litert.*Intel Mac"):

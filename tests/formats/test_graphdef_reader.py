@@ -173,7 +173,7 @@ def test_types_of_opaque_results():
         node("y", "Div", "x", "x", T="type: DT_INT32"),
         node("y", "Relu", "x", from_the_future="i: 1"),
         node("y", "Relu", "x", T="type: DT_BFLOAT16"),
-        node("y", "_FusedMatMul", *"xxc", fused_ops='list { s: ["BiasAdd", "Relu"] }'),
+        node("y", "_FusedMatMul", *"xxc", fused_ops='list { s: ["BiasAdd", "Tanh"] }'),
         node(
             *("y", "_FusedConv2D", "x", "x", "c"),
             fused_ops='list { s: ["BiasAdd", "LeakyRelu"] }',

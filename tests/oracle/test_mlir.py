@@ -8,7 +8,7 @@ from tensorflow.compiler.tf2xla.python import xla
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.mlir import read, write
+from convlab.formats.containers.mlir import read, write
 from tests.mlir_cases import graphs, ops, random_convolution, random_layer, result_of
 
 GRAPHS = graphs()

@@ -6,7 +6,7 @@ import pytest
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from tests.keras_models import aspp, converted, enlivened, tcn, unet
 from tests.litert import XNNPACK, assert_same, litert_outputs, operator_names, operator_versions
 

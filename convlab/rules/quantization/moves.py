@@ -29,7 +29,9 @@ def move_across_pair(site: Site) -> Replacement | None:
     ):
         return None  # an op computes w, and sink-dequantize leaves the Quantize next to it
     quant = site.type(_on_integers(site, node, stored)[0]).quant
-    moved = site.op("Quantize", site.copy(node, w), name=quantize.name, quant=quant)
+    moved = site.op(
+        "Quantize", site.copy(node, w), name=quantize.name, quant=quant, **quantize.attrs
+    )
     return site.replace(
         site.op("Dequantize", moved, name=node.inputs[0]),
         f"{node.op} now comes first. {_scales_follow(quantize.quant, quant)}",

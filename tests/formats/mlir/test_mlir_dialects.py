@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.formats.mlir import read, write
+from convlab.formats.containers.mlir import read, write
 from tests.loops import loop_conv
 from tests.mlir_cases import function, ops, random_convolution, result_of, tensor
 
@@ -171,7 +171,8 @@ def test_a_quantized_convolution_with_its_bias_and_requantization_is_one_op():
     expected = (loop_conv(stored - 3, weights) + np.array([5, -9])) * [1, 2] - 2
     assert ops(read(text)) == ["_FusedConv2D"]
     np.testing.assert_array_equal(result_of(read(text), stored, weights), expected)
-    assert ops(read(text.replace("{0.5,1.0}", "{0.5,4.0}"))) == ["Conv2D", "AddV2", "Quantize"]
+    apart = ["Conv2D", "AddV2", "Dequantize", "Quantize"]
+    assert ops(read(text.replace("{0.5,1.0}", "{0.5,4.0}"))) == apart
 
 
 def test_a_clamp_to_other_bounds_and_a_negative_pad():

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import convlab as cl
-from convlab.formats.mlir import read, read_all, write
+from convlab.formats.containers.mlir import read, read_all, write
 from convlab.support.errors import FormatError, LimitError
 from tests.mlir_cases import function, integer_layer, network, random_convolution
 
@@ -59,7 +59,7 @@ def quantized(parameters):
         (vectors(f'%y = "tf.Conv2D"(%x, %x) : ({V}, {V}) -> {V}'), "'strides' is missing"),
         (
             vectors(NEG.replace('Neg"(%x)', 'LeakyRelu"(%x) {alpha = "a"}')),
-            "such as 0.2 for 'alpha'",
+            "'alpha' cannot be 'a'",
         ),
         (constant("dense<[1.0, 2.0, 3.0]>"), "expected 2 values of float32"),
         (constant("dense<[[1, 2, 3], [4]]>", "tensor<2x2xi32>"), "its lists have another shape"),

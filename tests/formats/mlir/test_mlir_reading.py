@@ -7,7 +7,7 @@ import pytest
 
 import convlab as cl
 from convlab.core.fingerprint import fingerprint
-from convlab.formats.mlir import read, read_all, write
+from convlab.formats.containers.mlir import read, read_all, write
 from tests.loops import loop_conv
 from tests.mlir_cases import function, ops, result_of
 
@@ -273,5 +273,6 @@ def test_a_wrong_declared_type_can_be_overruled():
 
 
 def test_importing_loads_no_parser_and_no_other_format():
-    code = "import sys, convlab.formats.mlir; print({'lark', 'ai_edge_litert'} & set(sys.modules))"
+    code = "import sys, convlab.formats.containers.mlir; "
+    code += "print({'lark', 'ai_edge_litert'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,9 +4,9 @@ import pytest
 import convlab as cl
 from convlab.core.node import Opaque
 from convlab.core.samples import sample_inputs
-from convlab.formats.legalize import legalize, separate_padding
-from convlab.formats.mlir import read, text_diff, write
-from convlab.formats.mlir.write_tfl import fused
+from convlab.formats.containers.mlir import read, text_diff, write
+from convlab.formats.dialects.legalize import legalize, separate_padding
+from convlab.formats.dialects.litert.fusion import fused
 from tests.mlir_cases import graphs, integer_layer, ops, random_layer, result_of
 
 DIALECTS = ["tf", "tfl", "stablehlo"]

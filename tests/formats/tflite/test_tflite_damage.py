@@ -10,7 +10,7 @@ import pytest
 
 from convlab.core.builder import Builder
 from convlab.core.tensors import Quantization
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, LimitError
 from tests.litert import File, packed, schema, table, unpacked
 

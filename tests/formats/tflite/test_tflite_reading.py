@@ -8,7 +8,7 @@ import pytest
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from convlab.support.errors import ConvlabWarning
 from tests.litert import (
     File,

@@ -5,7 +5,7 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from convlab.support.errors import ConvlabWarning, FormatError
 from tests.litert import File, interpreter, table
 

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from tests.litert import File, assert_same, litert_outputs, operator_versions, table, unpacked
 
 RNG = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from convlab.core.node import Node, Opaque
 from convlab.core.op import OPS
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Quantization, TensorType
-from convlab.formats.tflite import read, write
+from convlab.formats.containers.flatbuffer import read, write
 from convlab.support.errors import FormatError
 from tests.litert import (
     XNNPACK,

@@ -12,7 +12,7 @@ from convlab.core.conv import Conv
 from convlab.core.geometry import Geometry
 from convlab.core.samples import sample_inputs
 from convlab.device import quantize
-from convlab.formats.tflite import write
+from convlab.formats.containers.flatbuffer import write
 from tests.litert import litert_outputs
 from tests.quantizing import assert_litert_gives_the_same_bits, int8, pair, random_layer
 from tests.rewriting import only_conv, ops, refusal

@@ -81,7 +81,7 @@ def _faults(session: Session) -> Html:
 
 
 def _text_diff(step: Step) -> Html:
-    from convlab.formats.mlir import text_diff  # its parser takes a while to load
+    from convlab.formats.containers.mlir import text_diff  # its parser takes a while to load
 
     try:
         lines = text_diff(step.before, step.after)

@@ -5,7 +5,7 @@ from convlab.draw import cards
 from convlab.draw.diagram import Diagram
 from convlab.draw.lowering import composites_diagram, mlir_html, shown_part
 from convlab.draw.markup import Html, columns, h, join, note
-from convlab.formats.mlir import text_diff, write
+from convlab.formats.containers.mlir import text_diff, write
 from convlab.rewrite import Step
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, remember, row

@@ -1,0 +1,1 @@
+"""Kinds of file. Each decodes ops into `ForeignOp` records and encodes those, and no more."""

@@ -1,0 +1,89 @@
+"""Spelling out what a format cannot say in one node. Every tensor keeps its name and its value."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS, SPATIAL_RANKS
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+
+FUSED_CONVS = tuple(op for op in CONV_OPS if op not in SPATIAL_RANKS)
+# The other ops that take a bias as their last operand, and what they are without it.
+FUSED_PRODUCTS = {f"_Fused{op}": op for op in ("MatMul", "BatchMatMulV2", "Conv2DBackpropInput")}
+
+# Adds the nodes that replace a node and returns their result, or returns None to keep the node.
+Expansion: TypeAlias = Callable[[Builder, Graph, Node], str | None]
+
+
+def legalize(graph: Graph, *expansions: Expansion) -> Graph:
+    """Apply each expansion in turn to every node that is not opaque."""
+    for expand in expansions:
+        b, nodes = Builder(base=graph), list[Node]()
+        for node in graph.nodes:
+            start = len(b.added)
+            result = None if node.opaque else expand(b, graph, node)
+            if result is None:
+                nodes.append(node)
+            else:
+                nodes += [new.renamed({result: node.output}) for new in b.added[start:]]
+        if b.added:
+            graph = Graph(nodes, graph.outputs, graph.inputs, graph.metadata)
+    return graph
+
+
+def used_nodes(graph: Graph) -> list[Node]:
+    """The inputs, the unknown ops, which may have effects, and what they and the outputs need."""
+    carried = (node.output for node in graph.nodes if node.opaque)
+    return graph.ancestors([*graph.inputs, *graph.outputs, *carried])
+
+
+def unfuse(b: Builder, graph: Graph, node: Node) -> str | None:
+    """A fused float op as the plain op, a BiasAdd and an activation."""
+    if node.op not in (*FUSED_CONVS, *FUSED_PRODUCTS) or node.quant:
+        return None
+    if node.op in FUSED_PRODUCTS:
+        y = b.op(
+            FUSED_PRODUCTS[node.op], *node.inputs[:-1], name=f"{node.name}/product", **node.attrs
+        )
+        return b.bias_add(y, node.inputs[-1], node.attrs.get("data_format") == "NCHW", node.name)
+    conv = graph.conv(node)
+    y = b.add_conv(replace(conv, bias=None, activation=None), f"{node.name}/conv")
+    if conv.bias:
+        y = b.bias_add(y, conv.bias, conv.geometry.channels_first, f"{node.name}/bias_add")
+    return b.op(conv.activation, y, name=node.name) if conv.activation else y
+
+
+def separate_padding(b: Builder, graph: Graph, node: Node) -> str | None:
+    """Explicit padding as SAME or VALID if it is that, or else as a Pad and a slice in front."""
+    if node.op not in CONV_OPS or node.attrs["padding"] != "EXPLICIT":
+        return None
+    conv = graph.conv(node)
+    geometry, x = conv.geometry, conv.x
+    shape = graph.call(node).shape(rank=len(geometry.kernel) + 2)
+    padding = geometry.name_padding(geometry.pads(shape), shape)
+    if not isinstance(padding, str):
+        amounts, padding = np.array(geometry.all_axes(padding, (0, 0))), "VALID"
+        if amounts.max() > 0:  # first, since a crop may reach into the other side's padding
+            x = b.pad(x, np.maximum(amounts, 0).tolist(), f"{node.name}/pad")
+        if amounts.min() < 0:
+            x = b.crop(x, np.maximum(-amounts, 0).tolist(), f"{node.name}/crop")
+    return b.add_conv(replace(conv, x=x, geometry=replace(geometry, padding=padding)), node.name)
+
+
+def round_ties_first(b: Builder, graph: Graph, node: Node) -> str | None:
+    """Only StableHLO quantizes ties to even. Elsewhere a Round in front leaves no ties."""
+    if node.op != "Quantize" or not node.attrs["ties_to_even"] or not node.quant:
+        return None
+    y = node.inputs[0]
+    scales, zero_points = node.quant.parameters(0 if node.quant.axis is None else len(b.shape(y)))
+    offsets = zero_points.astype("float32")
+    y = b.op("RealDiv", y, scales, name=f"{node.name}/steps")
+    y = b.op("Round", b.op("AddV2", y, offsets, name=f"{node.name}/add"), name=f"{node.name}/round")
+    y = b.op(
+        "Mul", b.op("Sub", y, offsets, name=f"{node.name}/sub"), scales, name=f"{node.name}/mul"
+    )
+    return b.op("Quantize", y, name=node.name, quant=node.quant)

@@ -1,0 +1,1 @@
+"""LiteRT's operators, as a .tflite file and MLIR's tfl dialect hold them."""

@@ -1,0 +1,1 @@
+"""StableHLO, with its relatives mhlo and chlo."""
