@@ -15,8 +15,8 @@ from convlab.formats.containers.mlir.outline import as_composite, through_floats
 from convlab.formats.containers.mlir.syntax import Verbatim
 from convlab.formats.containers.mlir.type_text import write_dtype, write_type
 from convlab.formats.dialects.foreign import ABSENT, IMPLIED_BY_RESULTS, ForeignOp, emit
-from convlab.formats.dialects.litert import lowering as litert
 from convlab.formats.dialects.litert import fusion
+from convlab.formats.dialects.litert import lowering as litert
 from convlab.formats.dialects.litert.layers import Options
 from convlab.formats.dialects.stablehlo import lowering as stablehlo
 from convlab.formats.dialects.tensorflow import lowering as tensorflow
