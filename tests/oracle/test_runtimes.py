@@ -1,0 +1,87 @@
+"""The optional runtimes, each in its own process."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import convlab as cl
+from convlab.formats.files import decode
+from convlab.runtimes import RuntimeFailure, RuntimeUnavailable, can_run
+from tests.litert import File, assert_same
+
+X = np.float32([[3, -1, 2]])
+pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvlabWarning")
+
+
+def frozen(function):
+    """The GraphDef of a function of x, read by convlab."""
+    with tf.Graph().as_default() as graph:
+        tf.identity(function(tf.compat.v1.placeholder("float32", X.shape, "x")), "y")
+    return decode(graph.as_graph_def().SerializeToString(), "model.pb", outputs=["y"])
+
+
+@pytest.mark.parametrize("runtime", ["micro", "tensorflow"])
+@pytest.mark.parametrize("name", ["keras_dilated.pb", "keras_tcn.tflite"])
+def test_every_tensor_agrees_with_numpy(runtime, name):
+    graph = cl.load(cl.sample_model(name))
+    ours, theirs = (cl.run(graph, keep_all=True, runtime=r) for r in ("numpy", runtime))
+    assert list(ours) == list(theirs)
+    assert_same(theirs.values(), ours.values())
+
+
+def test_micro_says_which_operator_it_lacks():
+    file = File()
+    y = file.op("SIGN", [file.input((1, 3))], file.tensor((1, 3)))
+    with pytest.raises(RuntimeFailure, match="SIGN"):
+        cl.run(decode(file.finish(y), "model.tflite"), runtime="micro")
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda x: tf.cumsum(-x, 1), [[-3, -2, -4]]),
+        (lambda x: tf.einsum("ij,ik->ik", x, x), [[12, -4, 8]]),
+        (tf.function(lambda x: tf.math.top_k(x, 2).values), [[3, 2]]),
+        (lambda x: tf.while_loop(lambda y: y[0, 0] < 9, lambda y: [y * 2], [x])[0], [[12, -4, 8]]),
+    ],
+)
+def test_an_unknown_op_is_run_by_tensorflow(function, wanted):
+    graph = frozen(function)
+    unknown = [node for node in graph.nodes if node.opaque]
+    assert unknown and all(can_run(graph, node) for node in unknown)
+    for runtime in ("numpy", "tensorflow"):
+        assert cl.run(graph, {"x": X}, runtime=runtime)["y"].tolist() == wanted
+
+
+def writing(path):
+    def function(x):
+        with tf.control_dependencies([tf.io.write_file(path, "written")]):
+            return tf.cumsum(x)
+
+    return function
+
+
+EFFECTS = {
+    "write": writing,
+    "write in a function": lambda path: tf.function(writing(path)),
+    "read": lambda path: lambda x: tf.io.decode_raw(tf.io.read_file(path), "float32"),
+    "list": lambda path: lambda x: tf.size(tf.io.matching_files(path)),
+    "map": lambda path: (
+        lambda x: tf.raw_ops.ImmutableConst(dtype="float32", shape=[1], memory_region_name=path)
+    ),
+    "python": lambda path: lambda x: tf.numpy_function(abs, [x], "float32", stateful=False),
+}
+
+
+@pytest.mark.parametrize("effect", EFFECTS)
+def test_tensorflow_is_given_nothing_with_an_effect(effect, tmp_path):
+    graph = frozen(EFFECTS[effect](str(tmp_path / "file")))
+    with pytest.raises(RuntimeUnavailable, match="could do more than compute"):
+        cl.run(graph, runtime="tensorflow")
+    if effect == "write":  # convlab's reading has no control edges
+        assert cl.run(graph, {"x": X})["y"].tolist() == X.tolist()
+    else:
+        assert not all(can_run(graph, node) for node in graph.nodes)
+        with pytest.raises(cl.ConvlabError, match="cannot run it"):
+            cl.run(graph)
+    assert not list(tmp_path.iterdir())
