@@ -90,7 +90,7 @@ Ops carry TensorFlow's names, operands and meaning, and are read from and writte
 the `tf` dialect of MLIR under those names. Those that TensorFlow lacks, such as HardSwish and the
 fused depthwise convolution, are written with ops that it has. The last column is the operator in a
 `.tflite` file and, in lower case, in the `tfl` dialect. [MLIR](mlir.md) lists StableHLO's ops. Any
-op that is not here is carried along unchanged, but not run.
+op that is not here is carried along unchanged, and run only by [its format's runtime](runtimes.md).
 
 Rules and proofs go by an op's role. A *move* copies cells or pads with zeros; a *channelwise* op is
 elementwise with a parameter for each channel."""

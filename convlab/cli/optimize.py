@@ -5,16 +5,18 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from convlab.check import compare
+from convlab.check import Comparison, compare
+from convlab.check.in_litert import check_in_litert
 from convlab.cli.diff import comparison_text
 from convlab.cli.models import describe, open_data, open_model
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
-from convlab.cli.terminal import DIFFERENT, OK, Progress, Report, wrapped
+from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
 from convlab.core.graph import Graph
 from convlab.formats.files import decode, encode, write_atomically
-from convlab.formats.source_file import require_other_file
+from convlab.formats.source_file import require_other_file, source_file
 from convlab.rewrite import Trace, optimizer
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
+from convlab.runtimes import load_failure
 from convlab.support.errors import ConvlabWarning
 from convlab.support.text import count
 
@@ -25,50 +27,74 @@ def optimize(options: Namespace) -> Report:
     require_other_file(out, graph)
     data = open_data(options, graph)
     trace = rewritten(graph, options.rules, check=True)
-    written = encode(trace.graph, out)
+    copy = None if trace.steps else _own_bytes(graph, options)
+    written = copy or encode(trace.graph, out)
     # Only from .tflite to .tflite do the other functions come along.
     among_others = {path.suffix.lower() for path in (options.model, out)} == {".tflite"}
     result = decode(written, out, function=options.function if among_others else None)
-    comparison = compare(graph, result, data, seed=options.seed, progress=Progress())
+    if load_failure(result):
+        comparison = Comparison("inconclusive", "LiteRT does not load the result")
+    elif copy:
+        comparison = Comparison("identical", "the result is a copy of the input", "proved")
+    else:
+        comparison = compare(graph, result, data, seed=options.seed, progress=Progress())
     parts = [steps_table(trace.steps, checked=True) if trace.steps else "No rule applies."]
     parts.append(f"The result, read back, against the input:\n{comparison_text(comparison)}")
 
     failed = comparison.verdict == "different"
-    if any(step.definition.kind == "lossy" for step in trace.steps):
+    lossy = any(step.definition.kind == "lossy" for step in trace.steps)
+    if lossy and not load_failure(result):
         # The change was asked for and is reported; the file must hold what the steps gave.
         stored = compare(trace.graph, result, seed=options.seed, progress=Progress())
         parts.append(f"Lossy rules ran. Against the rewritten graph:\n{comparison_text(stored)}")
         failed = stored.verdict == "different"
     failed |= any(s.definition.kind == "unsound" and not s.check.agrees for s in trace.steps)
-    if comparison.verdict == "inconclusive":
+    if comparison.verdict == "inconclusive" and trace.steps:
         agreeing = sum(step.check.agrees for step in trace.steps)
         parts.append(
             f"Checked on their own regions: {agreeing} of {count(len(trace.steps), 'step')} agree."
         )
+    status, litert = DIFFERENT if failed else OK, None
+    if not failed:
+        intended = trace.graph if lossy else graph
+        litert = check_in_litert(intended, result, comparison.inputs, options.seed)
+    if litert:
+        parts.append(wrapped(litert.summary))
+        status = TROUBLE if litert.refused else OK
 
     before, after = describe(graph), describe(result)
     refusals = optimizer.explain(trace.graph, "recover-dilation").refusals
     if refusals:
         parts.append(f"Chains that stay:\n{refusals_text(refusals)}")
-    if failed:
-        parts.append(f"The check failed, so {out} was not written.")
-    else:
+    if status == OK:
         write_atomically(out, written)
         changes = (f"{what} {before[what]} → {after[what]}" for what in ("chains", "ops"))
         parts.append(wrapped(f"Wrote {out}: {', '.join(changes)}."))
+    else:
+        parts.append(f"The check failed, so {out} was not written.")
     steps = [
         step_data(step) | {"verdict": step.check.verdict, "evidence": step.check.evidence}
         for step in trace.steps
     ]
     summary = {
-        "written": None if failed else str(out),
+        "written": str(out) if status == OK else None,
         "before": before,
         "after": after,
         "steps": steps,
         "refusals": list(map(refusal_data, refusals)),
         "check": comparison.to_dict(),
+        "litert": litert and litert.to_dict(),
     }
-    return Report("\n\n".join(parts), summary, DIFFERENT if failed else OK)
+    if litert and litert.refused:
+        summary["error"] = litert.summary
+    return Report("\n\n".join(parts), summary, status)
+
+
+def _own_bytes(graph: Graph, options: Namespace) -> bytes | None:
+    """The input's bytes, if all of it is asked for in the same format."""
+    source = source_file(graph)
+    whole = not (options.inputs or options.outputs or options.shape or options.function)
+    return source.data if source and whole and source.suffix == options.out.suffix.lower() else None
 
 
 def rewritten(graph: Graph, rules: Sequence[str] | None, check: bool) -> Trace:

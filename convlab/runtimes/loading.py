@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 from convlab.core.graph import Graph
 from convlab.core.samples import fix_sizes
-from convlab.formats.source_file import SourceFile
+from convlab.formats.source_file import SourceFile, source_file
 from convlab.runtimes.models import model_for, unchanged_source
 from convlab.runtimes.runtime import RUNTIMES, RuntimeFailure
 from convlab.support.errors import ConvlabError
@@ -19,8 +19,8 @@ def load_failure(graph: Graph) -> str | None:
 
     None also if that cannot be told, as for custom ops, which an application adds to LiteRT.
     """
-    source = unchanged_source(graph)
-    if source is None or source.suffix != ".tflite" or custom_ops(graph):
+    source = source_file(graph)
+    if source is None or not is_tflite_file(graph) or custom_ops(graph):
         return None
     if source not in _FAILURES:
         try:
@@ -28,6 +28,12 @@ def load_failure(graph: Graph) -> str | None:
         except ConvlabError:  # no sizes fit, or there is no process to ask
             return None
     return _FAILURES[source]
+
+
+def is_tflite_file(graph: Graph) -> bool:
+    """Whether the graph is all that was read from a .tflite file, unchanged."""
+    source = unchanged_source(graph)
+    return source is not None and source.suffix == ".tflite"
 
 
 def custom_ops(graph: Graph) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from convlab.check import compare
+from convlab.check.in_litert import check_in_litert
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
@@ -21,17 +22,18 @@ def python_code(work: Work) -> str:
 
 
 def _contents(work: Work, path: Path) -> tuple[bytes, str, bool]:
-    """The file's bytes, what is known about them, and whether they compute something else."""
+    """The file's bytes, what is known about them, and whether that speaks against saving them."""
     if path.suffix.lower() not in SUFFIXES:
         subject = work.trace if path.suffix.lower() == ".html" else work.step or work.graph
         return encode_picture(subject, path.suffix), "", False
     data = encode(work.graph, path)
-    check = compare(work.start, decode(data, path))
-    return (
-        data,
-        f"Read back and compared with the start: {check.summary}",
-        check.verdict == "different",
-    )
+    written = decode(data, path)
+    check = compare(work.start, written)
+    checked = f"Read back and compared with the start: {check.summary}"
+    lossy = any(step.definition.kind == "lossy" for step in work.trace.steps)
+    if litert := check_in_litert(work.graph if lossy else work.start, written, check.inputs):
+        checked += f" {litert.summary}"
+    return data, checked, check.verdict == "different" or bool(litert and litert.refused)
 
 
 @action
@@ -40,9 +42,9 @@ def save(session: Session, typed: str, accepted: list[str] | None = None) -> Non
     path = typed_path(typed)
     session.ui.pop("objections", None)
     require_other_file(path, session.work.start, session.work.graph)
-    data, checked, different = _contents(session.work, path)
+    data, checked, faulty = _contents(session.work, path)
     objections = [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
-    if different:
+    if faulty:
         objections.append(checked)
     if set(objections) - set(accepted or ()):
         session.ui["objections"] = typed, objections
