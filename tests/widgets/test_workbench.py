@@ -198,20 +198,6 @@ def test_two_instances_share_nothing_and_make_no_further_models():
     assert len(_instances) == count
 
 
-def test_looking_ahead_changes_nothing():
-    bench = open_()
-    shown = bench.text
-    assert bench.message(event="idle").send("remember", "nothing", None).text == shown
-
-
-def test_the_step_sent_ahead_is_the_one_that_is_taken(monkeypatch):
-    bench, sent = open_(), []
-    monkeypatch.setattr(bench.widget, "send", sent.append)
-    bench.message(event="idle").click("Step")
-    assert sent == [{name: getattr(bench.widget, f"_{name}") for name in sent[0]}]
-    assert "recover-dilation" in sent[0]["body"]
-
-
 def test_an_empty_text_diff_says_why():
     cl.rule("rebuild", at="Relu")(
         lambda site: site.replace(site.op("Relu", "x"), "It is the same.")

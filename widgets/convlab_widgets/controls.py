@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from convlab.draw.markup import Html, h
-from convlab.support.errors import ConvlabError
 from convlab_widgets.registry import action
-from convlab_widgets.session import Session
+from convlab_widgets.session import Session, natural_number
+from convlab_widgets.settings import SETTINGS, Setting
+
+_OPENED = Setting[Mapping[str, bool]]("sections", {})
+PLANE = Setting[Mapping[str, int]]("plane", {})  # the place on each axis that is not drawn
 
 
 def call(function: Callable[..., None], *arguments: Any) -> str:
@@ -15,24 +18,10 @@ def call(function: Callable[..., None], *arguments: Any) -> str:
 
 
 @action
-def remember(session: Session, key: str, value: Any) -> None:
-    """Set a view's setting; None clears it."""
-    if value is None:
-        session.ui.pop(key, None)
-    else:
-        session.ui[key] = value
-
-
-def whole_number(typed: Any) -> int:
-    try:
-        return int(typed)
-    except ValueError:
-        raise ConvlabError(f"expected a whole number, found {typed!r}") from None
-
-
-@action
-def remember_count(session: Session, key: str, typed: str) -> None:
-    session.ui[key] = max(whole_number(typed), 0)
+def remember(session: Session, name: str, sent: Any) -> None:
+    """Set the setting of this name; None is its default."""
+    setting = SETTINGS[name]
+    session[setting] = setting.default if sent is None else setting.parse(sent)
 
 
 def button(label: Any, act: str, kind: str = "", **attrs: Any) -> Html:
@@ -65,12 +54,15 @@ def row(*children: Any) -> Html:
 
 def section(session: Session, title: str, render: Callable[[], Any], opened: bool = False) -> Html:
     """A part that folds away, and is computed only while it is open."""
-    key = f"section {title}"
-    opened = session.ui.get(key, opened)
-    head = button(
-        title, call(remember, key, not opened), "cl-fold", aria_expanded=str(opened).lower()
-    )
+    opened = session[_OPENED].get(title, opened)
+    toggle = _OPENED.set_to({**session[_OPENED], title: not opened})
+    head = button(title, toggle, "cl-fold", aria_expanded=str(opened).lower())
     return h("section", head, opened and h("div.cl-folded", render()))
+
+
+@action
+def choose_plane(session: Session, axis: str, typed: str) -> None:
+    session[PLANE] = {**session[PLANE], axis: natural_number(typed)}
 
 
 def axis_selectors(
@@ -78,11 +70,11 @@ def axis_selectors(
 ) -> tuple[dict[str, int], Html]:
     """The chosen batch, depth and channel, and a field for each axis that leaves a choice."""
     chosen = {
-        name: min(session.ui.get(name, usual.get(name, 0)), size - 1)
+        name: min(session[PLANE].get(name, usual.get(name, 0)), size - 1)
         for name, size in sizes.items()
     }
     fields = (
-        labelled(name, spinner(name, chosen[name], call(remember_count, name), min=0, max=size - 1))
+        labelled(name, spinner(name, chosen[name], call(choose_plane, name), min=0, max=size - 1))
         for name, size in sizes.items()
         if size > 1
     )

@@ -11,15 +11,13 @@ from convlab.formats.arrays import load_inputs
 from convlab_widgets.controls import (
     call,
     labelled,
-    remember,
-    remember_count,
     row,
     select,
     spinner,
     text_form,
 )
 from convlab_widgets.registry import action
-from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.session import DATA, OWN_DATA, SEED, Session
 from convlab_widgets.shell import typed_path
 
 KIND_NAMES = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
@@ -47,9 +45,9 @@ def array_form() -> Html:
 
 
 def data_chooser(session: Session) -> Html:
-    seed = spinner("seed", session.data_key[1], call(remember_count, "seed"), min=0)
+    seed = spinner("seed", session[SEED], SEED.set_by_field, min=0)
     return row(
-        labelled("data", select("data", _KINDS, session.data, call(remember, "data"))),
+        labelled("data", select("data", _KINDS, session.data, DATA.set_by_field)),
         session.data in ("integers", "random") and labelled("seed", seed),
         session.data == OWN_DATA and array_form(),
         session.data == OWN_DATA

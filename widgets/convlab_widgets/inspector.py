@@ -8,9 +8,9 @@ from convlab.draw.markup import Html, h, join, note, table
 from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import tensor_html
 from convlab.support.errors import ConvlabError
-from convlab_widgets.controls import button, call, remember
+from convlab_widgets.controls import button
 from convlab_widgets.data import real_values
-from convlab_widgets.session import Session
+from convlab_widgets.session import NODE, Session
 
 
 def _constant(graph: Graph, name: str) -> Html:
@@ -29,7 +29,7 @@ def _result(session: Session, graph: Graph, name: str) -> Html:
 
 
 def inspector(session: Session) -> Html:
-    side, name = session.ui.get("node", ("", None))
+    side, name = session[NODE] or ("", None)
     work = session.work
     before = work.step.before if work.step else work.start
     graph = {"start": work.start, "before": before}.get(side, work.graph)
@@ -49,7 +49,7 @@ def inspector(session: Session) -> Html:
         join(h("h5", "result", h("span.cl-note", f" {graph.type(t)}")), _result(session, graph, t))
         for t in node.outputs
     )
-    close = button("×", call(remember, "node", None), "cl-close", aria_label="Close")
+    close = button("×", NODE.set_to(None), "cl-close", aria_label="Close")
     return h(
         "aside.cl-inspector",
         h("h4", node.op, close),

@@ -15,7 +15,8 @@ from convlab.support.errors import ConvlabError
 from convlab.support.paths import user_path
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.chain_editor.reading import read_chain
-from convlab_widgets.session import Inputs, Session
+from convlab_widgets.session import DATA, VIEW, Inputs, Session
+from convlab_widgets.views.cells import CELL, OUTPUT
 from convlab_widgets.work import Work
 from convlab_widgets.workbench import Workbench
 
@@ -68,12 +69,12 @@ def _session(
         )
         work = Work(" against ".join(titles), work.graph, source=work.source, other=second.start)
     session = Session(work, rules, inputs)
-    session.ui["view"] = "build" if subject is None else "rewrite"
+    session[VIEW] = "build" if subject is None else "rewrite"
     if other is not None and inputs is None:
-        session.ui["data"] = "random"
+        session[DATA] = "random"
     if isinstance(subject, Hunt) and subject.step and subject.inputs:
         session.use_inputs(subject.inputs if inputs is None else inputs)
-        session.ui |= {"view": "cells", "output": subject.tensor, "cell": subject.cell}
+        session[VIEW], session[OUTPUT], session[CELL] = "cells", subject.tensor or "", subject.cell
     return session
 
 
@@ -114,5 +115,5 @@ def follow_cell(
     """Only the picture that follows one output cell back, with `cell` pinned."""
     session = _session(subject, None, None, inputs)
     if cell is not None:
-        session.ui["cell"] = list(map(int, cell))
+        session[CELL] = tuple(map(int, cell))
     return Workbench(session, ["cells"])

@@ -11,8 +11,10 @@ from convlab.rewrite import Step
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, row
 from convlab_widgets.registry import action
-from convlab_widgets.session import Session
+from convlab_widgets.session import NODE, NodeChoice, Session
+from convlab_widgets.settings import Lasts, Setting
 
+FOUND = Setting("find", "", Lasts.STEP)  # the node that the search has reached
 _LEAST_HEIGHT, _MOST_HEIGHT = 300, 540
 
 
@@ -67,7 +69,7 @@ def before_and_after(session: Session, step: Step) -> Html:
 
 def search_focus(session: Session) -> tuple[str, ...]:
     """The node that the user searched for, as a diagram's focus."""
-    return (session.ui["find"],) if "find" in session.ui else ()
+    return (session[FOUND],) if session[FOUND] else ()
 
 
 @action
@@ -75,12 +77,12 @@ def find(session: Session, words: str) -> None:
     """Go to the next node with these words in its op or name, even outside the diagram."""
     wanted = words.strip().lower()
     if not wanted:
-        session.ui.pop("find", None)
+        session[FOUND] = ""
         return
     boxes = Diagram(session.work.graph).boxes
     names = [node.name for node in boxes if wanted in f"{node.op} {node.name}".lower()]
     if not names:
         raise ConvlabError(f"no node of the current graph has {words!r} in its op or name")
-    last = session.ui.get("find")
+    last = session[FOUND]
     name = names[(names.index(last) + 1) % len(names) if last in names else 0]
-    session.ui |= {"find": name, "node": ["after", name]}
+    session[FOUND], session[NODE] = name, NodeChoice("after", name)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy.typing as npt
 
@@ -12,7 +12,9 @@ from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array
 from convlab.rewrite import Rule
 from convlab.rewrite.optimizer import RuleChoice, chosen_rules, list_rules
+from convlab.support.errors import ConvlabError
 from convlab_widgets.job import Job
+from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.work import Work
 
 T = TypeVar("T")
@@ -21,22 +23,64 @@ Inputs = Mapping[str, npt.ArrayLike] | npt.ArrayLike
 OWN_DATA = "your array"
 _MOST_CACHED = 48
 _MOST_UNDONE = 50
-_LASTING = ("view", "data", "seed", "device", "targets")  # settings that outlive the model
+
+
+def whole_number(typed: Any) -> int:
+    try:
+        return int(typed)
+    except ValueError:
+        raise ConvlabError(f"expected a whole number, found {typed!r}") from None
+
+
+def natural_number(typed: Any) -> int:
+    if (number := whole_number(typed)) < 0:
+        raise ConvlabError(f"expected 0 or more, found {number}")
+    return number
+
+
+class NodeChoice(NamedTuple):
+    side: str  # which graph of the work: "start", "before" or "after" the last step
+    name: str
+
+
+class Notice(NamedTuple):
+    kind: Literal["info", "warning", "error"]
+    text: str
+
+
+# The settings that several views share.
+VIEW = Setting("view", "", Lasts.ALWAYS, switches_tab=True)
+DATA = Setting[str | None]("data", None, Lasts.ALWAYS)
+SEED = Setting("seed", 0, Lasts.ALWAYS, natural_number)
+NODE = Setting[NodeChoice | None]("node", None, Lasts.TAB, NodeChoice._make)
 
 
 class Session:
-    """Views keep their settings in `ui`, and must cope with any that a new graph made stale."""
+    """The work is the only truth. Views must cope with a setting that a new graph made stale."""
 
     def __init__(
         self, work: Work, rules: RuleChoice | None = None, inputs: Inputs | None = None
     ) -> None:
         self.work, self.inputs = work, inputs
-        self.earlier: list[Work] = []
-        self.ui: dict[str, Any] = {}
-        self.notice: tuple[str, str] | None = None  # "error" or "info", and the text
+        self.earlier: list[Work] = []  # for Undo, the latest last
+        self.later: list[Work] = []  # for Redo, the next one last
+        self.notice: Notice | None = None
         self.job: Job | None = None
+        self._settings: dict[Setting[Any], Any] = {}
         self._asked = None if rules is None else chosen_rules(rules)
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def __getitem__(self, setting: Setting[T]) -> T:
+        value: T = self._settings.get(setting, setting.default)
+        return value
+
+    def __setitem__(self, setting: Setting[T], value: T) -> None:
+        if setting.switches_tab and value != self[setting]:
+            self._leave(Lasts.TAB)
+        self._settings[setting] = value
+
+    def _leave(self, scope: Lasts) -> None:
+        self._settings = {key: value for key, value in self._settings.items() if key.lasts > scope}
 
     def cached(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(*arguments)`, remembered. Graphs and steps are immutable, so they make keys."""
@@ -49,23 +93,42 @@ class Session:
         result: T = self._cache[key]
         return result
 
-    def chosen(self, key: str, options: Collection[str]) -> str:
+    def chosen(self, setting: Setting[str], options: Collection[str]) -> str:
         """A setting if it is still one of the options, and else the first of them."""
-        return self.ui[key] if self.ui.get(key) in options else next(iter(options))
+        return self[setting] if self[setting] in options else next(iter(options))
 
     def move(self, work: Work) -> None:
-        """Go to another point of the same model's timeline, which ends a run in progress."""
+        """Go to another point of the same model's timeline, which ends a run in progress.
+
+        If that replaces undone steps, they stay within reach of Undo.
+        """
+        if work.steps[: len(self.work.steps)] != self.work.steps:
+            self._keep_for_undo()
+        self._take_up(work, Lasts.STEP)
+
+    def begin(self, work: Work) -> None:
+        """Take up another model. The present one stays within reach of Undo, with its steps."""
+        self._keep_for_undo()
+        self._take_up(work, Lasts.MODEL)
+
+    def undo(self) -> None:
+        if self.earlier:
+            self.later.append(self.work)
+            self._take_up(self.earlier.pop(), Lasts.MODEL)
+
+    def redo(self) -> None:
+        if self.later:
+            self.earlier.append(self.work)
+            self._take_up(self.later.pop(), Lasts.MODEL)
+
+    def _keep_for_undo(self) -> None:
+        self.earlier, self.later = [*self.earlier[-_MOST_UNDONE:], self.work], []
+
+    def _take_up(self, work: Work, leaving: Lasts) -> None:
         if self.job:
             self.job.stopping, self.job = True, None
         self.work = work
-        for key in ("preview", "node", "find", "miss", "tensor", "all-offers", "subject"):
-            self.ui.pop(key, None)
-
-    def begin(self, work: Work) -> None:
-        """Take up another model. The present one stays within reach of Undo."""
-        self.earlier = [*self.earlier[-_MOST_UNDONE:], self.work]
-        self.move(work)
-        self.ui = {key: self.ui[key] for key in _LASTING if key in self.ui}
+        self._leave(leaving)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -88,24 +151,24 @@ class Session:
         return tuple(dict.fromkeys((*self.rules, *further)))
 
     @property
-    def data(self) -> Any:
+    def data(self) -> str:
         """The kind of input data. A built chain gets small integers, to be checked by hand."""
         usual = "integers" if self.work.source is None else "random"
-        return self.ui.get("data", usual if self.inputs is None else OWN_DATA)
+        return self[DATA] or (usual if self.inputs is None else OWN_DATA)
 
     def use_inputs(self, inputs: Inputs) -> None:
-        self.inputs, self.ui["data"] = inputs, OWN_DATA
+        self.inputs, self[DATA] = inputs, OWN_DATA
         self._cache.clear()
 
     @property
-    def data_key(self) -> tuple[Any, int]:
+    def data_key(self) -> tuple[str, int]:
         """What to pass to `cached` along with a function that reads `feeds`."""
-        return self.data, self.ui.get("seed", 0)
+        return self.data, self[SEED]
 
     def sample_feeds(self, graph: Graph) -> dict[str, Array]:
         """Data of the chosen kind for any graph; random data stands in for the user's own."""
         kind: Any = "random" if self.data == OWN_DATA else self.data
-        return sample_inputs(graph, self.data_key[1], kind)
+        return sample_inputs(graph, self[SEED], kind)
 
     def feeds(self, graph: Graph) -> dict[str, Array]:
         """The chosen data, for the inputs of the model or of a graph that stems from it."""

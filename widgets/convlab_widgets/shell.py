@@ -9,12 +9,14 @@ from convlab.models import sample_model, sample_models
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import user_path
 from convlab_widgets.chain_editor.chain import Chain
-from convlab_widgets.controls import button, call, remember, select, text_form
+from convlab_widgets.controls import button, call, select, text_form
 from convlab_widgets.registry import View, action
-from convlab_widgets.session import Session
+from convlab_widgets.session import VIEW, Session
+from convlab_widgets.settings import Setting
 from convlab_widgets.work import Work
 
 EMPTY = "empty chain"
+OPENING = Setting("opening", False)
 
 
 def typed_path(typed: str) -> Path:
@@ -28,25 +30,29 @@ def typed_path(typed: str) -> Path:
 def start_from(session: Session, name: str) -> None:
     if name == EMPTY:
         session.begin(Work.of_chain(Chain()))
-        session.ui["view"] = "build"
+        session[VIEW] = "build"
     elif name in sample_models():
         session.begin(Work.of_file(sample_model(name)))
     elif name:
         session.begin(Work.of_example(name))
-    if session.work.chain is None and session.ui.get("view") == "build":
-        session.ui["view"] = "rewrite"
+    if session.work.chain is None and session[VIEW] == "build":
+        session[VIEW] = "rewrite"
 
 
 @action
 def open_file(session: Session, typed: str) -> None:
     session.begin(Work.of_file(typed_path(typed)))
-    session.ui["view"] = "rewrite"
+    session[VIEW] = "rewrite"
 
 
 @action
 def undo(session: Session) -> None:
-    if session.earlier:
-        session.move(session.earlier.pop())
+    session.undo()
+
+
+@action
+def redo(session: Session) -> None:
+    session.redo()
 
 
 def bar(session: Session) -> Html:
@@ -55,7 +61,7 @@ def bar(session: Session) -> Html:
     starts |= {name: f"{name}: {entry.description}" for name, entry in EXAMPLES.items()}
     starts |= {name: f"{name}: a sample model" for name in sample_models()}
     about = EXAMPLES[work.title].description if work.title in EXAMPLES else None
-    opening = session.ui.get("opening", False)
+    opening = session[OPENING]
     tip = "Undo the last edit, or return to the last model"
     hint = "Path of a .tflite, .pb, .pbtxt or .mlir file"
     return join(
@@ -68,8 +74,9 @@ def bar(session: Session) -> Html:
                 title=about,
             ),
             button("Undo edit", call(undo), disabled=not session.earlier, title=tip),
+            button("Redo", call(redo), disabled=not session.later, title="Take back the last Undo"),
             select("Start from", starts, "", call(start_from)),
-            button("Open…", call(remember, "opening", not opening)),
+            button("Open…", OPENING.set_to(not opening)),
         ),
         opening and text_form("Model file", "Open", call(open_file), hint=hint),
     )
@@ -79,7 +86,7 @@ def tabs(views: Mapping[str, View], current: str) -> Html:
     entries = (
         button(
             entry.title,
-            call(remember, "view", name),
+            VIEW.set_to(name),
             role="tab",
             aria_selected=str(name == current).lower(),
         )

@@ -11,11 +11,13 @@ from convlab.draw.markup import Html, h
 from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
 from convlab.rewrite.optimizer import apply, optimize
 from convlab.support.text import count
-from convlab_widgets.controls import button, call, whole_number
+from convlab_widgets.controls import button, call
 from convlab_widgets.job import Job
 from convlab_widgets.registry import action
-from convlab_widgets.session import Session
+from convlab_widgets.session import VIEW, Notice, Session, whole_number
+from convlab_widgets.settings import Lasts, Setting
 
+ALL_OFFERS = Setting("all-offers", False, Lasts.STEP)
 FIRST_OFFERS = 5
 _MOST_CHIPS = 4
 _PATIENCE = 0.2  # seconds, after which a run shows its progress
@@ -30,7 +32,7 @@ def _first_offers(graph: Graph, rules: Sequence[Rule]) -> Explanation:
 
 def is_menu_cut(session: Session) -> bool:
     """Whether the graph is so large that only the first rewrites are looked for."""
-    return len(session.work.graph.nodes) > WHOLE_GRAPH_NODES and "all-offers" not in session.ui
+    return len(session.work.graph.nodes) > WHOLE_GRAPH_NODES and not session[ALL_OFFERS]
 
 
 def offers(session: Session) -> Explanation:
@@ -47,8 +49,8 @@ def _next_step(session: Session) -> Step | None:
 
 
 def _show_steps(session: Session) -> None:
-    if session.ui.get("view") == "build":
-        session.ui["view"] = "rewrite"
+    if session[VIEW] == "build":
+        session[VIEW] = "rewrite"
 
 
 @action
@@ -75,7 +77,7 @@ def forward(session: Session) -> None:
 @action
 def apply_rule(session: Session, rule: str, site: str, force: bool = False) -> None:
     session.move(session.work.then([apply(session.work.graph, rule, site, force=force)]))
-    session.ui["view"] = "rewrite"
+    session[VIEW] = "rewrite"
 
 
 @action
@@ -97,7 +99,7 @@ def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
                 f"1 of {len(trace.steps)} steps taken; Step goes on. At the end: {trace.stopped}"
             )
         session.move(work)
-        session.notice = "info", words
+        session.notice = Notice("info", words)
     elif session.job and session.job.stopping:  # by a kernel interrupt
         stop(session)
 
@@ -108,7 +110,7 @@ def stop(session: Session) -> None:
     if session.job:
         steps, reason = list(session.job.steps), "Interrupted; the steps so far are kept."
         session.move(session.work.then(steps, reason))
-        session.notice = "info", f"{count(len(steps), 'step')} taken. {reason}"
+        session.notice = Notice("info", f"{count(len(steps), 'step')} taken. {reason}")
 
 
 def _progress(job: Job) -> Html:

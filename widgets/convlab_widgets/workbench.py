@@ -20,8 +20,8 @@ from convlab_widgets.failures import Failure, guarded
 from convlab_widgets.inspector import inspector
 from convlab_widgets.problems import problem
 from convlab_widgets.registry import ACTIONS, VIEWS, View
-from convlab_widgets.session import OWN_DATA, Inputs, Session
-from convlab_widgets.timeline import forward, timeline
+from convlab_widgets.session import OWN_DATA, VIEW, Inputs, Notice, Session
+from convlab_widgets.timeline import timeline
 from convlab_widgets.views.cells import pinned_cell
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.views.keep import python_code
@@ -104,25 +104,9 @@ class Workbench(anywidget.AnyWidget):
 
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
         if "event" in message:
-            return self._look_ahead() if message["event"] == "idle" else self._catch_up()
+            return self._catch_up()
         name, *arguments = message["action"]
         return self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id", ""))
-
-    def _look_ahead(self) -> None:
-        """While the user reads, render the next step for the browser to hold, and take it back."""
-        session = self._session
-        if session.job or session.ui["view"] not in ("build", "rewrite"):
-            return
-        work, ui = session.work, dict(session.ui)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                forward(session)
-                if session.work is not work:
-                    self.send(self._panels())
-        except (Exception, KeyboardInterrupt) as error:
-            problem(error)  # only logged; it is shown when the step is taken
-        finally:
-            session.work, session.ui = work, ui
 
     def _catch_up(self) -> None:
         """When the pointer comes or goes: show newly defined rules, and update the still."""
@@ -142,7 +126,7 @@ class Workbench(anywidget.AnyWidget):
             try:
                 change()
             except (Exception, KeyboardInterrupt) as error:
-                session.notice = "error", problem(error)
+                session.notice = Notice("error", problem(error))
             panels = self._panels()
         caveats = {str(w.message): None for w in caught if issubclass(w.category, ConvlabWarning)}
         notices = [session.notice, *(("warning", caveat) for caveat in caveats)]
@@ -158,9 +142,9 @@ class Workbench(anywidget.AnyWidget):
 
     def _panels(self) -> dict[str, str]:
         session, available = self._session, self._views()
-        if session.ui.get("view") not in available:
-            session.ui["view"] = next(iter(available))
-        current = session.ui["view"]
+        if session[VIEW] not in available:
+            session[VIEW] = next(iter(available))
+        current = session[VIEW]
         renderers: dict[str, Callable[[Session], str]] = {
             "bar": shell.bar if "build" in (self._only or VIEWS) else _nothing,
             "tabs": lambda _: shell.tabs(available, current),

@@ -2,7 +2,6 @@
 
 const PANELS = ["bar", "tabs", "timeline", "notice", "body", "footer", "inspector"];
 const SLOW = 600;
-const REST = 100; // milliseconds without a click, after which the kernel may work ahead
 const TYPING_PAUSE = 500;
 const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
 
@@ -17,10 +16,9 @@ function render({ model, el }) {
   el.append(root, hideStill);
 
   let awaited = null;
-  let timer; // runs until an answer counts as slow, or until a rest has lasted
+  let timer; // runs until an answer counts as slow
   let hovered = null;
   let reported = null; // the hovered cell as the kernel knows it
-  let foreseen = null; // the panels of the next step, if the kernel has worked ahead
   const painted = {};
 
   function send(action) {
@@ -29,10 +27,6 @@ function render({ model, el }) {
     model.send({ action, id: awaited });
     clearTimeout(timer);
     timer = setTimeout(() => root.classList.add("cl-waiting"), SLOW);
-    // A foreseen step is drawn while the kernel takes it. Its answer still has the last word.
-    const [id, panels] = [awaited, action[0] === "forward" && foreseen];
-    if (panels) requestAnimationFrame(() => awaited === id && show((name) => panels[name] ?? ""));
-    foreseen = null;
   }
 
   /** The picture answers at once. The kernel is asked for the sum, one question at a time. */
@@ -67,14 +61,12 @@ function render({ model, el }) {
   }
 
   function paint() {
-    foreseen = null;
     show((name) => model.get(`_${name}`));
     if (model.get("_answered") === awaited) awaited = null;
     if (awaited) return;
     root.setAttribute("aria-busy", "false");
     root.classList.remove("cl-waiting");
     clearTimeout(timer);
-    timer = setTimeout(() => model.send({ event: "idle" }), REST);
     const running = root.querySelector("[data-poll]");
     if (running) send(JSON.parse(running.dataset.poll));
     else hover(hovered);
@@ -159,7 +151,6 @@ function render({ model, el }) {
   const sizes = new ResizeObserver(() => root.querySelectorAll(".cl-pane").forEach(settle));
   sizes.observe(root);
   [...PANELS, "answered"].forEach((name) => model.on(`change:_${name}`, paint));
-  model.on("msg:custom", (panels) => (foreseen = awaited ? null : panels));
   paint();
   return () => {
     sizes.disconnect();

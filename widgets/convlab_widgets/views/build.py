@@ -9,14 +9,16 @@ from convlab_widgets.chain_editor.building import Stage
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.chain_editor.fixes import Fix, fixes
 from convlab_widgets.chain_editor.layers import KINDS, Field
-from convlab_widgets.controls import button, call, labelled, row, select, spinner, whole_number
+from convlab_widgets.controls import button, call, labelled, row, select, spinner
 from convlab_widgets.data import KIND_NAMES, data_chooser
 from convlab_widgets.panes import diagrams, search_focus
 from convlab_widgets.registry import action, one_model, view
-from convlab_widgets.session import Session
+from convlab_widgets.session import Session, whole_number
+from convlab_widgets.settings import Setting
 from convlab_widgets.shell import EMPTY, start_from
 from convlab_widgets.work import Work
 
+_EDITED = Setting[tuple[int, str] | None]("edited", None)  # the layer and field typed into last
 _AXES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 
 
@@ -62,7 +64,7 @@ def set_field(session: Session, index: int, name: str, value: Any) -> None:
 @action
 def set_number(session: Session, index: int, name: str, axis: int | None, typed: str) -> None:
     _edited(session, _chain(session).changed(index, name, whole_number(typed), axis))
-    session.ui["edited"] = index, name
+    session[_EDITED] = index, name
 
 
 def _field(index: int, stage: Stage, field: Field) -> Html:
@@ -101,7 +103,7 @@ def _fields(index: int, stage: Stage) -> Html:
 
 def _problem(session: Session, chain: Chain) -> Html:
     buttons = []
-    for place, name, value in session.cached(_fixes, session.work, session.ui.get("edited")):
+    for place, name, value in session.cached(_fixes, session.work, session[_EDITED]):
         kind = KINDS[chain.layers[place].kind]
         owner = "" if place == chain.built.broken else f"{kind.label} "
         spelled = ", ".join(map(str, value)) if isinstance(value, tuple) else value

@@ -17,13 +17,18 @@ from convlab.rewrite import Rule, find_rule, survey
 from convlab.rewrite.optimizer import optimize
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count, number
-from convlab_widgets.controls import call, labelled, remember, row, select, spinner, whole_number
+from convlab_widgets.controls import call, labelled, row, select, spinner
 from convlab_widgets.data import data_chooser
 from convlab_widgets.graph_pairs import GraphPair, region
 from convlab_widgets.panes import downloads
 from convlab_widgets.registry import action, one_model, view
-from convlab_widgets.session import Session
+from convlab_widgets.session import Session, whole_number
+from convlab_widgets.settings import Lasts, Setting
 
+SUBJECT = Setting("subject", "", Lasts.STEP)
+OUTPUT = Setting("output", "")
+CELL = Setting[Index | None]("cell", None, parse=tuple)
+_HOVERED = Setting[Index | None]("hover", None, Lasts.TAB, tuple)
 _WHOLE, LAST_STEP = "the whole graph", "the last step"
 _SMALL, _DRAWABLE = 12, 40  # nodes
 
@@ -73,7 +78,7 @@ def _values(session: Session, subject: GraphPair, _data: Hashable) -> list[dict[
 
 
 def _pair(session: Session, subject: GraphPair) -> tuple[str, str]:
-    return next((p for p in subject.pairs if p[0] == session.ui.get("output")), subject.pairs[0])
+    return next((p for p in subject.pairs if p[0] == session[OUTPUT]), subject.pairs[0])
 
 
 class _Following:
@@ -81,7 +86,7 @@ class _Following:
 
     def __init__(self, session: Session) -> None:
         self.subjects = _subjects(session)
-        self.name = session.chosen("subject", self.subjects)
+        self.name = session.chosen(SUBJECT, self.subjects)
         self.subject = subject = self.subjects[self.name]()
         self.pair = _pair(session, subject)
         self.values = session.cached(_values, session, subject, (session.data_key, self.pair))
@@ -89,9 +94,9 @@ class _Following:
         if 0 in shape:
             raise ConvlabError(f"{self.pair[0]!r} has no cells")
         self.plane = Plane.of(shape, is_channels_first(subject.before, self.pair[0]))
-        self.cell = self.within(session.ui.get("cell"))
+        self.cell = self.within(session[CELL])
 
-    def within(self, wanted: list[int] | None) -> Index:
+    def within(self, wanted: Index | None) -> Index:
         """The nearest cell that there is; by default, the middle of the first plane."""
         shape, (rows, across) = self.plane.shape, self.plane.size
         if wanted is None or len(wanted) != len(shape):
@@ -116,8 +121,7 @@ class _Following:
 
 @action
 def pin(session: Session, cell: list[int]) -> None:
-    session.ui["cell"] = cell
-    session.ui.pop("hover", None)
+    session[CELL], session[_HOVERED] = tuple(cell), None
 
 
 @action
@@ -143,10 +147,8 @@ def _controls(session: Session, following: _Following) -> Html:
         for axis, (at, size) in enumerate(zip(following.cell, plane.shape))
         if size > 1
     )
-    subjects = select(
-        "subject", list(following.subjects), following.name, call(remember, "subject")
-    )
-    output = select("output", outputs, following.pair[0], call(remember, "output"))
+    subjects = select("subject", list(following.subjects), following.name, SUBJECT.set_by_field)
+    output = select("output", outputs, following.pair[0], OUTPUT.set_by_field)
     return row(
         len(following.subjects) > 1 and labelled("through", subjects),
         len(outputs) > 1 and labelled("output", output),
@@ -176,7 +178,7 @@ def _judgement(found: list[Taps], inputs: tuple[str, ...]) -> Html:
 def _sums(session: Session) -> Html:
     """The arithmetic of the cell under the pointer, or else of the pinned one."""
     following = _Following(session)
-    sides = following.sides(following.within(session.ui.get("hover") or list(following.cell)))
+    sides = following.sides(following.within(session[_HOVERED] or following.cell))
     found = [taps(graph, *cell, values=values) for _, graph, cell, values in sides]
     lacking = len(sides) < 2 and following.subject.after is not following.subject.before
     return join(

@@ -13,13 +13,13 @@ from convlab.draw.values import ValueDiff
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import diagrams, search_focus
 from convlab_widgets.registry import view
-from convlab_widgets.session import Session
+from convlab_widgets.session import SEED, Session
 from convlab_widgets.views.values import value_diff
 
 
 def _compared(session: Session, a: Graph, b: Graph, _data: Hashable) -> Comparison:
     if session.data == "random":
-        return compare(a, b, seed=session.data_key[1])
+        return compare(a, b, seed=session[SEED])
     return compare(a, b, session.feeds(a))
 
 

@@ -10,11 +10,15 @@ from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
 from convlab.formats.source_file import require_other_file
 from convlab.rewrite.script import to_python
-from convlab_widgets.controls import button, call, remember, row, text_form
+from convlab_widgets.controls import button, call, row, text_form
 from convlab_widgets.registry import action, one_model, view
-from convlab_widgets.session import Session
+from convlab_widgets.session import Notice, Session
+from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.shell import typed_path
 from convlab_widgets.work import Work
+
+# The path that was typed, and what speaks against saving there.
+_OBJECTIONS = Setting[tuple[str, list[str]] | None]("objections", None, Lasts.TAB)
 
 
 def python_code(work: Work) -> str:
@@ -40,26 +44,26 @@ def _contents(work: Work, path: Path) -> tuple[bytes, str, bool]:
 def save(session: Session, typed: str, accepted: list[str] | None = None) -> None:
     """Write a file, unless there are objections that the user has not `accepted`."""
     path = typed_path(typed)
-    session.ui.pop("objections", None)
+    session[_OBJECTIONS] = None
     require_other_file(path, session.work.start, session.work.graph)
     data, checked, faulty = _contents(session.work, path)
     objections = [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
     if faulty:
         objections.append(checked)
     if set(objections) - set(accepted or ()):
-        session.ui["objections"] = typed, objections
+        session[_OBJECTIONS] = typed, objections
     else:
         write_atomically(path, data)
-        session.notice = "info", f"Saved {path}. {checked}".strip()
+        session.notice = Notice("info", f"Saved {path}. {checked}".strip())
 
 
 def objections_message(session: Session) -> Html | None:
-    if "objections" not in session.ui:
+    if not (pending := session[_OBJECTIONS]):
         return None
-    typed, objections = session.ui["objections"]
+    typed, objections = pending
     choices = (
         button("Save anyway", call(save, typed, objections)),
-        button("Cancel", call(remember, "objections", None)),
+        button("Cancel", _OBJECTIONS.set_to(None)),
     )
     return h("div.cl-message.cl-warning", h("p", " ".join(objections)), row(choices), role="alert")
 

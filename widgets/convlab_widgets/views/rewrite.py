@@ -8,12 +8,14 @@ from convlab.draw.markup import Html, breakable, h, join, note
 from convlab.rewrite import Fault, Step, survey
 from convlab.rewrite.optimizer import list_rules
 from convlab.support.errors import ConvlabError
-from convlab_widgets.controls import button, call, remember, section
+from convlab_widgets.controls import button, call, section
 from convlab_widgets.panes import before_and_after, diagrams, search_focus
 from convlab_widgets.registry import one_model, view
-from convlab_widgets.session import Session
-from convlab_widgets.timeline import FIRST_OFFERS, apply_rule, is_menu_cut, offers
+from convlab_widgets.session import VIEW, Session
+from convlab_widgets.settings import Lasts, Setting
+from convlab_widgets.timeline import ALL_OFFERS, FIRST_OFFERS, apply_rule, is_menu_cut, offers
 
+_PREVIEW = Setting[tuple[str, ...]]("preview", (), Lasts.STEP, tuple)  # a rule and a site
 _MOST_LIT = 60
 
 
@@ -24,9 +26,9 @@ def _other_steps(session: Session) -> tuple[Step, ...]:
 
 
 def _previewed(session: Session) -> Step | None:
-    if "preview" not in session.ui:
+    if not session[_PREVIEW]:
         return None
-    rule, site = session.ui["preview"]
+    rule, site = session[_PREVIEW]
     usual = any(offered.name == rule for offered in session.offered_rules)
     steps = offers(session).steps if usual else _other_steps(session)
     return next((step for step in steps if (step.rule, step.site) == (rule, site)), None)
@@ -40,7 +42,7 @@ def _entries(steps: Iterable[Step], previewed: Step | None) -> list[Html]:
                 cards.rule_tags(step.definition),
                 bool(step.definition.at) and h("span.cl-site", "at ", breakable(step.site)),
             ),
-            call(remember, "preview", None if step is previewed else [step.rule, step.site]),
+            _PREVIEW.set_to(() if step is previewed else (step.rule, step.site)),
             "cl-offer",
             aria_pressed=str(step is previewed).lower(),
             data_nodes=cards.pointing_at(step.removed[:_MOST_LIT]),
@@ -52,7 +54,7 @@ def _entries(steps: Iterable[Step], previewed: Step | None) -> list[Html]:
 def _menu(session: Session, previewed: Step | None) -> Html:
     found = offers(session)
     more = is_menu_cut(session) and len(found.steps) + len(found.faults) == FIRST_OFFERS
-    why_not = button("Why not?", call(remember, "view", "why_not"))
+    why_not = button("Why not?", VIEW.set_to("why_not"))
 
     def others() -> Html:
         entries = _entries(_other_steps(session), previewed)
@@ -62,7 +64,7 @@ def _menu(session: Session, previewed: Step | None) -> Html:
         "div.cl-menu.cl-scroll",
         h("h5", "Rewrites that apply"),
         _entries(found.steps, previewed) or join(note("None."), h("p", why_not)),
-        more and button("Find all…", call(remember, "all-offers", True), "cl-offer"),
+        more and button("Find all…", ALL_OFFERS.set_to(True), "cl-offer"),
         section(session, "Opt-in rules", others),
     )
 

@@ -13,38 +13,34 @@ from convlab.draw.values import ValueDiff
 from convlab.rewrite import Step
 from convlab.support.errors import GraphError
 from convlab_widgets.controls import (
+    PLANE,
     axis_selectors,
     button,
-    call,
     labelled,
-    remember,
     row,
     section,
     select,
 )
 from convlab_widgets.data import data_chooser, real_values
 from convlab_widgets.graph_pairs import changed_pairs, region
-from convlab_widgets.registry import action, one_model, view
+from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Lasts, Setting
 
+_TENSOR = Setting("tensor", "", Lasts.STEP)
 _MOST_TENSORS = 30
-
-
-@action
-def show_plane(session: Session, chosen: dict[str, int]) -> None:
-    session.ui |= chosen
 
 
 def value_diff(
     session: Session, tensors: Mapping[str, Callable[[], ValueDiff]], *more: Html
 ) -> Html:
     """A menu of tensors, selectors for the axes that are not drawn, and the pictures."""
-    name = session.chosen("tensor", tensors)
+    name = session.chosen(_TENSOR, tensors)
     diff = tensors[name]()
     sizes = {label: diff.plane.shape[axis] for label, axis in diff.plane.selectors.items()}
     chosen, selectors = axis_selectors(session, sizes, diff.worst_choice)
-    worst = button("Worst element", call(show_plane, diff.worst_choice), disabled=not diff.worst)
-    menu = labelled("tensor", select("tensor", list(tensors), name, call(remember, "tensor")))
+    worst = button("Worst element", PLANE.set_to(diff.worst_choice), disabled=not diff.worst)
+    menu = labelled("tensor", select("tensor", list(tensors), name, _TENSOR.set_by_field))
     return join(row(menu, selectors, worst, more), diff.html(chosen))
 
 

@@ -6,12 +6,14 @@ from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note
 from convlab.rewrite import Refusal, Rule, Step, attempt, survey
 from convlab.rules.tflite_converter.report import ChainReport, converter_report
-from convlab_widgets.controls import button, call, remember, section
+from convlab_widgets.controls import button, call, section
 from convlab_widgets.panes import diagrams, search_focus
 from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.timeline import apply_rule
 
+_MARKED = Setting("miss", 0, Lasts.STEP)  # the near miss that the diagram shows
 _MOST_CARDS = 25
 
 
@@ -25,7 +27,7 @@ def _miss(session: Session, refusal: Refusal, index: int) -> Html:
     act = call(apply_rule, refusal.rule, refusal.site, True)
     return cards.refusal_card(
         refusal,
-        button("Show", call(remember, "miss", index), title="Mark its nodes in the diagram"),
+        button("Show", _MARKED.set_to(index), title="Mark its nodes in the diagram"),
         button("Apply anyway", act, disabled=not forcible, title=tip),
     )
 
@@ -48,7 +50,7 @@ def why_not(session: Session) -> Html:
     graph = session.work.graph
     misses = session.cached(survey, graph, session.offered_rules).refusals
     shown, rest = cards.capped(misses, _MOST_CARDS)
-    chosen = misses[session.ui.get("miss", 0) :][:1]
+    chosen = misses[session[_MARKED] :][:1]
     culprits = [name for miss in chosen for failed in miss.failed for name in failed.nodes]
     title = "× marks the cause" if chosen else "Graph"
     left = h(

@@ -1,10 +1,11 @@
 """The path to the device, as one tab with a part for each leg."""
 
 from convlab.draw.markup import Html, h, join
-from convlab_widgets.controls import button, call, remember
+from convlab_widgets.controls import button
 from convlab_widgets.failures import Failure, guarded
 from convlab_widgets.registry import Render, view
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.views.device.common import data_source, has_own_data
 from convlab_widgets.views.device.gradients import gradients
 from convlab_widgets.views.device.lowering import lowering
@@ -12,6 +13,7 @@ from convlab_widgets.views.device.numerics import numerics
 from convlab_widgets.views.device.placement import placement
 from convlab_widgets.views.device.quantizing import quantizing
 
+_PART = Setting("device", "", Lasts.ALWAYS, switches_tab=True)
 PARTS: dict[str, Render] = {
     "Quantize": quantizing,
     "Numeric verify": numerics,
@@ -24,9 +26,9 @@ PARTS: dict[str, Render] = {
 @view("Device", 70)
 def device(session: Session) -> Html:
     titles = [title for title in PARTS if PARTS[title] is not quantizing or not session.work.other]
-    chosen = session.chosen("device", titles)
+    chosen = session.chosen(_PART, titles)
     switches = (
-        button(title, call(remember, "device", title), aria_pressed=str(title == chosen).lower())
+        button(title, _PART.set_to(title), aria_pressed=str(title == chosen).lower())
         for title in titles
     )
     # A part that fails must leave the way open to the others, and to other data.

@@ -8,11 +8,14 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h
-from convlab_widgets.controls import button, call, remember, row
+from convlab_widgets.controls import button, row
 from convlab_widgets.data import array_form
 from convlab_widgets.panes import search_focus
-from convlab_widgets.session import OWN_DATA, Session
+from convlab_widgets.session import DATA, OWN_DATA, Session
+from convlab_widgets.settings import Setting
 from convlab_widgets.work import Work
+
+_ASKING = Setting("asking for data", False)
 
 
 def float_graph(work: Work) -> Graph:
@@ -33,13 +36,13 @@ def own_data(session: Session) -> dict[str, Array] | None:
 def data_source(session: Session, purpose: str) -> Html:
     """Says whether the user's inputs are used, and offers the other choice."""
     if has_own_data(session):
-        other = button("Use random inputs", call(remember, "data", "random"), "cl-link")
+        other = button("Use random inputs", DATA.set_to("random"), "cl-link")
         return h("div.cl-row.cl-note", f"{purpose} on your array.", other)
-    asking = session.ui.get("asking for data", False)
+    asking = session[_ASKING]
     own = (
-        button("Use your array", call(remember, "data", OWN_DATA), "cl-link")
+        button("Use your array", DATA.set_to(OWN_DATA), "cl-link")
         if session.inputs is not None
-        else button("Use your own…", call(remember, "asking for data", not asking), "cl-link")
+        else button("Use your own…", _ASKING.set_to(not asking), "cl-link")
     )
     return row(
         h("span.cl-note", f"{purpose} on seeded random inputs."), own, asking and array_form()

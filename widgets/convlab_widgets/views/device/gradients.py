@@ -10,10 +10,13 @@ from convlab.draw import cards
 from convlab.draw.markup import Html, join, note, shorten
 from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import ValueDiff
-from convlab_widgets.controls import call, labelled, remember, select
+from convlab_widgets.controls import labelled, select
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Setting
 from convlab_widgets.views.device.common import float_graph
 from convlab_widgets.views.values import value_diff
+
+_SPAN = Setting("span", "")
 
 
 def _spans(session: Session) -> dict[str, tuple[Graph, Graph]]:
@@ -43,11 +46,11 @@ def gradients(session: Session) -> Html:
     spans = _spans(session)
     if not spans:
         return note("Take a step in floats, and the gradients before and after it appear here.")
-    span = session.chosen("span", spans)
+    span = session.chosen(_SPAN, spans)
     before, after = spans[span]
     result = session.cached(compare_gradients, before, after)
     tensors = {_label(before, tensor): partial(_diff, before, tensor) for tensor in result.tensors}
-    menu = select("across", list(spans), span, call(remember, "span"))
+    menu = select("across", list(spans), span, _SPAN.set_by_field)
     across = join(len(spans) > 1 and labelled("across", menu))
     lossy = after is not session.work.graph
     return join(

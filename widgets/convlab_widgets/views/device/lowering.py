@@ -8,11 +8,15 @@ from convlab.draw.markup import Html, columns, h, join, note
 from convlab.formats.containers.mlir import text_diff, write
 from convlab.rewrite import Step
 from convlab.support.errors import ConvlabError
-from convlab_widgets.controls import call, remember, row
+from convlab_widgets.controls import row
 from convlab_widgets.panes import diagrams
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Setting
 from convlab_widgets.views.device.common import cached_diagram, switch
 
+_COMPOSITES = Setting("composites", False)
+_ALL_TYPES = Setting("all types", False)
+_LAST_STEP = Setting("lowered step", False)
 _DIALECTS = {"tf": "tf", "tfl": "tfl", "stablehlo": "StableHLO"}
 
 
@@ -28,8 +32,8 @@ def _column(subject: Graph | Step, dialect: str, composites: bool, full: bool) -
 
 def lowering(session: Session) -> Html:
     work = session.work
-    composites, full = (session.ui.get(key, False) for key in ("composites", "full text"))
-    step = work.step if session.ui.get("lowered diff") else None
+    composites, full = session[_COMPOSITES], session[_ALL_TYPES]
+    step = work.step if session[_LAST_STEP] else None
     diagram = cached_diagram(session, Diagram, work.graph)
     part = session.cached(shown_part, diagram)
     if composites:
@@ -41,10 +45,9 @@ def lowering(session: Session) -> Html:
     partial = part is not work.graph and not step
     return join(
         row(
-            switch("Composite functions", composites, call(remember, "composites", not composites)),
-            switch("All types", full, call(remember, "full text", not full), disabled=bool(step)),
-            work.step
-            and switch("Only the last step", bool(step), call(remember, "lowered diff", not step)),
+            switch("Composite functions", composites, _COMPOSITES.set_to(not composites)),
+            switch("All types", full, _ALL_TYPES.set_to(not full), disabled=bool(step)),
+            work.step and switch("Only the last step", bool(step), _LAST_STEP.set_to(not step)),
             partial and h("span.cl-note", "The texts hold the part that the diagram shows."),
         ),
         h("div.cl-dialects", columns(*texts)),

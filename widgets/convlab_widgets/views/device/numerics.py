@@ -13,6 +13,7 @@ from convlab_widgets.controls import button, call, labelled
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Setting
 from convlab_widgets.views.device.common import (
     cached_diagram,
     data_source,
@@ -20,6 +21,8 @@ from convlab_widgets.views.device.common import (
     has_own_data,
 )
 from convlab_widgets.views.device.quantizing import to_int8
+
+_TOLERANCE = Setting[float | None]("tolerance", None)
 
 
 def _measured(session: Session, floats: Graph, quantized: Graph, _data: Hashable) -> Numerics:
@@ -47,7 +50,7 @@ def set_tolerance(session: Session, typed: str) -> None:
         tolerance = float(typed)
     except ValueError:
         raise ConvlabError(f"expected a number of steps, found {typed!r}") from None
-    session.ui["tolerance"] = _with_tolerance(_report(session), tolerance).tolerance
+    session[_TOLERANCE] = _with_tolerance(_report(session), tolerance).tolerance
 
 
 def numerics(session: Session) -> Html:
@@ -62,7 +65,8 @@ def numerics(session: Session) -> Html:
             and h("p", button("Quantize all at once", call(to_int8))),
         )
     report = _report(session)
-    report = session.cached(_with_tolerance, report, session.ui.get("tolerance", report.tolerance))
+    if (tolerance := session[_TOLERANCE]) is not None:
+        report = session.cached(_with_tolerance, report, tolerance)
     field = h(
         "input.cl-amount",
         type="number",

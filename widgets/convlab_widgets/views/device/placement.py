@@ -8,36 +8,38 @@ from convlab.draw import cards
 from convlab.draw.device import placement_diagram, placement_table
 from convlab.draw.markup import Html, h, join, note, table
 from convlab.support.text import count
-from convlab_widgets.controls import button, call, remember, row, section
+from convlab_widgets.controls import button, call, row, section
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
+from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.timeline import jump
 from convlab_widgets.views.device.common import cached_diagram, switch
 
+# Those that can be edited. The CPU comes after them, and takes whatever is left.
+_TARGETS = Setting[tuple[Target, ...]]("targets", (ACCELERATOR,), Lasts.ALWAYS)
 _USUAL_TYPES = ("float32", "int8", "uint8")
 _MOST_BARS, _MOST_TARGETS = 32, 4
 
 
-def _targets(session: Session) -> tuple[Target, ...]:
-    """Those that can be edited. The CPU comes after them, and takes whatever is left."""
-    targets: tuple[Target, ...] = session.ui.get("targets", (ACCELERATOR,))
-    return targets
-
-
 @action
 def toggle_support(session: Session, index: int, op: str, dtype: str) -> None:
-    targets = list(_targets(session))
+    targets = list(session[_TARGETS])
     edited = targets[index].with_ops(**{op: sorted({*targets[index].ops.get(op, ())} ^ {dtype})})
     targets[index] = Target(edited.name, edited.ops, "An illustration, with your edits.")
-    session.ui["targets"] = tuple(targets)
+    session[_TARGETS] = tuple(targets)
 
 
 @action
 def add_target(session: Session) -> None:
-    targets = _targets(session)
+    targets = session[_TARGETS]
     added = Target(f"accelerator {len(targets) + 1}", {}, "An illustration: tick what it runs.")
-    session.ui["targets"] = (*targets, added)
+    session[_TARGETS] = (*targets, added)
+
+
+@action
+def restore_targets(session: Session) -> None:
+    session[_TARGETS] = _TARGETS.default
 
 
 def _demands(*graphs: Graph) -> list[tuple[str, str]]:
@@ -45,7 +47,7 @@ def _demands(*graphs: Graph) -> list[tuple[str, str]]:
 
 
 def _target_table(session: Session, index: int, demands: list[tuple[str, str]]) -> Html:
-    target, needed = _targets(session)[index], dict.fromkeys(op for op, _ in demands)
+    target, needed = session[_TARGETS][index], dict.fromkeys(op for op, _ in demands)
     dtypes = list(dict.fromkeys([*_USUAL_TYPES, *(dtype for _, dtype in demands)]))
 
     def tick(op: str, dtype: str) -> Html:
@@ -66,7 +68,7 @@ def _target_table(session: Session, index: int, demands: list[tuple[str, str]]) 
 
 
 def _tables(session: Session) -> Html:
-    work, targets = session.work, _targets(session)
+    work, targets = session.work, session[_TARGETS]
     demands = session.cached(_demands, work.start, work.graph)
     return h(
         "div.cl-scroll",
@@ -75,7 +77,7 @@ def _tables(session: Session) -> Html:
         note(CPU.note),
         row(
             button("Add a target", call(add_target), disabled=len(targets) >= _MOST_TARGETS),
-            "targets" in session.ui and button("Restore", call(remember, "targets", None)),
+            targets is not _TARGETS.default and button("Restore", call(restore_targets)),
         ),
     )
 
@@ -113,7 +115,7 @@ def _history(session: Session, targets: tuple[Target, ...], now: int) -> Html:
 
 
 def placement(session: Session) -> Html:
-    targets = (*_targets(session), CPU)
+    targets = (*session[_TARGETS], CPU)
     placed = session.cached(place, session.work.graph, targets)
     return join(
         cards.card(

@@ -16,9 +16,9 @@ from convlab_widgets.controls import button, call, row, select, text_form
 from convlab_widgets.job import Job
 from convlab_widgets.panes import before_and_after, diagrams
 from convlab_widgets.registry import action
-from convlab_widgets.session import Session
+from convlab_widgets.session import VIEW, Session
 from convlab_widgets.timeline import jump, poll
-from convlab_widgets.views.cells import LAST_STEP
+from convlab_widgets.views.cells import CELL, LAST_STEP, SUBJECT
 from convlab_widgets.views.device.common import cached_diagram, data_source, own_data
 from convlab_widgets.views.keep import objections_message, save
 
@@ -43,7 +43,7 @@ def open_conv(session: Session, name: str) -> None:
 
 @action
 def follow_in_integers(session: Session) -> None:
-    session.ui |= {"view": "cells", "subject": LAST_STEP, "cell": None}
+    session[VIEW], session[SUBJECT], session[CELL] = "cells", LAST_STEP, None
 
 
 def _int8_convs(graph: Graph) -> list[str]:
