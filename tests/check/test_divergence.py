@@ -5,6 +5,8 @@ import pytest
 
 import convlab as cl
 from convlab.check import align
+from convlab.check.diagnosis import find_divergence
+from convlab.check.trial import Trial
 from tests.check.faults import built
 
 RNG = np.random.default_rng(0)
@@ -91,22 +93,6 @@ def test_other_ops_are_told_apart_by_their_attributes_or_named():
     assert "the first applies LeakyRelu, and the second Abs" in cl.compare(a, other).summary
 
 
-def stack(scaled=1.0, undone=1.0):
-    """Six layers, of which the second has its channels scaled, and the third may undo that."""
-    rng, b = np.random.default_rng(1), cl.Builder()
-    y = b.input((1, 24, 24, 8))
-    for factor in (1, scaled, 1 / np.reshape(undone, (-1, 1)), 1, 1, 1):
-        y = b.relu(b.conv(y, rng.normal(size=(3, 3, 8, 8)) / 8 * factor, padding="SAME"))
-    return b.build(y)
-
-
-def test_an_equalized_int8_model_agrees_only_if_the_factors_are_taken_out_again():
-    factors = np.array([2, 0.5, 1, 1.5, 0.6, 1, 1.8, 0.7])
-    assert cl.compare(stack(), cl.quantize(stack(factors, factors)).graph).verdict == "close"
-    for wrong in (factors, np.array([1, 1, 1, 1.5, 1, 1, 1, 1])):
-        assert cl.compare(stack(), cl.quantize(stack(wrong)).graph).verdict == "different"
-
-
 def test_constants_are_shown_with_enough_digits_to_tell_them_apart():
     a, b = (built(lambda b, x, n=n: b.op("Maximum", x, np.float32(1 / n))) for n in (127.5, 128))
     (cause,) = cl.compare(a, b).divergence.causes
@@ -116,3 +102,160 @@ def test_constants_are_shown_with_enough_digits_to_tell_them_apart():
 def test_swapped_operands_are_named_as_such():
     a, b = (built(lambda b, x, s=s: b.op("Sub", *[x, b.op("Neg", x)][::s])) for s in (1, -1))
     assert "to other operands" in cl.compare(a, b).divergence.causes[0]
+
+
+def divergence(a, b, x=None):
+    """On one wide sample, whatever a verdict would have been found on."""
+    if x is None:
+        x = 4 * np.random.default_rng(0).standard_normal(a.type("x").shape, "float32")
+    witness = Trial(a, b, {"x": x}, {"x": x})
+    return find_divergence(witness, witness.measure([(a.outputs[0], b.outputs[0])]))
+
+
+def between_layers(layer):
+    def model(b, x):
+        y = layer(b, b.op("Tanh", b.conv(x, FILTERS[0], padding="SAME"), name="before"))
+        return b.conv(y, WIDE[:1, :1, : b.shape(y)[-1]], name="after")
+
+    return built(model)
+
+
+def pool(op, padding, margins=0):
+    def layer(b, x):
+        x = b.op("Pad", x, around(margins)) if margins else x
+        return b.op(op, x, ksize=(1, 3, 3, 1), strides=(1, 2, 2, 1), padding=padding)
+
+    return layer
+
+
+def around(margins):
+    return np.array([(0, 0), *np.broadcast_to(margins, (2, 2)), (0, 0)], "int32")
+
+
+def padded(op, *fill, **attrs):
+    return lambda b, x: b.conv(b.op(op, x, around(1), *fill, **attrs), FILTERS[1])
+
+
+def transposed(crop):
+    def layer(b, x):
+        attrs = {"strides": (1, 2, 2, 1), "padding": "VALID"}
+        y = b.op("Conv2DBackpropInput", [1, 17, 17, 2], FILTERS[1].astype("float32"), x, **attrs)
+        return b.relu(b.op("Slice", y, [0, 0, crop, 0], [1, 16, 16, 2]))
+
+    return layer
+
+
+def convolved(weights):
+    return lambda b, x: b.conv(b.conv(x, WIDE[:, :, :2], padding="SAME"), weights)
+
+
+def normalized(epsilon):
+    figures = np.float32([[1, 2], [0, 1], [0.5, 0], [0.01, 0.02]])
+    return lambda b, x: b.op("FusedBatchNormV3", b.conv(x, FILTERS[1]), *figures, epsilon=epsilon)
+
+
+def joined(step):
+    return lambda b, x: b.op("ConcatV2", *[x, b.conv(x, FILTERS[1], padding="SAME")][::step], 3)
+
+
+def in_one_chain(second):
+    return lambda b, x: b.batch_to_space(
+        b.conv(b.relu(b.conv(b.space_to_batch(x, 2, [(4, 4)] * 2), FILTERS[1])), second), 2
+    )
+
+
+def dilated_twice(b, x):
+    y = b.relu(b.conv(x, FILTERS[1], dilation=2, padding=[(4, 4)] * 2))
+    return b.conv(y, FILTERS[2], dilation=2)
+
+
+WIDE = RNG.uniform(-0.5, 0.5, (3, 3, 4, 4))
+ONE_OFF = WIDE + (np.arange(WIDE.size) == 7).reshape(WIDE.shape)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "cause"),
+    [
+        (
+            pool("MaxPool", "SAME"),
+            pool("MaxPool", "VALID"),
+            "on axis 1 (height) and axis 2 (width) the first pads SAME (0 in front, 1 at the back),"
+            " but the second pads nothing (VALID)",
+        ),
+        (pool("MaxPool", "SAME"), pool("AvgPool", "SAME"), "MaxPool here, and the second AvgPool"),
+        (
+            pool("AvgPool", "SAME"),
+            pool("AvgPool", "VALID", (0, 1)),
+            "the first leaves its padding out of the pool, but the second fills its padding with 0",
+        ),
+        (padded("Pad"), padded("PadV2", np.float32(-1)), "the second fills its padding with -1"),
+        (padded("Pad"), padded("MirrorPad", mode="SYMMETRIC"), "a mirror image (SYMMETRIC)"),
+        (transposed(0), transposed(1), "on axis 2 (width) the first crops 0 in front and 1 at"),
+        (convolved(WIDE), convolved(WIDE[..., [0, 3, 2, 1]]), "output channels 1 and 3 are swap"),
+        (convolved(WIDE), convolved(WIDE[:, :, [1, 2, 0, 3]]), "input channels 0 to 2 are in an"),
+        (convolved(WIDE), convolved(ONE_OFF), "one weight differs, at [0, 0, 1, 3]"),
+        (normalized(1e-3), normalized(1e-5), "epsilon of FusedBatchNormV3 is 0.001 in the first"),
+        (joined(1), joined(-1), "the second gives ConcatV2 its operands in another order"),
+        (in_one_chain(FILTERS[2][::-1]), dilated_twice, "flipped along filter axis 0"),
+    ],
+)
+def test_a_layer_between_sound_ones_is_named_with_its_cause(ours, theirs, cause):
+    found = divergence(between_layers(ours), between_layers(theirs))
+    (named,) = found.causes
+    assert cause in named
+    assert not {"before", "after"} & {*found.nodes_a, *found.nodes_b}
+    assert not found.tensor.agrees and not found.depends_on_data
+
+
+def test_rows_of_a_table():
+    def model(table):
+        return built(lambda b, x: b.op("GatherV2", table, x, 0), (1, 9), dtype="int32")
+
+    table, ids = WIDE.reshape(-1, 4).astype("float32"), np.arange(9, dtype="int32")[None]
+    other = table[[0, 5, 2, 3, 4, 1, *range(6, len(table))]]
+    found = divergence(model(table), model(other), ids)
+    assert found.causes == ("the table differs: rows 1 and 5 are swapped",)
+
+
+def test_a_fault_that_one_cell_of_a_large_tensor_shows():
+    def model(op):
+        return built(lambda b, x: b.conv(b.op(op, b.conv(x, np.ones((1, 1, 1, 1))))), x.shape)
+
+    x = np.ones((1, 400, 400, 1), "float32")
+    x[0, 123, 321] = 7
+    found = divergence(model("Relu6"), model("Relu"), x)
+    assert found.causes == ("the first applies Relu6, and the second Relu",)
+    assert found.tensor.wrong.sum() == 1 and found.tensor.first == (0, 123, 321, 0)
+
+
+def test_a_factor_that_has_moved_to_the_next_layer_is_passed_over():
+    def model(factor, last):
+        def layers(b, x):
+            y = b.relu(b.conv(x, FILTERS[0] * factor))
+            return b.conv(b.relu(b.conv(y, FILTERS[1] / factor)), last, name="last")
+
+        return built(layers)
+
+    found = divergence(model(1, FILTERS[2]), model(3, FILTERS[2][::-1]))
+    assert found.nodes_a == ("last",)
+
+
+@pytest.mark.parametrize("size", [2, 8], ids=["as many channels as rows", "fewer"])
+def test_channels_first_is_paired_with_channels_last(size):
+    def model(first, second):
+        def layers(b, x):
+            x = b.op("Transpose", x, [0, 3, 1, 2]) if first else x
+            for number, weights in enumerate((FILTERS[0], second, FILTERS[2])):
+                x = b.conv(x, weights, padding="SAME", channels_first=first)
+                x = b.op("Tanh", x, name=f"layer{number}")
+            return b.op("Transpose", x, [0, 2, 3, 1]) if first else x
+
+        return built(layers, (1, size, size, 2))
+
+    last, first = model(False, FILTERS[1]), model(True, FILTERS[1][::-1])
+    found = divergence(last, first)
+    assert found.last_agreed == (("layer0", "layer0"),) and found.tensor.title == "'layer1'"
+    assert "flipped along filter axis 0" in found.summary
+    x = 4 * np.random.default_rng(0).standard_normal((1, size, size, 2), "float32")
+    theirs = cl.run(first, {"x": x}, outputs=["layer1"])["layer1"]
+    np.testing.assert_array_equal(found.tensor.b, theirs.transpose(0, 2, 3, 1))

@@ -77,12 +77,13 @@ class Alignment:
         return self._probes_b[name][0] if side else self._probes_a[name]
 
     def twins(self, a: str, b: str) -> Twins:
-        """Two tensors in the layout that their channels suggest, unless another is far closer."""
-        ours, turned = self._probes_a[a], self.a.channel_axis[a] != self.b.channel_axis[b]
+        """Two tensors in the layout that their channels suggest, unless only another is alike."""
+        ours, axis = self._probes_a[a], self.a.channel_axis[a]
+        expected = 0 if axis == self.b.channel_axis[b] else axis
 
-        def misfit(theirs: Probe) -> tuple[bool, float]:
-            unexpected = bool(theirs.order) != turned
-            return ours.sizes != theirs.sizes, (ours.distance(theirs) + EQUAL) * (1 + unexpected)
+        def misfit(theirs: Probe) -> tuple[bool, float, bool]:
+            distance, unexpected = ours.distance(theirs), theirs.channels_to != expected
+            return ours.sizes != theirs.sizes, min(distance * (1 + unexpected), ALIKE), unexpected
 
         best = min(self._probes_b[b], key=misfit)
         return Twins(a, b, best.order, ours.distance(best))
@@ -167,8 +168,14 @@ class Alignment:
             for ours in free
             if self.a.layer[ours].depth == depth
             and bool(self.a.layer[ours].sources) == bool(layer.sources)
+            and self._same_batch(self.best_forms(ours, theirs))
         ]
         return min(candidates, key=misfit, default=None)
+
+    def _same_batch(self, twins: Twins) -> bool:
+        """A result that never leaves the batch of a chain has no twin in a graph without that."""
+        ours, theirs = self.probe(0, twins.a), self.probe(1, twins.b)
+        return ours.sizes == theirs.sizes or ours.shape[:1] == theirs.shape[:1]
 
 
 def _relative_depths(outline: Outline) -> dict[str, float]:

@@ -14,6 +14,7 @@ from convlab.check.diagnosis.outline import (
     Outline,
     copies,
     data_inputs,
+    has_weights,
     is_pointwise,
     sole_reader,
     varies,
@@ -29,15 +30,23 @@ _LOUD = 100  # beyond the thresholds of activations
 
 
 class Anatomy:
-    def __init__(self, part: Part) -> None:
-        self.part, self.graph = part, part.graph
-        self.outline = Outline(part.graph, part.graph.outputs)
-        nodes = [
-            node for node in part.graph.ancestors([part.end]) if varies(self.graph, node.output)
+    """The layer that gives a part's end, or another of its results."""
+
+    def __init__(self, part: Part, end: str | None = None) -> None:
+        self.part, self.graph, self.end = part, part.graph, end or part.end
+        self.outline = Outline(self.graph, [self.end])
+        self.nodes = [
+            node
+            for node in self.graph.ancestors([self.end])
+            if varies(self.graph, node.output) and node.op not in ("Placeholder", "Identity")
         ]
-        self.nodes = [node for node in nodes if node.op not in ("Placeholder", "Identity")]
         self.heads = [node for node in self.nodes if self.outline.layer[node.output].head is node]
-        self.head = self.outline.layer[part.end].head  # a Placeholder if there is only a tail
+        self.head = self.outline.layer[self.end].head  # a Placeholder if there is only a tail
+
+    def with_weights(self) -> list["Anatomy"]:
+        """Each layer up to this one that has weights."""
+        ends = {self.outline.layer[name].head: name for name in self.outline.results}
+        return [Anatomy(self.part, end) for head, end in ends.items() if has_weights(head)]
 
     @property
     def kind(self) -> str:
@@ -52,7 +61,9 @@ class Anatomy:
     def linear_end(self) -> str:
         """The last tensor that is the head's result, times a scale, plus a bias."""
         name = self.head.output
-        while (reader := sole_reader(self.graph, name)) and self._is_affine(reader, name):
+        while name != self.end and (reader := sole_reader(self.graph, name)):
+            if not self._is_affine(reader, name):
+                break
             name = reader.output
         return name
 
@@ -106,7 +117,7 @@ class Anatomy:
     def activated(self, x: float) -> float:
         """What the activation makes of a value, on average over the channels."""
         feeds = {self.linear_end: self._filled(self.linear_end, x)}
-        return float(self._by_channel(self.part.end, feeds).mean())
+        return float(self._by_channel(self.end, feeds).mean())
 
     @property
     def weights_name(self) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlab.cells.windows import FILLING_PADS, Window, windows
 from convlab.check.diagnosis.anatomy import Anatomy, Constants
-from convlab.check.diagnosis.grids import real_constant
+from convlab.check.diagnosis.grids import grid_of, real_constant
 from convlab.check.diagnosis.outline import has_weights, varies
 from convlab.check.diagnosis.parts import FLOAT_ROUNDING, Part
 from convlab.check.diagnosis.weights import table_difference, weights_difference
@@ -24,16 +24,21 @@ _MOST_OPS_LISTED = 4
 
 
 def causes(first: Part, second: Part) -> list[str]:
-    """Each aspect in which the layers differ. If they are no single layers, the ops that do."""
+    """Each aspect in which the layers differ. If none does, the constants or the ops that do."""
     a, b = Anatomy(first), Anatomy(second)
     settings = list(_settings(a, b))
     found = list(settings)
-    if len(a.heads) <= 1 and len(b.heads) <= 1:
-        with suppress(Untraceable), np.errstate(all="ignore"):  # only a run can tell some shapes
+    with suppress(Untraceable), np.errstate(all="ignore"):  # only a run can tell some shapes
+        if len(a.heads) <= 1 and len(b.heads) <= 1:
             found += _arrangement(a, b)
+            layers = [(a, b)]
+        else:
+            ours, theirs = a.with_weights(), b.with_weights()
+            layers = list(zip(ours, theirs)) if len(ours) == len(theirs) else []
+        for pair in layers:
             if not settings:  # another epsilon, say, would also show as another scale and bias
-                found += _parameters(a, b)
-            found += _activation(a, b)
+                found += _parameters(*pair)
+            found += _activation(*pair)
     return found or list(_operands(a, b)) or [_other_ops(a, b)]
 
 
@@ -188,7 +193,7 @@ def _activation(a: Anatomy, b: Anatomy) -> Iterator[str]:
     if named[0] == named[1]:
         return
     ours, theirs = (np.array([side.activated(x) for x in _TRIED_VALUES]) for side in (a, b))
-    for grid in filter(None, (a.part.end_grid, b.part.end_grid)):
+    for grid in filter(None, (grid_of(side.part.whole, side.end) for side in (a, b))):
         ours, theirs = (np.clip(x, grid.low.min(), grid.high.max()) for x in (ours, theirs))
     if not np.allclose(ours, theirs, 1e-3, 1e-3, equal_nan=True):
         yield f"the first applies {named[0]}, and the second {named[1]}"
@@ -232,14 +237,18 @@ def _brief(value: object) -> str:
 
 
 def _other_ops(a: Anatomy, b: Anatomy) -> str:
-    """The last resort: the ops that only one has."""
-    ours, theirs = (Counter(map(_unfused, side.nodes)) for side in (a, b))
+    """The last resort: the arithmetic that only one has."""
+    ours, theirs = (
+        Counter(_unfused(node) for node in side.nodes if role(node) != "move") for side in (a, b)
+    )
     extras = [
         f"only the {which} applies {_listed(list(extra))}"
         for which, extra in (("first", ours - theirs), ("second", theirs - ours))
         if extra
     ]
-    same = f"both apply {_listed(list(ours))}, but to other operands or in another order"
+    if not ours and not theirs:
+        return "they take other cells, or put them in another order"
+    same = f"both apply {_listed(list(ours))}, but to other operands or cells, or in another order"
     return ", and ".join(extras) or same
 
 

@@ -44,14 +44,14 @@ def _sketch(value: Array) -> Array:
     return sums
 
 
-def _layouts(shape: tuple[int, ...]) -> Iterator[Order]:
-    """From channels first to channels last, and the other way, if that moves any cell."""
-    rank = len(shape)
-    if rank > 2:
-        for order in {(0, *range(2, rank), 1), (0, rank - 1, *range(1, rank - 1))}:
+def _layouts(shape: tuple[int, ...]) -> Iterator[tuple[int, Order]]:
+    """The axes as they are, and with the channels moved to either end if that moves any cell."""
+    yield 0, ()
+    if (rank := len(shape)) > 2:
+        for to, order in ((-1, (0, *range(2, rank), 1)), (1, (0, rank - 1, *range(1, rank - 1)))):
             long = [axis for axis in order if shape[axis] != 1]
             if long != sorted(long):
-                yield order
+                yield to, order
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,7 @@ class Probe:
 
     shape: tuple[int, ...]
     order: Order
+    channels_to: int  # the axis that `order` moves the channels to, or 0
     sizes: Sizes
     sketch: Array
     norm: float
@@ -75,10 +76,10 @@ class Probe:
 def probes(value: Array, wanted: Collection[Sizes] = ()) -> list[Probe]:
     """One of the tensor as it is, and one for each other layout that has `wanted` sizes."""
     found = []
-    for order in ((), *_layouts(value.shape)):
+    for channels_to, order in _layouts(value.shape):
         view = value.transpose(order) if order else value
         if not order or sizes(view.shape) in wanted:
             sketch = _sketch(view)
             norm = float(np.linalg.norm(sketch))
-            found.append(Probe(value.shape, order, sizes(view.shape), sketch, norm))
+            found.append(Probe(value.shape, order, channels_to, sizes(view.shape), sketch, norm))
     return found
