@@ -105,7 +105,7 @@ def test_a_folded_group_counts_its_marks_and_sums_its_cost():
     assert set(chains.marked) == {name for name in model.flow.places if "dilated" in name}
     page = Page(outline(model.flow, model.rows(), chains, None))
     assert [flag.text for flag in page.having("cl-flag")] == ["5 chains", *["1 chain"] * 5]
-    cost = marks.cost_marks(cl.cost(graph), "multiply_adds")
+    cost = marks.cost_marks(cl.cost(graph), "multiply-adds")
     page = Page(outline(model.flow, model.rows(), cost, None))
     assert cost.amounts["net/block_0/dilated/conv"] == 36 * 9 * 2 * 2  # cells, taps, channels
     assert [bar.text for bar in page.having("cl-share")] == ["6.48 k · 100%", *["1.3 k · 20%"] * 5]
@@ -124,13 +124,13 @@ def test_changes_refusals_and_divergence_name_their_nodes():
 
 
 def test_a_track_joins_neighbouring_places():
-    assert stretches([5, 1, 2], 0, 9) == "M1 0H3v9H1zM5 0H6v9H5z"
+    assert stretches([5, 1, 2], 9) == "M1 0H3v9H1zM5 0H6v9H5z"
 
 
 def test_names_stay_text():
     graph = hostile_graph()
     model, chains = ModelMap.of(graph), marks.chain_marks(graph)
-    page = Page(outline(model.flow, model.rows(), chains, 0) + strip(model, chains, {}, 0))
+    page = Page(outline(model.flow, model.rows(), chains, 0) + strip(model, chains, 0))
     assert page.is_inert()
     assert HOSTILE[0] in page.text
 

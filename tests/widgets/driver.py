@@ -6,7 +6,7 @@ from logging.handlers import BufferingHandler
 
 from tests.pages import Page
 
-PANELS = ("bar", "tabs", "timeline", "notice", "body", "footer", "inspector")
+PANELS = ("bar", "tabs", "timeline", "map", "notice", "body", "footer", "inspector")
 UNREAD = BufferingHandler(math.inf)  # the errors that widgets have logged; see conftest.py
 
 

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from convlab.draw.markup import Html, h
+from convlab.support.errors import ConvlabError
+from convlab.support.paths import user_path
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session, natural_number
 from convlab_widgets.settings import SETTINGS, Setting
@@ -46,6 +49,13 @@ def labelled(label: str, *controls: Any) -> Html:
 def text_form(label: str, submit: str, act: str, value: str = "", hint: str = "") -> Html:
     field = h("input", type="text", value=value, placeholder=hint, aria_label=label)
     return h("form.cl-row", field, h("button", submit, type="submit"), data_submit=act)
+
+
+def typed_path(typed: str) -> Path:
+    """A path as people paste it, with quotes or a tilde."""
+    if not (bare := typed.strip().strip("\"'")):
+        raise ConvlabError("expected the path of a file, found nothing")
+    return user_path(bare)
 
 
 def row(*children: Any) -> Html:

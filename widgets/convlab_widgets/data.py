@@ -15,10 +15,10 @@ from convlab_widgets.controls import (
     select,
     spinner,
     text_form,
+    typed_path,
 )
 from convlab_widgets.registry import action
 from convlab_widgets.session import DATA, OWN_DATA, SEED, Session
-from convlab_widgets.shell import typed_path
 
 KIND_NAMES = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
 _KINDS = KIND_NAMES | {"impulse": "an impulse", OWN_DATA: OWN_DATA}

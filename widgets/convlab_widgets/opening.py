@@ -62,12 +62,8 @@ def _session(
 ) -> Session:
     work = _first_work(inputs) if subject is None else _work(subject)
     if other is not None:
-        second = _work(other)
-        titles = (
-            side.title if side.source else name
-            for side, name in ((work, "first"), (second, "second"))
-        )
-        work = Work(" against ".join(titles), work.graph, source=work.source, other=second.start)
+        first = Work("your graph", work.graph) if work.steps else work
+        work = first.against(_work(other))
     session = Session(work, rules, inputs)
     session[VIEW] = "build" if subject is None else "rewrite"
     if other is not None and inputs is None:

@@ -62,8 +62,8 @@ class Session:
         self, work: Work, rules: RuleChoice | None = None, inputs: Inputs | None = None
     ) -> None:
         self.work, self.inputs = work, inputs
-        self.earlier: list[Work] = []  # for Undo, the latest last
-        self.later: list[Work] = []  # for Redo, the next one last
+        self.earlier: list[tuple[Work, Inputs | None]] = []  # for Undo, the latest last
+        self.later: list[tuple[Work, Inputs | None]] = []  # for Redo, the next one last
         self.notice: Notice | None = None
         self.job: Job | None = None
         self._settings: dict[Setting[Any], Any] = {}
@@ -111,18 +111,28 @@ class Session:
         self._keep_for_undo()
         self._take_up(work, Lasts.MODEL)
 
+    def open(self, work: Work) -> None:
+        """Begin with a model that is no edit of the present one, whose array stays behind."""
+        self.begin(work)
+        self.use_inputs(None)
+
     def undo(self) -> None:
         if self.earlier:
-            self.later.append(self.work)
-            self._take_up(self.earlier.pop(), Lasts.MODEL)
+            self.later.append((self.work, self.inputs))
+            self._return_to(*self.earlier.pop())
 
     def redo(self) -> None:
         if self.later:
-            self.earlier.append(self.work)
-            self._take_up(self.later.pop(), Lasts.MODEL)
+            self.earlier.append((self.work, self.inputs))
+            self._return_to(*self.later.pop())
+
+    def _return_to(self, work: Work, inputs: Inputs | None) -> None:
+        self._take_up(work, Lasts.MODEL)
+        if inputs is not self.inputs:
+            self.use_inputs(inputs)
 
     def _keep_for_undo(self) -> None:
-        self.earlier, self.later = [*self.earlier[-_MOST_UNDONE:], self.work], []
+        self.earlier, self.later = [*self.earlier[-_MOST_UNDONE:], (self.work, self.inputs)], []
 
     def _take_up(self, work: Work, leaving: Lasts) -> None:
         if self.job:
@@ -156,8 +166,10 @@ class Session:
         usual = "integers" if self.work.source is None else "random"
         return self[DATA] or (usual if self.inputs is None else OWN_DATA)
 
-    def use_inputs(self, inputs: Inputs) -> None:
-        self.inputs, self[DATA] = inputs, OWN_DATA
+    def use_inputs(self, inputs: Inputs | None) -> None:
+        self.inputs = inputs
+        if inputs is not None or self[DATA] == OWN_DATA:
+            self[DATA] = None  # which is the array, if there is one
         self._cache.clear()
 
     @property

@@ -1,48 +1,31 @@
 """The panels around a view: where models come from, the tabs, and the notice."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
-from convlab.support.errors import ConvlabError
-from convlab.support.paths import user_path
 from convlab_widgets.chain_editor.chain import Chain
-from convlab_widgets.controls import button, call, select, text_form
+from convlab_widgets.controls import button, call, select
+from convlab_widgets.opener import OPENING, opener
 from convlab_widgets.registry import View, action
 from convlab_widgets.session import VIEW, Session
-from convlab_widgets.settings import Setting
 from convlab_widgets.work import Work
 
 EMPTY = "empty chain"
-OPENING = Setting("opening", False)
-
-
-def typed_path(typed: str) -> Path:
-    """A path as people paste it, with quotes or a tilde."""
-    if not (bare := typed.strip().strip("\"'")):
-        raise ConvlabError("expected the path of a file, found nothing")
-    return user_path(bare)
 
 
 @action
 def start_from(session: Session, name: str) -> None:
     if name == EMPTY:
-        session.begin(Work.of_chain(Chain()))
+        session.open(Work.of_chain(Chain()))
         session[VIEW] = "build"
     elif name in sample_models():
-        session.begin(Work.of_file(sample_model(name)))
+        session.open(Work.of_file(sample_model(name)))
     elif name:
-        session.begin(Work.of_example(name))
+        session.open(Work.of_example(name))
     if session.work.chain is None and session[VIEW] == "build":
         session[VIEW] = "rewrite"
-
-
-@action
-def open_file(session: Session, typed: str) -> None:
-    session.begin(Work.of_file(typed_path(typed)))
-    session[VIEW] = "rewrite"
 
 
 @action
@@ -63,7 +46,6 @@ def bar(session: Session) -> Html:
     about = EXAMPLES[work.title].description if work.title in EXAMPLES else None
     opening = session[OPENING]
     tip = "Undo the last edit, or return to the last model"
-    hint = "Path of a .tflite, .pb, .pbtxt or .mlir file"
     return join(
         h(
             "div.cl-row",
@@ -78,7 +60,7 @@ def bar(session: Session) -> Html:
             select("Start from", starts, "", call(start_from)),
             button("Open…", OPENING.set_to(not opening)),
         ),
-        opening and text_form("Model file", "Open", call(open_file), hint=hint),
+        opening and opener(session),
     )
 
 

@@ -25,6 +25,7 @@ class Work:
     chain: Chain | None = None
     source: Path | None = None  # the file that `start` was read from
     other: Graph | None = None  # a second model, to compare with `start`
+    other_source: Path | None = None
     featured: tuple[str, ...] = ()  # opt-in rules that an example is there to show
     stopped: str = ""  # why "Run all" ended, and the faults that it met
     faults: tuple[Fault, ...] = ()
@@ -44,6 +45,14 @@ class Work:
         graph = chain.built.graph or Chain().built.graph
         assert graph is not None
         return Work("your chain", graph, chain=chain)
+
+    def against(self, second: Work) -> Work:
+        """This work's start beside another's."""
+        names = (self.source, "first"), (second.source, "second")
+        title = " against ".join(source.name if source else name for source, name in names)
+        return Work(
+            title, self.start, source=self.source, other=second.start, other_source=second.source
+        )
 
     @property
     def broken(self) -> bool:

@@ -25,10 +25,11 @@ from convlab_widgets.timeline import timeline
 from convlab_widgets.views.cells import pinned_cell
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.views.keep import python_code
+from convlab_widgets.views.whole_model.bar import map_bar
 
 _FRONT = files("convlab_widgets") / "front"
-_SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "bench.js")
-_STYLES = ("bench.css", "device.css")
+_SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "map.js", "upload.js", "bench.js")
+_STYLES = ("bench.css", "device.css", "map.css")
 
 
 class Workbench(anywidget.AnyWidget):
@@ -41,6 +42,7 @@ class Workbench(anywidget.AnyWidget):
     _bar = traitlets.Unicode().tag(sync=True)
     _tabs = traitlets.Unicode().tag(sync=True)
     _timeline = traitlets.Unicode().tag(sync=True)
+    _map = traitlets.Unicode().tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
     _body = traitlets.Unicode().tag(sync=True)
     _footer = traitlets.Unicode().tag(sync=True)
@@ -149,6 +151,7 @@ class Workbench(anywidget.AnyWidget):
             "bar": shell.bar if "build" in (self._only or VIEWS) else _nothing,
             "tabs": lambda _: shell.tabs(available, current),
             "timeline": timeline if "rewrite" in available else _nothing,
+            "map": map_bar if {"rewrite", "difference"} & set(available) else _nothing,
             "body": available[current].render,
             "footer": available[current].footer or _nothing,
             "inspector": inspector,

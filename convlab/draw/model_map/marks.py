@@ -1,12 +1,14 @@
 """What can be marked on a map. All of it is keyed by node name."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from convlab.check import Comparison
 from convlab.core.graph import Graph
+from convlab.core.node import Node
 from convlab.device import Cost, Numerics
 from convlab.draw.diagram import Diagram, Mark
+from convlab.draw.model_map.flow import own_name
 from convlab.rewrite import Explanation, Trace
 from convlab.support.text import count
 
@@ -32,6 +34,11 @@ class Marks:
     def marked(self) -> dict[str, Mark]:
         return dict.fromkeys([*self.notes, *self.extent], self.kind)
 
+    def about(self, name: str) -> str:
+        """A node's amount and note."""
+        amount = f"{self.spelled(self.amounts[name])}." if name in self.amounts else ""
+        return f"{amount} {self.notes.get(name, '')}".strip()
+
 
 def chain_marks(graph: Graph) -> Marks:
     """Each BatchToSpaceND, with all that lies between it and a SpaceToBatchND."""
@@ -46,6 +53,22 @@ def chain_marks(graph: Graph) -> Marks:
     members = graph.ancestors((graph.node(name).inputs[0] for name in notes), plain)
     summary = f"{count(len(notes), 'chain')}." if notes else "There is no chain."
     return Marks(summary, "site", "chain", notes, frozenset(node.name for node in members))
+
+
+def match_marks(nodes: Sequence[Node], words: str) -> Marks:
+    """The nodes that have each of the words in their op or name.
+
+    A joined name lists other layers too, so the rest of it counts only if nothing else matches.
+    """
+    wanted = words.lower().split()
+
+    def matching(name_of: Callable[[Node], str]) -> list[str]:
+        texts = {node.name: f"{node.op} {name_of(node)}".lower() for node in nodes}
+        return [name for name, text in texts.items() if all(word in text for word in wanted)]
+
+    names = matching(own_name) or matching(lambda node: node.name)
+    summary = f"{count(len(names), 'node')} with {words!r}."
+    return Marks(summary, "site", "hit", dict.fromkeys(names, ""))
 
 
 def refusal_marks(explanation: Explanation) -> Marks:
@@ -82,19 +105,26 @@ def divergence_marks(comparison: Comparison, graph: Graph, second: bool) -> Mark
     tensor = divergence.tensor.name_b if second else divergence.tensor.name_a
     between = divergence.nodes_b if second else divergence.nodes_a
     notes = {graph.node(tensor).name: divergence.summary} if tensor in graph else {}
-    summary = "× marks the nodes between the last agreement and the divergence."
+    summary = "From the last agreement to the divergence."
     return Marks(summary, "wrong", "divergence", notes, frozenset(between))
 
 
 def cost_marks(cost: Cost, measure: str) -> Marks:
-    """`measure` is a field of Counts."""
-    amounts = {name: getattr(counts, measure) for name, counts in cost.nodes.items()}
-    whole, unit = sum(amounts.values()), {"multiply_adds": "multiply-adds"}.get(measure, "bytes")
+    """`measure` is "multiply-adds" or "bytes moved"."""
+    amounts = {
+        name: counts.multiply_adds if measure == "multiply-adds" else counts.bytes_moved
+        for name, counts in cost.nodes.items()
+    }
+    whole = sum(amounts.values())
     return Marks(
-        f"{whole:,} {unit} in all. {cost.note}".strip(),
+        f"{whole:,} {measure} in all. {cost.note}".strip(),
         amounts={name: amount for name, amount in amounts.items() if amount},
-        spelled=lambda amount: f"{_rounded(amount)} · {amount / whole:.0%}",
+        spelled=lambda amount: f"{_rounded(amount)} · {_percent(amount / whole)}",
     )
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "<1%"
 
 
 def _rounded(amount: float) -> str:

@@ -52,7 +52,7 @@ def _heading(flow: Flow, part: Part) -> Html:
     label, node = shorten(part.label, _LABEL_LETTERS), flow.nodes[part.start]
     if not part.parts:
         op = h(f"span.cl-op.{role(node)}", "Input" if node.op == "Placeholder" else node.op)
-        return h("span.cl-what", op, h("span.cl-note", label), title=node.name)
+        return h("span.cl-what", op, h("span.cl-note", label != node.op and label), title=node.name)
     ops = Counter(flow.nodes[place].op for place in part.places)
     convs = sum(role(flow.nodes[place]) == "conv" for place in part.places)
     return h(

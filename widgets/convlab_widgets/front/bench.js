@@ -1,6 +1,6 @@
 // The widget: Python sends panels of HTML, and the controls in them send small actions back.
 
-const PANELS = ["bar", "tabs", "timeline", "notice", "body", "footer", "inspector"];
+const PANELS = ["bar", "tabs", "timeline", "map", "notice", "body", "footer", "inspector"];
 const SLOW = 600;
 const TYPING_PAUSE = 500;
 const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
@@ -56,6 +56,7 @@ function render({ model, el }) {
       if (html !== painted[name]) morph(root.children[index], (painted[name] = html));
     });
     root.querySelectorAll(".cl-pane").forEach(settle);
+    settleMap(root);
     const active = document.activeElement;
     if (hadFocus && (!root.contains(active) || active.disabled)) root.focus({ preventScroll: true });
   }
@@ -81,6 +82,8 @@ function render({ model, el }) {
     root.addEventListener(type, listener, options);
   }
 
+  connectMap(root, on, send);
+  connectUploads(on, send);
   on("click", "[data-act]", (control) => send(JSON.parse(control.dataset.act)));
   on("input", "input:not([type=range])", (field) => (field.typing = true));
   on("focusout", "input", (field) => (field.typing = false));

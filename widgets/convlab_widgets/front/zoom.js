@@ -7,6 +7,7 @@ const MARKED = ".centre, .site, .wrong, .added, .removed, .changed";
 function place(pane, { x, y, scale }) {
   pane.view = { x, y, scale };
   pane.querySelector("svg").style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+  frameView(pane);
 }
 
 function fit(pane, least = 0) {

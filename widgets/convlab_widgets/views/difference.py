@@ -11,7 +11,8 @@ from convlab.draw.markup import Html, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
 from convlab_widgets.data import data_chooser
-from convlab_widgets.panes import diagrams, search_focus
+from convlab_widgets.panes import diagrams
+from convlab_widgets.places import CURRENT, FIRST
 from convlab_widgets.registry import view
 from convlab_widgets.session import SEED, Session
 from convlab_widgets.views.values import value_diff
@@ -44,8 +45,8 @@ def difference(session: Session) -> Html:
         for role, tensor in labelled
     }
     culprits = (divergence.nodes_a, divergence.nodes_b) if divergence else ((), ())
-    first = Diagram(work.start, dict.fromkeys(culprits[0], "wrong"))
-    second = Diagram(work.graph, dict.fromkeys(culprits[1], "wrong"), search_focus(session))
+    first = Diagram(work.start, dict.fromkeys(culprits[0], "wrong"), FIRST.focus(session))
+    second = Diagram(work.graph, dict.fromkeys(culprits[1], "wrong"), CURRENT.focus(session))
     legend = divergence and note("× marks the nodes between the last agreement and the divergence.")
     return join(
         cards.card(cards.verdict(result)),

@@ -10,23 +10,34 @@ from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
 from convlab.formats.source_file import require_other_file
 from convlab.rewrite.script import to_python
-from convlab_widgets.controls import button, call, row, text_form
-from convlab_widgets.registry import action, one_model, view
+from convlab_widgets.controls import button, call, row, text_form, typed_path
+from convlab_widgets.registry import action, view
 from convlab_widgets.session import Notice, Session
 from convlab_widgets.settings import Lasts, Setting
-from convlab_widgets.shell import typed_path
+from convlab_widgets.views.difference import comparison
 from convlab_widgets.work import Work
 
 # The path that was typed, and what speaks against saving there.
 _OBJECTIONS = Setting[tuple[str, list[str]] | None]("objections", None, Lasts.TAB)
+_COMPARISON_FORMS = (
+    ("The comparison as a page", "comparison.html", "The verdict, its cause and the values."),
+    ("The values as a picture", "comparison.png", "As .png or .svg: the output that differs most."),
+)
 
 
 def python_code(work: Work) -> str:
-    return to_python(work.start, work.trace.steps, work.source)
+    code = to_python(work.start, work.trace.steps, work.source)
+    if work.other is None:
+        return code
+    second = to_python(work.other, (), work.other_source)
+    return f"{second}second = graph\n\n{code}\ncomparison = cl.compare(graph, second)\n"
 
 
-def _contents(work: Work, path: Path) -> tuple[bytes, str, bool]:
+def _contents(session: Session, path: Path) -> tuple[bytes, str, bool]:
     """The file's bytes, what is known about them, and whether that speaks against saving them."""
+    work = session.work
+    if work.other:
+        return encode_picture(comparison(session), path.suffix), "", False
     if path.suffix.lower() not in SUFFIXES:
         subject = work.trace if path.suffix.lower() == ".html" else work.step or work.graph
         return encode_picture(subject, path.suffix), "", False
@@ -46,7 +57,7 @@ def save(session: Session, typed: str, accepted: list[str] | None = None) -> Non
     path = typed_path(typed)
     session[_OBJECTIONS] = None
     require_other_file(path, session.work.start, session.work.graph)
-    data, checked, faulty = _contents(session.work, path)
+    data, checked, faulty = _contents(session, path)
     objections = [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
     if faulty:
         objections.append(checked)
@@ -68,15 +79,18 @@ def objections_message(session: Session) -> Html | None:
     return h("div.cl-message.cl-warning", h("p", " ".join(objections)), row(choices), role="alert")
 
 
-@view("Keep", 90, one_model)
+@view("Keep", 90)
 def keep(session: Session) -> Html:
     work = session.work
     stem, suffix = (work.source.stem, work.source.suffix) if work.source else ("chain", ".tflite")
-    forms = (
+    forms: tuple[tuple[str, str, str], ...] = (
         ("The model", f"{stem}_rewritten{suffix}", f"As {', '.join(SUFFIXES)}; checked first."),
         ("The steps as a page", f"{stem}_steps.html", "One file that needs no kernel or network."),
         ("The diagram", f"{stem}.svg", "As .svg, .png or .dot, with the last step marked."),
     )
+    purpose = "rebuilds the graph and replays the steps"
+    if work.other:
+        forms, purpose = _COMPARISON_FORMS, "compares the two models on random inputs"
     copy = h("button.cl-primary", "Copy as Python", type="button", data_copy=True)
     return join(
         h(
@@ -89,7 +103,7 @@ def keep(session: Session) -> Html:
         objections_message(session),
         h(
             "section",
-            h("h4", h("span", "Code that rebuilds the graph and replays the steps"), copy),
+            h("h4", h("span", f"Code that {purpose}"), copy),
             h("pre", session.cached(python_code, work)),
         ),
     )

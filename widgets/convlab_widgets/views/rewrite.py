@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, breakable, h, join, note
+from convlab.draw.overview import overview_card
 from convlab.rewrite import Fault, Step, survey
 from convlab.rewrite.optimizer import list_rules
 from convlab.support.errors import ConvlabError
@@ -14,6 +15,7 @@ from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import VIEW, Session
 from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.timeline import ALL_OFFERS, FIRST_OFFERS, apply_rule, is_menu_cut, offers
+from convlab_widgets.work import Work
 
 _PREVIEW = Setting[tuple[str, ...]]("preview", (), Lasts.STEP, tuple)  # a rule and a site
 _MOST_LIT = 60
@@ -103,6 +105,11 @@ def _details(session: Session, step: Step) -> Html:
     )
 
 
+def _overview(work: Work) -> Html | None:
+    """At the end of a run."""
+    return overview_card(work.trace) if work.cursor > 1 and work.trace.stopped else None
+
+
 @view("Rewrite", 20, one_model)
 def rewrite(session: Session) -> Html:
     work, focus, previewed = session.work, search_focus(session), _previewed(session)
@@ -123,6 +130,7 @@ def rewrite(session: Session) -> Html:
         picture = diagrams(("Graph", Diagram(work.graph, focus=focus, around=sites[:1])))
     return join(
         _faults(session),
+        None if previewed else session.cached(_overview, work),
         card,
         h("div.cl-split", _menu(session, previewed), picture),
         step and _details(session, step),

@@ -37,7 +37,7 @@ def data_source(session: Session, purpose: str) -> Html:
     """Says whether the user's inputs are used, and offers the other choice."""
     if has_own_data(session):
         other = button("Use random inputs", DATA.set_to("random"), "cl-link")
-        return h("div.cl-row.cl-note", f"{purpose} on your array.", other)
+        return h("div.cl-row.cl-note", f"{purpose} on your array.", other, array_form())
     asking = session[_ASKING]
     own = (
         button("Use your array", DATA.set_to(OWN_DATA), "cl-link")

@@ -40,7 +40,7 @@ def _graphs(session: Session) -> tuple[Graph, Graph]:
     return (first, second) if quantizes(second) else (second, first)
 
 
-def _report(session: Session) -> Numerics:
+def numerics_report(session: Session) -> Numerics:
     return session.cached(_measured, session, *_graphs(session), has_own_data(session))
 
 
@@ -50,7 +50,7 @@ def set_tolerance(session: Session, typed: str) -> None:
         tolerance = float(typed)
     except ValueError:
         raise ConvlabError(f"expected a number of steps, found {typed!r}") from None
-    session[_TOLERANCE] = _with_tolerance(_report(session), tolerance).tolerance
+    session[_TOLERANCE] = _with_tolerance(numerics_report(session), tolerance).tolerance
 
 
 def numerics(session: Session) -> Html:
@@ -64,7 +64,7 @@ def numerics(session: Session) -> Html:
             not (session.work.other or quantizes(quantized))
             and h("p", button("Quantize all at once", call(to_int8))),
         )
-    report = _report(session)
+    report = numerics_report(session)
     if (tolerance := session[_TOLERANCE]) is not None:
         report = session.cached(_with_tolerance, report, tolerance)
     field = h(

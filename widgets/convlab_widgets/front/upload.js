@@ -1,0 +1,30 @@
+// Sending a file from the user's computer to the kernel.
+
+const PIECE_BYTES = 2 << 20; // Jupyter's server closes the connection at a message of 10 MB
+
+function base64(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(blob);
+  });
+}
+
+function connectUploads(on, send) {
+  on("click", "[data-upload]", (control) => {
+    const action = JSON.parse(control.dataset.upload);
+    const chooser = Object.assign(document.createElement("input"), { type: "file" });
+    chooser.accept = control.dataset.accept;
+    chooser.onchange = async () => {
+      const [file] = chooser.files;
+      // The first piece is enough for the kernel to refuse a file that is too large.
+      const sent = file.size > Number(control.dataset.mostBytes) ? 0 : file.size;
+      for (let start = 0; start === 0 || start < sent; start += PIECE_BYTES) {
+        const piece = await base64(file.slice(start, start + PIECE_BYTES));
+        send([...action, file.name, file.size, start, piece]);
+      }
+    };
+    chooser.click();
+  });
+}
