@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from convlab import ops, rules  # noqa: F401 (they fill the tables of ops and rules)
 from convlab.cells.taps import taps
-from convlab.check import Comparison, Tolerance, compare
+from convlab.check import Comparison, Thresholds, Tolerance, compare
 from convlab.core.builder import Builder, chain_paddings
 from convlab.core.graph import Graph
 from convlab.core.node import Node
@@ -78,6 +78,7 @@ __all__ = [
     "Step",
     "Target",
     "TensorType",
+    "Thresholds",
     "Tolerance",
     "Trace",
     "apply",

@@ -1,136 +1,211 @@
-"""Proving that two tensors are the same expression of the same input and weight elements.
+"""Proving that tensors of two graphs are equal for all inputs, at all sizes.
 
-No value of an input is ever looked at, so what agrees here agrees for all of them.
+Two tensors are equal if they are the same op of equal operands. Failing that, one cell with
+symbols for its indices is followed back in both graphs: it must be the same function, or the same
+sum of products, of equal cells. No input's value is looked at, and no free size is given one.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from convlab.cells.expressions import Expression, TooLarge, affordable, both, unfold
-from convlab.cells.indices import compact, fixed_shape, gather
+from convlab.cells.demands import demands, free_sizes
+from convlab.cells.domain import Domain
+from convlab.cells.same_cells import SameCells
+from convlab.cells.trails import Masked, shape_of
+from convlab.cells.unfusing import unfused
+from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
-from convlab.core.op import role
-from convlab.core.reads import Untraceable
+from convlab.core.node import Node
+from convlab.core.sizes import unknowns
+from convlab.support.errors import ConvlabError
 
-_COMMUTATIVE = ("AddV2", "Mul", "Maximum", "Minimum")
+Pair: TypeAlias = tuple[str, str]
+
+_MOST_NESTED = 20  # pairs that wait for each other on Python's stack
+_ATTEMPTS_PER_NODE = 8
 
 
-@dataclass
+class _FirstProve(Exception):
+    """Unwinds the stack, so that a model of any depth can be proved."""
+
+
+class _GivingUp(Exception):
+    pass
+
+
 class Proof:
-    """Compares tensors of two graphs of fixed shapes.
+    """`own_a` and `own_b` are the nodes that only one graph has; the others are the same in both.
 
-    `same` maps inputs and constants of `b` to those of `a` that they are; a constant in it stands
-    for any weights. Other constants are equal where their values are.
+    Those may read tensors that differ in name, provided that `holds` is given these as pairs.
     """
 
-    a: Graph
-    b: Graph
-    same: Mapping[str, str]
-    any_weights: bool = True  # whether no constant's values were needed
-    obstacle: str = field(default="", init=False)  # why the last call of `holds` was false
+    def __init__(self, a: Graph, b: Graph, own_a: Iterable[Node], own_b: Iterable[Node]) -> None:
+        (self.a, self._own_a), (self.b, self._own_b) = unfused(a, own_a), unfused(b, own_b)
+        own = (*self._own_a, *self._own_b)
+        self._changed = {name for node in own for name in node.outputs}
+        self._facts = frozenset(demands(self.a, self._own_a))
+        self._settled: dict[Pair, bool] = {}
+        self._copies: dict[Node, Node] = {}  # of `b`, each with the same op of equal operands
+        self._nested, self._attempts = 0, _ATTEMPTS_PER_NODE * (len(own) + 20)
+        self.any_weights = True  # whether no constant's values were needed
+        self.obstacle = "the two sides are not the same sums of the same elements"
 
-    def holds(self, pairs: Collection[tuple[str, str]]) -> bool:
+    def holds(self, pairs: Collection[Pair]) -> bool:
+        """Whether each pair is equal at all sizes at which `a` runs and has no empty tensor."""
         try:
-            self.obstacle = "the two sides are not the same sums of the same elements"
-            ours, theirs = (_functions(g, names) for g, names in zip((self.a, self.b), zip(*pairs)))
-            return ours == theirs and all(self._same_tensor(*pair) for pair in pairs)
-        except TooLarge:
+            return (
+                all(self._prove(pair) for pair in pairs)
+                and all(self._prove(pair) and self._is_copy(*pair) for pair in self._namesakes())
+                and self._accepts_the_same_sizes()
+            )
+        except _GivingUp:
             self.obstacle = "it is too large to compare the taps"
-        except Untraceable as error:
-            self.obstacle = str(error)
+            return False
+
+    def _namesakes(self) -> list[Pair]:
+        """Tensors with a size that only a run can tell, and that is called the same in both.
+
+        Such a size is named after its tensor, so it is the same size only if the nodes are.
+        """
+        ours, theirs = _new_sizes(self.a, self._own_a), _new_sizes(self.b, self._own_b)
+        return [(ours[key], theirs[key]) for key in ours if key in theirs]
+
+    def _is_copy(self, ours: str, theirs: str) -> bool:
+        return self._copies.get(self.b.node(theirs)) is self.a.node(ours)
+
+    def _accepts_the_same_sizes(self) -> bool:
+        new = demands(self.b, (node for node in self._own_b if node not in self._copies))
+        if all(map(Domain(self._facts).implies, new - self._facts)):
+            return True
+        self.obstacle = "the second may not run at all sizes that the first does"
         return False
 
-    def _same_tensor(self, ours: str, theirs: str) -> bool:
-        shape = fixed_shape(self.a, ours)
-        if self.a.type(ours) != self.b.type(theirs):
-            return False
-        return 0 in shape or self._equal(unfold(self.a, ours), unfold(self.b, theirs))
+    def _prove(self, pair: Pair) -> bool:
+        waiting = [pair]
+        while True:
+            try:
+                self._nested = 0
+                equal = self.equal(*waiting[-1])
+            except _FirstProve as deeper:
+                waiting.append(deeper.args)
+                continue
+            waiting.pop()
+            if not waiting:
+                return equal
 
-    def _equal(self, p: Expression, q: Expression) -> bool:
-        if p.function != q.function or len(p.operands) != len(q.operands):
-            return False
-        if p.function == "sum":
-            return self._equal_sums(p, q)
-        if not _agree(p.inside, q.inside, True):
-            return False
-        if p.function == "leaf":
-            return self._equal_leaves(p, q)
-        return self._pairwise(p.operands, q.operands) or (
-            p.function[0] in _COMMUTATIVE
-            and not p.function[2]
-            and self._pairwise(p.operands, q.operands[::-1])
-        )
+    def equal(self, ours: str, theirs: str) -> bool:
+        """Whether two whole tensors are equal, in their types too."""
+        if ours == theirs and ours not in self._changed:
+            return True
+        if (ours, theirs) not in self._settled:
+            if self._nested == _MOST_NESTED:
+                raise _FirstProve(ours, theirs)
+            if not self._attempts:
+                raise _GivingUp
+            self._nested, self._attempts = self._nested + 1, self._attempts - 1
+            self._settled[ours, theirs] = self._attempt(ours, theirs)
+            self._nested -= 1
+        return self._settled[ours, theirs]
 
-    def _pairwise(self, ours: Sequence[Expression], theirs: Sequence[Expression]) -> bool:
-        return all(map(self._equal, ours, theirs))
-
-    def _equal_leaves(self, p: Expression, q: Expression) -> bool:
-        if not (p.leaf and q.leaf) or self.same.get(q.leaf) == p.leaf:
+    def _attempt(self, ours: str, theirs: str) -> bool:
+        x, y = self.a.tensor(ours), self.b.tensor(theirs)
+        if (x.type.dtype, x.type.quant) != (y.type.dtype, y.type.quant):
+            return False
+        inner = _behind_identity(self.a, ours), _behind_identity(self.b, theirs)
+        if inner != (ours, theirs):
+            return self.equal(*inner)
+        if x.value is not None and y.value is not None:
+            self.any_weights &= x.value is y.value or not (x.type.is_float or x.type.quant)
+            return _same_value(x.value, y.value)
+        if not x.type.admits(y.type.shape):
+            return False
+        try:
             return (
-                bool(p.leaf) == bool(q.leaf)
-                and len(p.cells) == len(q.cells)
-                and all(_agree(ours, theirs, p.inside) for ours, theirs in zip(p.cells, q.cells))
+                self._same_op(ours, theirs)
+                or self._same_constant(ours, theirs)
+                or self._same_taps(ours, theirs)
             )
-        ours, theirs = self.a.node(p.leaf), self.b.node(q.leaf)
-        both_free = q.leaf in self.same and p.leaf in self.same.values()
-        if both_free or {ours.op, theirs.op} != {"Const"}:
+        except ConvlabError as error:  # its cells cannot be followed, or a constant cannot be run
+            self.obstacle = str(error)
             return False
-        x, y = ours.attrs["value"], theirs.attrs["value"]
-        if x.dtype != y.dtype or not (x.size and y.size):
-            return False
-        self.any_weights = False
-        if np.array_equal(x, y) and all(_agree(*pair, p.inside) for pair in zip(p.cells, q.cells)):
-            return True
-        affordable(*p.cells, *q.cells)
-        return _agree(compact(gather(x, p.cells)), compact(gather(y, q.cells)), p.inside)
 
-    def _equal_sums(self, p: Expression, q: Expression) -> bool:
-        if p.terms == q.terms and self._pairwise(p.operands, q.operands):
-            return True
-        ours, theirs = self._listed(p, self.a), self._listed(q, self.b)
-        if ours is None or theirs is None:
+    def _same_op(self, ours: str, theirs: str) -> bool:
+        x, y = self.a.node(ours), self.b.node(theirs)
+        outlines = [
+            (n.op, n.quant, len(n.inputs), len(n.outputs), n.outputs.index(name), bool(n.opaque))
+            for n, name in ((x, ours), (y, theirs))
+        ]
+        if x.op == "Placeholder" or outlines[0] != outlines[1] or not same_settings(x, y):
             return False
-        if [self.same.get(leaf.leaf) for leaf in q.operands] != [leaf.leaf for leaf in p.operands]:
+        if not all(map(self.equal, x.inputs, y.inputs)):
             return False
-        # Sorted, so each list ends with its terms and starts with -1 for each that is padding.
-        count = min(len(ours), len(theirs))
-        surplus = (ours[: len(ours) - count] < 0).all() and (
-            theirs[: len(theirs) - count] < 0
-        ).all()
-        return bool(surplus) and _agree(ours[-count:], theirs[-count:], True)
+        # An unknown op may be random or have a state, so two of them are never equal to one.
+        if x.opaque and any((p is x) != (q is y) for q, p in self._copies.items() if q.opaque):
+            return False
+        self._copies[y] = x
+        return True
 
-    def _listed(self, total: Expression, graph: Graph) -> Any:
-        """For each cell, the sorted numbers of the (input, weight) pairs that it sums."""
-        if any(operand.function != "leaf" for operand in total.operands):
-            return None
-        inside = both(*(operand.inside for operand in total.operands))
-        full = np.broadcast_to(0, (*total.terms, *[1] * total.rank))
-        shape = affordable(inside, full, *(c for leaf in total.operands for c in leaf.cells))
-        numbers = np.zeros((), "int64")
-        for leaf in total.operands:
-            for cell, size in zip(leaf.cells, fixed_shape(graph, leaf.leaf)):
-                numbers = numbers * size + cell
-        listed = np.broadcast_to(np.where(inside, numbers, -1), shape)
-        return np.sort(listed.reshape(-1, *shape[len(total.terms) :]), axis=0)
+    def _same_constant(self, ours: str, theirs: str) -> bool:
+        if not (self.a.tensor(ours).constant and self.b.tensor(theirs).constant):
+            return False
+        same = _same_value(constant_value(self.a, ours), constant_value(self.b, theirs))
+        self.any_weights &= not same
+        return same
+
+    def _same_taps(self, ours: str, theirs: str) -> bool:
+        domain, shapes = Domain(self._facts), (shape_of(self.a, ours), shape_of(self.b, theirs))
+        if not all(map(domain.equal, *shapes)):
+            self.obstacle = "the two sides are not shown to have the same shape"
+            return False
+        cells = tuple(map(domain.index, shapes[0]))
+        walk = SameCells(self.a, self.b, self.equal, (ours, theirs))
+        same = 0 in shapes[0] or walk.same(Masked(ours, cells), Masked(theirs, cells), domain)
+        self.any_weights &= not (same and walk.read_weights)
+        return same
 
 
-def _functions(graph: Graph, tensors: Sequence[str]) -> set[str]:
-    """The kinds of arithmetic behind some tensors. Where those differ, unfolding is wasted."""
-    ops = {
-        op
-        for node in graph.ancestors(tensors)
-        if role(node) in ("conv", "elementwise", "channelwise")
-        and not graph.tensor(node.output).constant
-        and graph.known(node.output) is None
-        for op in (node.attrs.get("fused_ops", ()) if role(node) == "conv" else [node.op])
+def same_settings(x: Node, y: Node) -> bool:
+    """Whether two nodes of one op are set up alike, down to the bodies of unknown ops."""
+    if x.opaque and y.opaque:
+        ours, theirs = (
+            (op.format, op.payload if op.settings is None else op.settings)
+            for op in (x.opaque, y.opaque)
+        )
+        if ours != theirs:
+            return False
+    return x.attrs.keys() == y.attrs.keys() and all(
+        _same_value(value, y.attrs[key]) for key, value in x.attrs.items()
+    )
+
+
+def _same_value(x: Any, y: Any) -> bool:
+    """Bit for bit, since 0.0 and −0.0 are not the same divisor."""
+    if x is y:
+        return True
+    if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+        return repr(x) == repr(y)
+    if object in (x.dtype, y.dtype):
+        return bool(x.tolist() == y.tolist())
+    return (x.dtype, x.shape) == (y.dtype, y.shape) and x.tobytes() == y.tobytes()
+
+
+def _behind_identity(graph: Graph, name: str) -> str:
+    node = graph.node(name)
+    return node.inputs[0] if node.op == "Identity" and not (node.quant or node.opaque) else name
+
+
+def _new_sizes(graph: Graph, nodes: Sequence[Node]) -> dict[str, str]:
+    """The unknowns that first appear in one of these nodes' results, each with that result."""
+
+    def keys(tensors: Sequence[str]) -> set[str]:
+        return unknowns(*free_sizes(graph, tensors))
+
+    return {
+        key: name
+        for node in nodes
+        for name in node.outputs
+        if node.op != "Placeholder"
+        for key in keys([name]) - keys(node.inputs)
     }
-    return {"AddV2" if op == "BiasAdd" else op for op in ops}
-
-
-def _agree(a: Any, b: Any, where: Any) -> bool:
-    affordable(a, b)
-    unequal = np.not_equal(a, b)
-    return not unequal.any() or not np.any(both(compact(unequal), where))

@@ -1,5 +1,6 @@
 """Whether two graphs compute the same, and where they part if not."""
 
+from convlab.check.accuracy import Thresholds
 from convlab.check.compare import align, compare
 from convlab.check.comparison import Comparison
 from convlab.check.diagnosis import Aligned, Divergence
@@ -11,6 +12,7 @@ __all__ = [
     "Comparison",
     "Divergence",
     "TensorDiff",
+    "Thresholds",
     "Tolerance",
     "align",
     "check_step",

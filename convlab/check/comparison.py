@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from convlab.check.accuracy import Accuracy
 from convlab.check.diagnosis import Divergence
 from convlab.check.difference import TensorDiff, Tolerance, finite
 from convlab.core.tensors import Array
@@ -22,7 +23,8 @@ class Comparison(Displayed):
 
     `tensors` has a record for each output, after any inner tensor that decided the verdict.
     `inputs` and `inputs_b` are the sample that they come from, for the first and the second graph.
-    A step that is proved needs no sample, and has none.
+    A step that is proved needs no sample, and has none. `for_all_sizes` says that it is proved for
+    every value of the free sizes. `accuracy` is measured between graphs of different precision.
     """
 
     verdict: Verdict
@@ -35,6 +37,8 @@ class Comparison(Displayed):
     tolerance: Tolerance | None = None  # None: what rounding explains, element by element
     notes: tuple[str, ...] = ()
     divergence: Divergence | None = None
+    for_all_sizes: bool = False
+    accuracy: Accuracy | None = None
 
     @property
     def agrees(self) -> bool:
@@ -48,12 +52,16 @@ class Comparison(Displayed):
     @property
     def summary(self) -> str:
         """The verdict in a sentence, then the figures, the cause and any caveats."""
-        sentences = [f"{self.verdict.capitalize()}: {self.finding}."]
-        if worst := self.worst:
-            sentences.append(f"{worst}; {self._tolerance(worst)}.")
-        if self.divergence:
-            sentences.append(self.divergence.summary)
-        return " ".join([*sentences, *self.notes])
+        cause = [self.divergence.summary] if self.divergence else []
+        verdict = f"{self.verdict.capitalize()}: {self.finding}."
+        return " ".join([verdict, *self._figures(), *cause, *self.notes])
+
+    def _figures(self) -> list[str]:
+        worst = self.worst
+        measured = [str(output) for output in self.accuracy.outputs[:4]] if self.accuracy else []
+        if worst is None or (measured and not np.any(finite(np.asarray(worst.allowed)))):
+            return measured
+        return [f"{worst}; {self._tolerance(worst)}.", *measured]
 
     def _tolerance(self, tensor: TensorDiff) -> str:
         if self.tolerance:
@@ -76,7 +84,9 @@ class Comparison(Displayed):
             "verdict": self.verdict,
             "summary": self.summary,
             "evidence": self.evidence,
+            "for_all_sizes": self.for_all_sizes,
             "samples": self.samples,
+            "accuracy": self.accuracy and self.accuracy.to_dict(),
             "tolerance": dict(vars(self.tolerance)) if self.tolerance else "rounding",
             "inputs": {name: list(value.shape) for name, value in self.inputs.items()},
             "tensors": [tensor.to_dict() for tensor in self.tensors],

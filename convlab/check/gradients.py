@@ -7,7 +7,8 @@ from dataclasses import replace
 from convlab.check.backward import Tape
 from convlab.check.compare import compare
 from convlab.check.comparison import Comparison
-from convlab.check.pairing import Mismatch, input_pairings, match, sized
+from convlab.check.models import at_test_sizes
+from convlab.check.pairing import Mismatch, input_pairings, match
 from convlab.check.trial import Pair
 from convlab.core.graph import Graph
 from convlab.support.errors import ConvlabError
@@ -36,7 +37,7 @@ def compare_gradients(
     """
     try:
         inputs = input_pairings(before, after)[0]
-        a, b = sized(before, after, inputs, seed)
+        (a, b), *_ = at_test_sizes(before, after, inputs)[0]
         in_floats = _floats(a, a.outputs) and _floats(b, b.outputs)
         outputs = _paired_outputs(a, b) if in_floats else []
     except Mismatch as mismatch:

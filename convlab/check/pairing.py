@@ -2,23 +2,21 @@
 
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
 
-from convlab.check.difference import real_values
 from convlab.check.trial import Pair
+from convlab.core.execute import checked_feeds
 from convlab.core.graph import Graph
-from convlab.core.samples import fix_sizes, sample
 from convlab.core.tensors import Array, Quantization, TensorType, format_shape
-from convlab.support.errors import ConvlabError, GraphError
+from convlab.support.errors import ConvlabError
 
 _MOST_ORDERS = 24
-_SIGMAS_IN_RANGE = 8  # a calibrated range reaches about four standard deviations to each side
-_SIZE_ATTEMPTS = 6
-_BATCHES = (2, 3, 1)
+_MOST_BATCH_CELLS = 1 << 20
 
 
 class Mismatch(Exception):
@@ -47,7 +45,7 @@ def _signature_name(graph: Graph, name: str) -> str:
 def match(a: Graph, ours: Sequence[str], b: Graph, theirs: Sequence[str]) -> Matching:
     """Pair tensors by name in a signature, by their own name, then by a shape that is unique."""
     left_a, left_b = list(dict.fromkeys(ours)), list(dict.fromkeys(theirs))
-    pairs = []
+    pairs: dict[str, str] = {}
     keys: list[Callable[[Graph, str], Hashable]] = [
         _signature_name,
         lambda _, name: _bare(name),
@@ -56,15 +54,17 @@ def match(a: Graph, ours: Sequence[str], b: Graph, theirs: Sequence[str]) -> Mat
     ]
     for key in keys:
         keys_a, keys_b = [key(a, name) for name in left_a], [key(b, name) for name in left_b]
-        pairs += [
-            (name, left_b[keys_b.index(found)])
+        counts, by_key = (Counter(keys_a), Counter(keys_b)), dict(zip(keys_b, left_b))
+        pairs |= {
+            name: by_key[found]
             for name, found in zip(left_a, keys_a)
-            if keys_a.count(found) == keys_b.count(found) == 1
-        ]
-        left_a = [name for name in left_a if name not in dict(pairs)]
-        left_b = [name for name in left_b if name not in dict(pairs).values()]
-    pairs.sort(key=lambda pair: ours.index(pair[0]))
-    return Matching(tuple(pairs), tuple(left_a), tuple(left_b))
+            if counts[0][found] == counts[1][found] == 1
+        }
+        taken = set(pairs.values())
+        left_a = [name for name in left_a if name not in pairs]
+        left_b = [name for name in left_b if name not in taken]
+    in_order = tuple((name, pairs[name]) for name in dict.fromkeys(ours) if name in pairs)
+    return Matching(in_order, tuple(left_a), tuple(left_b))
 
 
 def input_pairings(a: Graph, b: Graph) -> list[tuple[Pair, ...]]:
@@ -93,92 +93,23 @@ def _clash(a: Graph, b: Graph, pair: Pair) -> str:
     return f"input {pair[0]!r} is {ours} in the first, and {pair[1]!r} is {theirs} in the second"
 
 
-def sized(
-    a: Graph, b: Graph, pairs: Sequence[Pair], seed: int, number: int = 0
-) -> tuple[Graph, Graph]:
-    """Both graphs at the same fixed sizes: those that either one fixes, and seeded others.
-
-    Free sizes grow by one from sample to sample, since borders depend on a size's remainders.
-    """
-    shapes = [_common_shape(a.type(ours), b.type(theirs)) for ours, theirs in pairs]
-    if all(a.type(x).static_shape == b.type(y).static_shape is not None for x, y in pairs):
-        return a, b
-    problem: ConvlabError | None = None
-    for attempt in range(_SIZE_ATTEMPTS):
-        side = attempt % 2
-        graph = (a, b)[side]
-        known = {pair[side]: shape for pair, shape in zip(pairs, shapes) if shape is not None}
-        try:
-            leader = _fixed(graph.with_shapes(known), seed + attempt // 2, number * (attempt < 2))
-            chosen = {pair[1 - side]: leader.type(pair[side]).static_shape or () for pair in pairs}
-            follower = (b, a)[side].with_shapes(chosen)
-            return (follower, leader) if side else (leader, follower)
-        except GraphError as error:
-            problem = problem or error
-    raise Mismatch(f"no input sizes were found that both accept: {problem}")
-
-
-def _fixed(graph: Graph, seed: int, growth: int) -> Graph:
-    fixed = fix_sizes(graph, seed)
-    shapes = {
-        name: [
-            size if isinstance(declared, int) else size + growth if axis else _BATCHES[growth % 3]
-            for axis, (declared, size) in enumerate(
-                zip(graph.type(name).shape or (), fixed.type(name).static_shape or ())
-            )
-        ]
-        for name in graph.inputs
-    }
-    try:
-        return graph.with_shapes(shapes) if growth else fixed
-    except GraphError:
-        return fix_sizes(graph, seed + growth)
-
-
-def _common_shape(ours: TensorType, theirs: TensorType) -> list[int | None] | None:
-    shapes = [shape for shape in (ours.shape, theirs.shape) if shape is not None]
-    sizes = [next((n for n in both if isinstance(n, int)), None) for both in zip(*shapes)]
-    return sizes if shapes else None
-
-
-def draw(held: TensorType, rng: np.random.Generator, spread: float = 1) -> Array:
-    """Random data. Quantized data is bell-shaped within its range, as in calibration."""
-    if held.quant:
-        low, high = held.quant.range
-        bell = sample(TensorType("float32", held.shape), "random", rng)
-        stored = (low + high) / 2 + bell * (spread * (high - low) / _SIGMAS_IN_RANGE)
-        return np.asarray(np.clip(np.rint(stored), low, high), held.dtype)
-    data = sample(held, "random", rng)
-    return np.asarray(data * spread, held.dtype) if held.is_float else data
-
-
-def _grid(graph: Graph, name: str) -> Quantization | None:
+def input_grid(graph: Graph, name: str) -> Quantization | None:
     """An input's quantization, even if the model takes floats and quantizes them itself."""
     readers = [node.quant for node in graph.consumers(name) if node.op == "Quantize"]
     return graph.type(name).quant or next(iter(readers), None)
-
-
-def random_feeds(
-    a: Graph, b: Graph, pairs: Sequence[Pair], rng: np.random.Generator, spread: float
-) -> Iterator[tuple[Array, Array]]:
-    """For each pair of inputs, data that both can hold exactly."""
-    for ours, theirs in pairs:
-        types = a.type(ours), b.type(theirs)
-        coarser = min(types, key=lambda held: (held.is_float, np.dtype(held.dtype).itemsize))
-        if grid := _grid(a, ours) or _grid(b, theirs):
-            coarser = replace(coarser, dtype=grid.dtype, quant=grid)
-        real = real_values(draw(coarser, rng, spread), coarser.quant)
-        yield stored_as(real, types[0]), stored_as(real, types[1])
 
 
 def stored_as(real: Array, held: TensorType) -> Array:
     return held.quant.quantize(real) if held.quant else real.astype(held.dtype, copy=False)
 
 
-def given_feeds(
+def given_samples(
     a: Graph, b: Graph, pairs: Sequence[Pair], inputs: Mapping[str, npt.ArrayLike]
-) -> Iterator[tuple[Array, Array]]:
-    """A user's data, under either model's names. Integers for a quantized input are as stored."""
+) -> tuple[list[tuple[dict[str, Array], dict[str, Array]]], int]:
+    """A user's data in batches that both models take, and the number of samples in it.
+
+    It is under either model's names. Integers for a quantized input are taken as stored.
+    """
     by_name = {_bare(name): np.asarray(value) for name, value in inputs.items()}
     spellings = {
         pair: [n for g, name in zip((a, b), pair) for n in (_bare(name), _signature_name(g, name))]
@@ -186,21 +117,62 @@ def given_feeds(
     }
     if unknown := set(by_name).difference(map(_bare, (*a.inputs, *b.inputs)), *spellings.values()):
         raise ConvlabError(f"no input is named {min(unknown)!r}; the inputs are {list(a.inputs)}")
+    batches = {}
     for pair in pairs:
-        types = a.type(pair[0]), b.type(pair[1])
         value = next((by_name[name] for name in spellings[pair] if name in by_name), None)
         if value is None:
             raise ConvlabError(f"no value was given for the input {pair[0]!r}")
-        for held in types:
-            if not held.admits(value.shape) or value.dtype.kind not in "biuf":
-                found = f"{value.dtype} {format_shape(value.shape)}"
-                raise ConvlabError(f"input {pair[0]!r}: expected {held}, found {found}")
-        if not value.size:
-            raise ConvlabError(f"input {pair[0]!r} is empty, so any two models would agree on it")
-        if (_grid(a, pair[0]) or _grid(b, pair[1])) and np.isnan(value).any():
+        batches[pair] = _batches(
+            pair[0], value, (a.type(pair[0]), b.type(pair[1])), len(pairs) == 1
+        )
+        if (input_grid(a, pair[0]) or input_grid(b, pair[1])) and np.isnan(value).any():
             raise ConvlabError(f"input {pair[0]!r} holds NaN, which a quantized model cannot take")
-        if grid := types[0].quant or types[1].quant:
-            as_stored = value.dtype.kind != "f"
-            value = grid.dequantize(value if as_stored else grid.quantize(value))
-        ours, theirs = (stored_as(value, t) if t.quant or t.is_float else value for t in types)
-        yield ours, theirs
+    counts = {pair[0]: len(parts) for pair, parts in batches.items()}
+    if len(set(counts.values()) - {1}) > 1:
+        raise ConvlabError(f"expected as many samples for each input, found {counts}")
+    feeds = []
+    for number in range(max(counts.values(), default=1)):
+        both = {p: _for_both(a, b, p, parts[number % len(parts)]) for p, parts in batches.items()}
+        feeds.append(
+            ({x: v[0] for (x, _), v in both.items()}, {y: v[1] for (_, y), v in both.items()})
+        )
+    sizes = (sum(len(x) if x.ndim > 1 else 1 for x in parts) for parts in batches.values())
+    return feeds, max(sizes, default=1)
+
+
+def _batches(name: str, value: Array, types: Sequence[TensorType], alone: bool) -> list[Array]:
+    """Data with samples along its first axis, cut to the batch that the models take.
+
+    A free batch is cut only to save memory, and only for an input that is `alone`.
+    """
+    if not value.size:
+        raise ConvlabError(f"input {name!r} is empty, so any two models would agree on it")
+    shapes = [held.shape for held in types if held.shape is not None]
+    batch = next(
+        (shape[0] for shape in shapes if len(shape) > 1 and isinstance(shape[0], int)), None
+    )
+    parts = [value]
+    if shapes and value.ndim == len(shapes[0]) + 1:
+        parts = list(value)
+    elif value.ndim > 1 and (batch or alone):
+        step = batch or max(1, _MOST_BATCH_CELLS // value[0].size)
+        parts = [value[start : start + step] for start in range(0, len(value), step)]
+    for held in types:
+        if value.dtype.kind not in "biuf" or not all(
+            held.admits(x.shape) for x in (parts[0], parts[-1])
+        ):
+            found = f"{value.dtype} {format_shape(value.shape)}"
+            raise ConvlabError(f"input {name!r}: expected {held}, found {found}")
+    return parts
+
+
+def _for_both(a: Graph, b: Graph, pair: Pair, value: Array) -> list[Array]:
+    types = a.type(pair[0]), b.type(pair[1])
+    if grid := types[0].quant or types[1].quant:
+        value = value if value.dtype.kind == "f" else grid.dequantize(value)
+    return [
+        stored_as(value, held)
+        if held.quant or held.is_float
+        else checked_feeds(graph, {name: value})[name]
+        for graph, name, held in zip((a, b), pair, types)
+    ]

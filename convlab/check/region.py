@@ -1,17 +1,20 @@
 """Cutting out what a step changed, as two small graphs over the same inputs."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convlab.check.sizing import SizeChoices
+from convlab.check.sizing import Binding, Instance, Part, Sizing, choose_sizes
 from convlab.core.graph import Graph, placeholder
 from convlab.core.node import Node
-from convlab.core.sizes import Size, evaluate
-from convlab.core.tensors import TensorType
+from convlab.core.samples import sample
+from convlab.core.sizes import evaluate, unknown, unknowns
+from convlab.core.tensors import NUMERIC_DTYPES, Array, TensorType
 from convlab.support.errors import GraphError
 
+RANKS = (4, 3, 5, 2, 1, 0, 6, 7, 8)  # the usual ones first
 _MOST_SHARED_NODES = 32  # taken into a region to find where its two sides start from
 
 
@@ -44,10 +47,6 @@ class Side:
             else:
                 self.inputs.add(name)
 
-    @property
-    def computed_sizes(self) -> list[Size]:
-        return [size for name in self.sizes for size in np.asarray(self.graph.known(name)).flat]
-
     def can_open(self, name: str) -> bool:
         node = self.graph.node(name)
         return name in self.inputs and node.op != "Placeholder" and not node.opaque
@@ -59,13 +58,21 @@ class Side:
         self.nodes[node.name] = node
         self._visit(node.inputs)
 
-    def build(self, types: Mapping[str, TensorType], binding: Mapping[str, int]) -> Graph:
+    def sizes_at(self, binding: Binding) -> dict[str, Array]:
+        known = {name: np.asarray(self.graph.known(name)) for name in sorted(self.sizes)}
+        return {
+            name: np.array(
+                [evaluate(size, binding) for size in np.ravel(sizes).tolist()],
+                self.graph.type(name).dtype,
+            ).reshape(sizes.shape)
+            for name, sizes in known.items()
+        }
+
+    def build(self, types: Mapping[str, TensorType], binding: Binding) -> Graph:
         nodes = [placeholder(name, types[name]) for name in sorted(self.inputs)]
-        for name in sorted(self.sizes):
-            sizes = np.asarray(self.graph.known(name))
-            fixed = [evaluate(size, binding) for size in sizes.flat]
-            value = np.array(fixed, self.graph.type(name).dtype).reshape(sizes.shape)
-            nodes.append(Node(name, "Const", attrs={"value": value}))
+        nodes += [
+            Node(name, "Const", attrs={"value": v}) for name, v in self.sizes_at(binding).items()
+        ]
         return Graph([*nodes, *self.nodes.values()], self.outputs)
 
 
@@ -86,15 +93,6 @@ class Region:
             _, at, name = max(lone)
             self.sides[at].open(name)
 
-    def widen(self) -> bool:
-        """Take in the nodes before the inputs, which a rule may have relied on; False if none."""
-        opened = [
-            (side, name) for side in self.sides for name in side.inputs if side.can_open(name)
-        ]
-        for side, name in opened:
-            side.open(name)
-        return bool(opened)
-
     @property
     def types(self) -> dict[str, TensorType]:
         return {name: side.graph.type(name) for side in self.sides for name in sorted(side.inputs)}
@@ -103,28 +101,61 @@ class Region:
     def nodes(self) -> list[Node]:
         return [node for side in self.sides for node in side.nodes.values()]
 
-    @property
-    def shared(self) -> dict[str, str]:
-        """The inputs and constants that are the same ones on both sides."""
-        before, after = self.sides
-        kept = [name for name, node in after.nodes.items() if before.nodes.get(name) is node]
-        return {name: name for name in (*self.types, *kept)}
+    def by_rank(self) -> dict[int, "Region"]:
+        """For inputs that declare no rank, the region at each that the old side accepts.
 
-    def instances(self) -> Iterator[tuple[Graph, Graph | GraphError]]:
+        There is none if the new side accepts fewer.
+        """
+        found = {}
+        for rank in RANKS if not any(side.sizes for side in self.sides) else ():
+            free = tuple(unknown("") for _ in range(rank))
+            types = {
+                n: replace(t, shape=free) if t.shape is None else t for n, t in self.types.items()
+            }
+            graphs = []
+            with suppress(GraphError):
+                for side in self.sides:
+                    graphs.append(side.build(types, {}))
+            if len(graphs) == 1:
+                return {}
+            if graphs:
+                found[rank] = Region(
+                    *(Side(g, s.nodes, s.outputs) for g, s in zip(graphs, self.sides))
+                )
+        return found
+
+    @property
+    def is_ranked(self) -> bool:
+        return all(held.shape is not None for held in self.types.values())
+
+    def sizing(self) -> Sizing:
         """Both sides at fixed sizes that the old one accepts: several, if the sizes are free."""
-        types, (before, after) = self.types, self.sides
-        computed = [size for side in self.sides for size in side.computed_sizes]
-        constants = [node.attrs["value"] for node in self.nodes if node.op == "Const"]
-        choices = SizeChoices(types, computed, constants)
-        wanted = choices.wanted
-        for fixed, binding in choices:
+        if not self.is_ranked:
+            return next((region.sizing() for region in self.by_rank().values()), Sizing())
+        before, after = self.sides
+
+        def build(types: Mapping[str, TensorType], binding: Binding) -> Instance:
+            old = before.build(types, binding)
             try:
-                old = before.build(fixed, binding)
-            except GraphError:
-                continue
-            try:
-                yield old, after.build(fixed, binding)
+                return Instance(old, after.build(types, binding), binding)
             except GraphError as error:
-                yield old, error
-            if not (wanted := wanted - 1):
-                return
+                return Instance(old, error, binding)
+
+        parts = [Part(side.graph, list(side.nodes.values())) for side in self.sides]
+        return choose_sizes(self.types, parts, build, both_run=False)
+
+    def feeds(self, sample_of_region: Mapping[str, Array], binding: Binding) -> dict[str, Array]:
+        """A sample of the region, completed so that either whole graph can be run on it."""
+        graph, rng, feeds = self.sides[0].graph, np.random.default_rng(0), {}
+        for name in graph.inputs:
+            held = graph.type(name)
+            if (
+                held.shape is not None
+                and held.dtype in NUMERIC_DTYPES
+                and unknowns(*held.shape) <= binding.keys()
+            ):
+                shape = tuple(evaluate(size, binding) for size in held.shape)
+                feeds[name] = sample(replace(held, shape=shape), "random", rng)
+        for side in self.sides:
+            feeds |= side.sizes_at(binding)
+        return feeds | dict(sample_of_region)

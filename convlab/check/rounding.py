@@ -1,4 +1,4 @@
-"""Running a graph in real arithmetic, with its rounding drawn anew or its saturation taken out.
+"""Running a graph in real arithmetic, with its rounding drawn anew.
 
 How far a result moves when every rounding is redrawn is the tolerance of that result. That holds
 for any op, depth and cancellation, and gives a small element a small tolerance.
@@ -9,55 +9,52 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from convlab.check.difference import finite, real_values
-from convlab.core.execute import run_node
+from convlab.core.execute import is_embedded, run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import op_of, role
 from convlab.core.tensors import Array, Quantization, Tensor
-from convlab.ops.activations import ACTIVATIONS
+from convlab.ops.fake_quant import FAKE_QUANT_OPS
+from convlab.runtimes import run_foreign
 
 # The redrawn errors are uniform, and wider than the true ones so that a few draws cover those.
 ONE_ROUNDING = 4  # machine epsilons; a true one is half of one
 _ONE_SUM = 32  # machine epsilons of each term, for all the roundings of a long sum
 _ONE_QUANTIZATION = 1.5  # steps; a true one is half of one
-_LEAK = 0.25
-
-# "leaky" ones let a share of their input through, so that nothing saturates.
-Activations: TypeAlias = Literal["kept", "leaky", "dropped"]
 
 # Rounding to a grid is "kept" as it is or "redrawn". "unclipped" also lifts the grids' ranges,
 # except for a lower end at 0, which is a Relu.
 Grids: TypeAlias = Literal["kept", "redrawn", "unclipped"]
 
-_SQUASHING = ("Softmax", "Sigmoid")  # these lose a faint signal beside their constant part
-SATURATING = (*ACTIVATIONS, "Tanh", "HardSwish", *_SQUASHING)
 
-
-def activation(node: Node) -> str | None:
-    """The saturating function that a node ends with."""
-    last = (node.op, *node.attrs.get("fused_ops", ()))[-1]
-    return last if last in SATURATING else None
+def _rounds_to_grid(node: Node) -> bool:
+    return bool(node.quant) or (node.op in FAKE_QUANT_OPS and not node.opaque)
 
 
 def quantizes(graph: Graph) -> bool:
     """Whether the graph rounds values that depend on its inputs to a grid."""
-    return any(
-        (node.quant or node.op.startswith("FakeQuant")) and not graph.tensor(node.output).constant
-        for node in graph.nodes
-    )
+    return any(_rounds_to_grid(n) and not graph.tensor(n.output).constant for n in graph.nodes)
+
+
+def precision(graph: Graph) -> set[object]:
+    """All that is rounded more coarsely than to float32: the types of weights, and the grids."""
+    found: set[object] = set()
+    for node in graph.ancestors(graph.outputs):
+        tensor = graph.tensor(node.output)
+        if _rounds_to_grid(node) and not tensor.constant:
+            found.add(node.quant or node.op)
+        elif _rounds_to_grid(node) or tensor.type.dtype == "float16":
+            found.add((tensor.type.dtype, tensor.constant))
+    return found - {("int32", True), ("int64", True)}  # a bias is as fine as a float
 
 
 def is_coarse(graph: Graph) -> bool:
-    """Whether anything in the graph is rounded more coarsely than to float32."""
-    return any(
-        node.quant or node.op.startswith("FakeQuant") or graph.type(node.output).dtype == "float16"
-        for node in graph.nodes
-    )
+    return bool(precision(graph))
 
 
 def sees_stored(graph: Graph, node: Node) -> bool:
@@ -82,7 +79,6 @@ class Simulation:
 
     rng: np.random.Generator | None = None  # draws the rounding errors; None adds none
     grids: Grids = "redrawn"
-    activations: Activations = "kept"
 
     @np.errstate(all="ignore")
     def run(self, graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
@@ -90,15 +86,19 @@ class Simulation:
         uses = Counter([*wanted, *(name for node in nodes for name in node.inputs)])
         live = {name: real_values(x, graph.type(name).quant) for name, x in feeds.items()}
         for node in nodes:
-            results = self._node(graph, node, [live[name] for name in node.inputs])
+            if is_embedded(graph, node):
+                continue
+            results = self._node(graph, node, [live.get(name) for name in node.inputs])
             live.update((n, y) for n, y in zip(node.outputs, results) if n not in feeds)
             uses.subtract(node.inputs)
             for name in {name for name in node.inputs if not uses[name]}:
-                del live[name]
+                live.pop(name, None)
         return [live[name] for name in wanted]
 
-    def _node(self, graph: Graph, node: Node, operands: list[Array]) -> Sequence[Array]:
+    def _node(self, graph: Graph, node: Node, operands: list[Any]) -> Sequence[Array]:
         results: Sequence[Array]
+        if node.opaque:
+            return self._foreign(graph, node, operands)
         if node.op == "Const":
             value = real_values(node.attrs["value"], node.quant)
             return [self._off_grid(value, node.quant) if node.quant else self._rounded(value)]
@@ -108,13 +108,23 @@ class Simulation:
             results = [real_values(y, node.quant) for y in run_node(node, stored)]
         elif node.op in ("Quantize", "Dequantize"):
             results = operands
-        elif node.op.startswith("FakeQuant"):
+        elif node.op in FAKE_QUANT_OPS:
             results = [self._fake_quantized(node, operands)]
         elif role(node) in ("move", "source"):
             results = _kernel(node, operands)
         else:
             results = list(map(self._rounded, self._arithmetic(graph, node, operands)))
         return [self._quantized(y, node.quant) for y in results] if node.quant else results
+
+    def _foreign(self, graph: Graph, node: Node, operands: list[Array | None]) -> list[Array]:
+        """An op that only its own runtime knows, taken to round like a long sum."""
+        quants = [graph.type(name).quant for name in node.inputs]
+        stored = [
+            x if x is None else quant.quantize(x) if quant else self._terms(x, [None], 0)
+            for x, quant in zip(operands, quants)
+        ]
+        results = zip(run_foreign(graph, node, stored), (graph.type(y).quant for y in node.outputs))
+        return [self._quantized(q.dequantize(y), q) if q else self._rounded(y) for y, q in results]
 
     def _arithmetic(self, graph: Graph, node: Node, operands: list[Array]) -> list[Array]:
         quants = [graph.type(name).quant for name in node.inputs]
@@ -123,18 +133,9 @@ class Simulation:
             scales = [np.array(quant.scales, "float32") for quant in quants if quant]
             operands[-1] = operands[-1] * math.prod(scales) if scales else operands[-1]
         if self.rng and role(node) in ("conv", "other"):
-            at = 2 if "BackpropInput" in node.op else 0
+            at = op_of(node).first_data
             operands[at] = self._terms(operands[at], quants, at)
-        function = activation(node)
-        if function is None or self.activations == "kept":
-            return _kernel(node, operands)
-        x = operands[0]
-        if function != node.op:
-            unfused = {**node.attrs, "fused_ops": node.attrs["fused_ops"][:-1]}
-            (x,) = _kernel(replace(node, attrs=unfused), operands)
-        if self.activations == "dropped" or function in _SQUASHING:
-            return [x]
-        return [(_kernel(Node(node.name, function), [x])[0] + _LEAK * x).astype(x.dtype)]
+        return _kernel(node, operands)
 
     def _terms(self, x: Array, quants: Sequence[Quantization | None], at: int) -> Array:
         """The operand of a sum, off by the errors that the sum's terms gather."""
@@ -159,11 +160,9 @@ class Simulation:
     def _quantized(self, x: Array, quant: Quantization) -> Array:
         scales, zero_points = quant.parameters(x.ndim)
         low, high = ((end - zero_points) * scales for end in quant.range)
-        if self.activations != "kept":
-            low, high = -np.inf, np.inf
-        elif self.grids == "kept":
+        if self.grids == "kept":
             return quant.dequantize(quant.quantize(x))
-        elif self.grids == "unclipped":
+        if self.grids == "unclipped":
             low, high = np.where(low == 0, 0, -np.inf), np.inf
         return np.asarray(self._off_grid(np.clip(x, low, high), quant), "float32")
 
@@ -171,7 +170,7 @@ class Simulation:
         x = operands[0]
         low, high = operands[1:] or (node.attrs["min"], node.attrs["max"])
         step = (high - low) / (2 ** node.attrs["num_bits"] - 1)
-        if self.grids != "unclipped" and self.activations == "kept":
+        if self.grids != "unclipped":
             (x,) = _kernel(node, operands)
         return np.asarray(x + self._steps(x) * step, x.dtype)
 

@@ -1,130 +1,243 @@
-"""The sizes at which a region is checked: some for free ones, and smaller ones for large ones."""
+"""The sizes at which graphs with free sizes are tested.
 
-import itertools
+They are long enough for every tap to read data, leave every remainder by every stride and block,
+and include the smallest ones and a batch of 1.
+"""
+
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
-from convlab.core.geometry import span
+import numpy as np
+
+from convlab.cells.demands import demands, free_sizes
+from convlab.cells.domain import on_arrays
+from convlab.check.reach import reach, widest
 from convlab.core.graph import Graph
-from convlab.core.op import channel_axis, role
+from convlab.core.node import Node
 from convlab.core.samples import candidate_sizes
-from convlab.core.sizes import Size, SymbolicSize, evaluate, unknowns
+from convlab.core.sizes import Size, atoms_in, evaluate, single, unknown, unknowns
 from convlab.core.tensors import Array, TensorType
 from convlab.support.errors import GraphError
 
-_MOST_GUESSES = 400
-_SIZE_AGNOSTIC_MOVES = (
-    "Identity",
-    "ExpandDims",
-    "Squeeze",
-    "Pad",
-    "SpaceToBatchND",
-    "BatchToSpaceND",
+Binding: TypeAlias = Mapping[str, int]  # a value for each unknown
+
+# Every small size, then runs of neighbours that lie ever further apart.
+_CANDIDATES = np.concatenate(
+    [np.arange(1, 640), *(int(640 * 1.3**power) + np.arange(64) for power in range(34))]
 )
+_LEAST_CELLS, _MODEST_CELLS = 12, 40
+_MOST_SIZES = 32
+_CHEAP_BYTES, _MOST_BYTES = 1 << 21, 1 << 26  # of the largest tensor
 
 
-class SizeChoices:
-    """Fixed types for a region's inputs, each with the values of the unknowns that give them.
+class Part(NamedTuple):
+    """Nodes of a graph."""
 
-    Channel counts and ranks that nothing declares are guessed from the region's constants.
-    """
+    graph: Graph
+    nodes: Sequence[Node]
 
-    def __init__(
-        self, types: Mapping[str, TensorType], computed: Sequence[Size], constants: Sequence[Array]
-    ) -> None:
-        shapes = [held.shape for held in types.values() if held.shape]
-        sizes = dict.fromkeys(itertools.chain(*shapes, computed))
-        self._types = types
-        self._free = [size for size in sizes if isinstance(size, SymbolicSize)]
-        self._keys = sorted(set[str]().union(*map(unknowns, self._free)))
-        self._batches = set[str]().union(*(unknowns(shape[0]) for shape in shapes))
-        self._depths = set[str]().union(*(unknowns(shape[-1]) for shape in shapes)) - self._batches
-        self._unranked = any(held.shape is None for held in types.values())
-        ends = [shape[-2:] for shape in (*shapes, *(value.shape for value in constants))]
-        self._channels = sorted({3, *(n for end in ends for n in end if isinstance(n, int))})
+
+class Instance(NamedTuple):
+    """Both graphs at fixed sizes. The second is an error if it does not accept them."""
+
+    a: Graph
+    b: Graph | GraphError
+    binding: Binding
 
     @property
-    def wanted(self) -> int:
-        """How many choices are worth checking."""
-        return 3 if self._unranked or set(self._keys) - self._batches else 2 if self._keys else 1
-
-    def __iter__(self) -> Iterator[tuple[Mapping[str, TensorType], Mapping[str, int]]]:
-        if not (self._keys or self._unranked):
-            yield self._types, {}
-            return
-        seen = set()
-        for binding, guess in itertools.islice(self._guesses(), _MOST_GUESSES):
-            try:
-                fixed = {size: evaluate(size, binding) for size in self._free}
-            except ArithmeticError:
-                continue
-            state = (*fixed.values(), guess if self._unranked else ())
-            if state not in seen:
-                seen.add(state)
-                yield {name: _bound(t, fixed, guess) for name, t in self._types.items()}, binding
-            elif len(seen) == 1:
-                return  # the model pads such inputs to one size before they get here
-
-    def _guesses(self) -> Iterator[tuple[dict[str, int], tuple[int, ...]]]:
-        """Values for the unknowns, and a shape for inputs that have no rank."""
-        ranks = (4, 3, 5, 2) if self._unranked else (4,)
-        depths = self._channels if self._depths or self._unranked else [1]
-        candidates = candidate_sizes(len(self._keys) + 3)
-        first = next(candidates)
-        neighbours = ([size + more for size in first] for more in range(3))  # for their remainders
-        for attempt, sizes in enumerate(itertools.chain(neighbours, candidates)):
-            batch = 2 + attempt % 2 if attempt % 8 < 4 else sizes[0]
-            for rank, depth in itertools.product(ranks, depths):
-                binding = dict(zip(self._keys, sizes))
-                binding |= dict.fromkeys(self._batches, batch) | dict.fromkeys(self._depths, depth)
-                yield binding, (batch, *sizes[-3:][: rank - 2], depth)
+    def bytes(self) -> int:
+        graphs = (graph for graph in (self.a, self.b) if isinstance(graph, Graph))
+        return max(g.type(node.output).least_bytes for g in graphs for node in g.nodes)
 
 
-def _bound(
-    held: TensorType, fixed: Mapping[SymbolicSize, int], guess: tuple[int, ...]
-) -> TensorType:
-    if held.shape is None:
-        return replace(held, shape=guess)
-    return replace(held, shape=tuple(n if isinstance(n, int) else fixed[n] for n in held.shape))
+# Given the inputs' fixed types. It raises a GraphError at sizes that are not to be tried.
+Build: TypeAlias = Callable[[Mapping[str, TensorType], Binding], Instance]
 
 
-def shrunk(before: Graph, after: Graph) -> tuple[Graph, Graph] | None:
-    """Both graphs on fewer spatial cells, if their ops treat every size alike.
+@dataclass
+class Sizing:
+    """`instances` to test, the usual one first. `unreached` says what none of them has."""
 
-    Sizes drop by whole periods of the strides and blocks, so the borders stay as they were.
-    """
-    period, reach, channels = 1, 1, set()
-    for graph in (before, after):
-        extent = 1
-        for node in graph.nodes:
-            if graph.tensor(node.output).constant or node.op == "Placeholder":
-                continue
-            if role(node) == "conv":
-                geometry = graph.conv(node).geometry
-                period = math.lcm(period, *geometry.strides)
-                extent += max(map(span, geometry.kernel, geometry.dilations)) - 1
-            elif node.op.endswith("ND") and (block := graph.known(node.inputs[1])) is not None:
-                period = math.lcm(period, *block.tolist())
-            elif role(node) in ("move", "other") and node.op not in _SIZE_AGNOSTIC_MOVES:
-                return None
-            if "data_format" in node.attrs:
-                channels.add(channel_axis(node, 0))
-        reach = max(reach, extent)
-    least, smaller = reach * period + 1, {}
-    for name in {*before.inputs, *after.inputs}:
-        shape = list((before if name in before else after).type(name).static_shape or ())
-        for axis in range(2, len(shape)) if channels == {1} else range(1, len(shape) - 1):
-            shape[axis] -= max(shape[axis] - least, 0) // period * period
-        smaller[name] = shape
-    if len(channels) > 1 or not any(
-        tuple(smaller[name]) != before.type(name).shape for name in before.inputs
+    instances: list[Instance] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
+    problem: GraphError | None = None  # the first reason for which a size was not accepted
+
+
+def choose_sizes(
+    types: Mapping[str, TensorType], parts: Sequence[Part], build: Build, both_run: bool
+) -> Sizing:
+    """Sizes for inputs of these types that the first part accepts, or with `both_run` each."""
+    sizing = Sizing()
+    if all(held.static_shape is not None for held in types.values()) and not any(
+        free_sizes(part.graph, node.inputs) for part in parts for node in part.nodes
     ):
-        return None
-    try:
-        small_a, small_b = (
-            g.with_shapes({n: smaller[n] for n in g.inputs}) for g in (before, after)
+        return Sizing([build(types, {})])
+    facts = {fact for part in parts[: 1 + both_run] for fact in demands(*part)}
+    for pinned in _guesses(types, parts):
+        _Search(types, pinned, parts, facts, build, sizing).run()
+        if sizing.instances:
+            break
+    return sizing
+
+
+def _guesses(types: Mapping[str, TensorType], parts: Sequence[Part]) -> Iterator[Binding]:
+    """Values to pin: none, then channel counts that occur, and at last every size."""
+    yield {}
+    operands = (part.graph.type(name) for part in parts for n in part.nodes for name in n.inputs)
+    ends = {size for held in operands for size in (held.shape or ())[-2:] if isinstance(size, int)}
+    if last := unknowns(*(held.shape[-1] for held in types.values() if held.shape)):
+        yield from (dict.fromkeys(last, channels) for channels in sorted({3, *ends}))
+    axes = _axes(types)
+    for sizes in candidate_sizes(max(axes.values(), default=0) + 1):
+        for batch in (1, 2):
+            yield {key: sizes[axis] if axis else batch for key, axis in axes.items()}
+
+
+def _axes(types: Mapping[str, TensorType]) -> dict[str, int]:
+    """For each unknown, an axis that it decides. Only a batch has 0."""
+    axes: dict[str, int] = {}
+    for held in types.values():
+        for axis, size in enumerate(held.shape or (), len(held.shape or ()) == 1):
+            axes |= {key: max(axis, axes.get(key, 0)) for key in unknowns(size)}
+    return axes
+
+
+class _Search:
+    def __init__(
+        self,
+        types: Mapping[str, TensorType],
+        pinned: Binding,
+        parts: Sequence[Part],
+        facts: Iterable[Size],
+        build: Build,
+        sizing: Sizing,
+    ) -> None:
+        self._types, self._pinned, self._build, self._sizing = types, pinned, build, sizing
+        self._parts, self._facts, self._seen = parts, facts, set[object]()
+        made = {name for part in parts for node in part.nodes for name in node.outputs}
+        used = [(g, name) for g, nodes in parts for n in nodes for name in (*n.inputs, *n.outputs)]
+        self._inner = {size for g, name in used for size in free_sizes(g, [name])}
+        self._given = [n for g, name in used if name not in made for n in free_sizes(g, [name])]
+        self._keys = dict.fromkeys(sorted(unknowns(*self._given)), 1) | _axes(types)
+
+    def run(self) -> None:
+        free = [key for key in self._keys if key not in self._pinned]
+        if not free:
+            self._add(self._instance({}))
+            return
+        far = widest(reach(*part) for part in self._parts)
+        axes = {key: self._axis(key) for key in free}
+
+        def series(cells: float) -> dict[str, list[int]]:
+            return {
+                key: axis.series(cells + self._keys[key] if self._keys[key] else far.batch + 1)
+                for key, axis in axes.items()
+            }
+
+        long = series(max(far.cells, _LEAST_CELLS))
+        least = {key: axis.smallest for key, axis in axes.items()}
+        longest = self._instance({key: sizes[0] for key, sizes in long.items()})
+        cheap = longest and longest.bytes <= _CHEAP_BYTES
+        usual = long if cheap else series(max(min(far.cells, _MODEST_CELLS), _LEAST_CELLS))
+        for at in range(max(map(len, usual.values()))):
+            self._add(self._instance({key: sizes[at % len(sizes)] for key, sizes in usual.items()}))
+        if not self._sizing.instances:
+            # Sizes of several inputs or axes may have to be equal.
+            self._add(
+                self._instance(
+                    {
+                        k: long[max(long, key=long.__getitem__)][0] if self._keys[k] else 2
+                        for k in free
+                    }
+                )
+            )
+        if not self._sizing.instances:
+            return
+        if not (cheap or self._add(longest)):
+            alone = [self._instance(least | {key: long[key][0]}) for key in free if self._keys[key]]
+            if sum(map(self._add, alone)) < len(alone):
+                self._sizing.unreached.append(
+                    f"sizes of {math.ceil(far.cells):,}, at which every tap reads data"
+                )
+        smallest = self._instance(least)
+        self._add(
+            smallest
+            or self._instance(
+                {**self._sizing.instances[0].binding, **{k: 1 for k in free if not self._keys[k]}}
+            )
         )
-    except GraphError:
+
+    def _axis(self, key: str) -> "_Axis":
+        def own(sizes: Iterable[Size]) -> list[Size]:
+            return [size for size in sizes if unknowns(size) == {key}]
+
+        inputs = [size for held in self._types.values() for size in held.shape or ()]
+        rounded = sorted(
+            atom for atom in atoms_in(*self._inner) - atoms_in(*inputs) if atom.function
+        )
+        return _Axis(own(inputs) or [unknown(key)], own(self._facts), own(map(single, rounded)))
+
+    def _instance(self, sizes: Binding) -> Instance | None:
+        binding = {**sizes, **self._pinned}
+        try:
+            types = {
+                name: replace(held, shape=tuple(evaluate(n, binding) for n in held.shape or ()))
+                for name, held in self._types.items()
+            }
+            return self._build(types, binding)
+        except GraphError as error:
+            self._sizing.problem = self._sizing.problem or error
+        except ArithmeticError:  # a size such as H/2 is not whole
+            pass
         return None
-    return small_a, small_b
+
+    def _add(self, instance: Instance | None) -> bool:
+        """Whether the instance is among those to test now. The first may be of any size."""
+        if instance is None:
+            return False
+        taken = self._sizing.instances
+        if instance.bytes > max(_MOST_BYTES, taken[0].bytes if taken else math.inf):
+            return False
+        state = (
+            tuple(instance.a.type(node.output) for node in instance.a.nodes),
+            *(evaluate(size, instance.binding) for size in self._given),
+        )
+        if state not in self._seen:
+            self._seen.add(state)
+            taken.append(instance)
+        return True
+
+
+class _Axis:
+    """The candidates for one unknown, given the sizes of the inputs that depend on it alone."""
+
+    def __init__(self, inputs: Sequence[Size], facts: Sequence[Size], rounded: Sequence[Size]):
+        values = on_arrays(lambda key: _CANDIDATES)
+        self._valid = np.ones(len(_CANDIDATES), bool)
+        for fact in facts:
+            self._valid &= values(fact) >= 0
+        self._valid |= not self._valid.any()  # building will say why there is none
+        self._lengths = np.min([values(size) for size in inputs], 0)
+        # What can differ from size to size: the remainder of each floor, and the side of each max.
+        self._cases: list[Array] = []
+        for atom in (atom for size in rounded for atom in atoms_in(size) if single(atom) == size):
+            a, b = map(values, atom.operands)
+            self._cases.append(a > b if atom.function == "max" else a % np.maximum(b, 1))
+
+    @property
+    def smallest(self) -> int:
+        return int(_CANDIDATES[self._valid][0])
+
+    def series(self, length: float) -> list[int]:
+        """The first size that gives this length, then a few that have the other cases."""
+        long = self._valid & (self._lengths >= min(length, self._lengths[self._valid].max()))
+        usable = np.flatnonzero(long)
+        chosen, cases = [0], np.array([case[usable] for case in self._cases] or [usable * 0])
+        new = cases != cases[:, :1]
+        while new.any() and len(chosen) < _MOST_SIZES:
+            near = new[:, : max(64, int(new.any(0).argmax()) + 1)]
+            chosen.append(int(near.sum(0).argmax()))
+            new &= cases != cases[:, chosen[-1:]]
+        return list(map(int, _CANDIDATES[usable[chosen]]))

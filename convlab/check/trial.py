@@ -3,25 +3,26 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from convlab.check.difference import TensorDiff, Tolerance, distance, finite, real_values
 from convlab.check.rounding import (
     ONE_ROUNDING,
-    Activations,
     Grids,
     Simulation,
-    activation,
     is_coarse,
-    sees_stored,
 )
-from convlab.core.execute import run, stream
+from convlab.core.execute import stream
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
-from convlab.support.errors import GraphError
+from convlab.runtimes import RuntimeFailure, run
+from convlab.support.errors import GraphError, NoKernel
 
-Pair = tuple[str, str]
+Pair: TypeAlias = tuple[str, str]
+Runtimes: TypeAlias = tuple[str, str]
+Feeds: TypeAlias = Mapping[str, Array]
 
 _MOST_DRAWS = 12
 _HOPELESS = 100  # no further draw widens a tolerance by this factor
@@ -33,44 +34,34 @@ class OneSideFails(Exception):
 
 @dataclass(frozen=True)
 class Trial:
-    """Two graphs, each with the same sample in its own names and types."""
+    """Two graphs, each with the same sample in its own names and types, and a runtime for each."""
 
     a: Graph
     b: Graph
-    feeds_a: Mapping[str, Array]
-    feeds_b: Mapping[str, Array]
+    feeds_a: Feeds
+    feeds_b: Feeds
     grids: Grids = "redrawn"
-    activations: Activations = "kept"
-    runtimes: tuple[str, str] = ("numpy", "numpy")
+    runtimes: Runtimes = ("numpy", "numpy")
 
     @property
-    def sides(self) -> tuple[tuple[Graph, Mapping[str, Array]], ...]:
+    def sides(self) -> tuple[tuple[Graph, Feeds], ...]:
         return (self.a, self.feeds_a), (self.b, self.feeds_b)
 
-    @property
-    def can_leak(self) -> bool:
-        """Whether both have the same activations, so that leaky ones keep equal graphs equal."""
-        ours, theirs = (
-            sorted(filter(None, map(activation, graph.ancestors(graph.outputs))))
-            for graph in (self.a, self.b)
-        )
-        in_integers = any(sees_stored(g, node) for g in (self.a, self.b) for node in g.nodes)
-        return ours == theirs and not in_integers
-
-    def values(self, side: int, names: Sequence[str]) -> list[Array]:
-        """Real values of one graph's tensors."""
-        graph, feeds = self.sides[side]
-        if self.activations != "kept":
-            return Simulation(activations=self.activations).run(graph, feeds, names)
-        stored = run(graph, feeds, outputs=names)
-        return [real_values(stored[name], graph.type(name).quant) for name in names]
-
     def stream(self, side: int, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
-        """The real values of these tensors in execution order, holding on to none."""
+        """Real values of one graph's tensors, in execution order and without holding on to them."""
         (graph, feeds), wanted = self.sides[side], set(names)
-        for name, stored in stream(graph, feeds, names):
+        if self.runtimes[side] == "numpy":
+            found = stream(graph, feeds, names)
+        else:
+            in_order = sorted(wanted, key=graph.position)
+            found = iter(run(graph, feeds, outputs=in_order, runtime=self.runtimes[side]).items())
+        for name, stored in found:
             if name in wanted:
                 yield name, real_values(stored, graph.type(name).quant)
+
+    def values(self, side: int, names: Sequence[str]) -> list[Array]:
+        found = dict(self.stream(side, names))
+        return [found[name] for name in names]
 
     def measure(self, pairs: Sequence[Pair]) -> list[TensorDiff]:
         """The tensors of both graphs, with no tolerance yet."""
@@ -78,8 +69,8 @@ class Trial:
         for side, which in enumerate(("first", "second")):
             try:
                 results.append(self.values(side, [pair[side] for pair in pairs]))
-            except GraphError as error:
-                if failures:
+            except (GraphError, RuntimeFailure) as error:
+                if failures or isinstance(error, NoKernel):
                     raise
                 failures.append(f"only the {which} graph fails to run: {error}")
         if failures:
@@ -90,9 +81,7 @@ class Trial:
         steps = [
             step
             for graph, name in zip((self.a, self.b), pair)
-            if self.grids != "kept"
-            and a.shape == b.shape
-            and (step := _step(graph, name, a.ndim)) is not None
+            if a.shape == b.shape and (step := _step(graph, name, a.ndim)) is not None
         ]
         return TensorDiff(*pair, a, b, step=functools.reduce(np.maximum, steps) if steps else None)
 
@@ -113,7 +102,9 @@ class Trial:
             side = order[draw % 2]
             for at, moved in zip(open_, self.moves(side, [diffs[at] for at in open_], draw)):
                 moves[at][side] = np.maximum(moves[at][side], moved, dtype=moved.dtype)
-                judged[at] = replace(diffs[at], allowed=allowance(diffs[at], sum(moves[at])))
+                judged[at] = replace(
+                    diffs[at], allowed=_allowance(diffs[at], sum(moves[at]), self.grids)
+                )
             open_ = [
                 at for at in open_ if not judged[at].agrees and (draw < 3 or _in_reach(judged[at]))
             ]
@@ -122,7 +113,7 @@ class Trial:
     def moves(self, side: int, diffs: Sequence[TensorDiff], draw: int) -> list[Array]:
         """How far one graph's tensors move when its rounding is drawn anew."""
         graph, feeds = self.sides[side]
-        simulation = Simulation(np.random.default_rng(draw), self.grids, self.activations)
+        simulation = Simulation(np.random.default_rng(draw), self.grids)
         redrawn = simulation.run(graph, feeds, [(d.name_a, d.name_b)[side] for d in diffs])
         actual = [(d.a, d.b)[side] for d in diffs]
         return [finite(distance(x, y.reshape(x.shape))) for x, y in zip(actual, redrawn)]
@@ -139,14 +130,15 @@ def _step(graph: Graph, name: str, rank: int) -> Array | None:
     return scales if scales.ndim == rank else np.asarray(scales.max())
 
 
-def allowance(diff: TensorDiff, moved: Array | float) -> Array:
+def _allowance(diff: TensorDiff, moved: Array | float, grids: Grids) -> Array:
     """An element's own movement, that typical of its row, column and channel, and last bits."""
     moved = np.broadcast_to(moved, diff.a.shape)
     floats = [x.dtype for x in (diff.a, diff.b) if x.dtype.kind == "f"]
     if len(floats) < 2:
         return moved
     last_bits = ONE_ROUNDING * max(float(np.finfo(dtype).eps) for dtype in floats)
-    least = max(float(np.finfo(dtype).tiny) for dtype in floats) if diff.step is None else diff.step
+    tiny = max(float(np.finfo(dtype).tiny) for dtype in floats)
+    least = tiny if diff.step is None or grids == "kept" else diff.step
     return np.asarray(moved + _typical(moved) + last_bits * np.abs(finite(diff.a)) + least)
 
 

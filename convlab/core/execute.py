@@ -13,7 +13,7 @@ from convlab.core.node import Node
 from convlab.core.op import OPS, Call
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Tensor, format_shape
-from convlab.support.errors import ConvlabError, GraphError
+from convlab.support.errors import ConvlabError, NoKernel
 from convlab.support.limits import limits
 
 # The package `runtimes` puts here its way to run an op that convlab does not know.
@@ -110,10 +110,12 @@ def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tenso
         limits.enforce("tensor_bytes", result.type.least_bytes, f"node {node.name!r} ({node.op})")
     if node.op == "Const" and not node.opaque:  # half of a model's nodes, and inference has them
         return results
-    if node.opaque and run_unknown:
-        values = run_unknown(graph, node, [operand.value for operand in operands])
-    else:
+    try:
         values = run_node(node, operands)
+    except NoKernel:
+        if not (run_unknown and (node.opaque or "tflite" in graph.metadata)):
+            raise
+        values = run_unknown(graph, node, [operand.value for operand in operands])
     return [Tensor.of(value, result.type.quant) for value, result in zip(values, results)]
 
 
@@ -121,12 +123,14 @@ def _results(graph: Graph, node: Node, live: Mapping[str, Tensor]) -> list[Tenso
 @np.errstate(all="ignore")
 def run_node(node: Node, operands: Sequence[Tensor]) -> Sequence[Array]:
     if node.opaque:
-        raise GraphError(node.name, node.op, "convlab carries this op along but cannot run it")
+        raise NoKernel(node.name, node.op, "convlab carries this op along but cannot run it")
     op, call = OPS[node.op], Call(node, operands)
     kernel = op.run
     if any(operand.type.quant for operand in operands):
         if op.quantized is None and op.role not in ("move", "source"):
-            raise call.error("convlab has no kernel for this op on quantized tensors")
+            raise NoKernel(
+                node.name, node.op, "convlab has no kernel for this op on quantized tensors"
+            )
         kernel = op.quantized or op.run
     try:
         results = kernel(call)

@@ -10,13 +10,10 @@ import numpy.typing as npt
 from convlab.check.diagnosis.grids import grid_of
 from convlab.check.diagnosis.noise import Measured, measure
 from convlab.check.diagnosis.stretches import stretches
-from convlab.check.pairing import (
-    Mismatch,
-    given_feeds,
-    input_pairings,
-    random_feeds,
-    sized,
-)
+from convlab.check.judge import Question
+from convlab.check.models import at_test_sizes, on_data
+from convlab.check.pairing import Mismatch, input_pairings
+from convlab.check.sampling import ORDINARY
 from convlab.check.trial import Trial
 from convlab.core.graph import Graph
 from convlab.core.node import Node
@@ -156,16 +153,12 @@ def _is_layer(graph: Graph, node: Node) -> bool:
 
 def _trial(a: Graph, b: Graph, inputs: Mapping[str, npt.ArrayLike] | None) -> Trial:
     try:
-        pairs = input_pairings(a, b)[0]
-        if inputs is None:
-            values = random_feeds(*sized(a, b, pairs, 0), pairs, np.random.default_rng(0), 1)
-        else:
-            values = given_feeds(a, b, pairs, inputs)
+        question = Question(input_pairings(a, b)[0], (), lossy=True)
+        if inputs is not None:
+            return on_data(a, b, question, inputs)[0][0]
+        return question.made_up(at_test_sizes(a, b, question.inputs)[0][0], ORDINARY, 0)
     except Mismatch as error:
         raise ConvlabError(f"the graphs cannot be given the same inputs: {error}") from None
-    fed = list(zip(pairs, values))
-    ours, theirs = ({pair[side]: value[side] for pair, value in fed} for side in (0, 1))
-    return Trial(a, b, ours, theirs)
 
 
 def _measured(graph: Graph, node: Node, values: Measured) -> Layer:

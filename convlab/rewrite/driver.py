@@ -1,6 +1,5 @@
 """Trying rules: at one site, at all sites, and until none applies."""
 
-import functools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 
@@ -34,7 +33,8 @@ def attempt(
         if not isinstance(replacement, Replacement):
             problem = f"it returned a {type(replacement).__name__}, not site.replace(...) or None"
             return Fault(rule, node.name, tuple(site.conditions), problem)
-        spliced = splice(site, replacement)
+        looked_at = frozenset(site.graph.looked_at)
+        spliced = splice(graph, site, replacement)
     except Refused:
         return Refusal(rule, node.name, tuple(site.conditions))
     except Exception as error:
@@ -44,8 +44,9 @@ def attempt(
         if isinstance(error, GraphError):
             problem = f"it builds an ill-typed graph: {error}"
         return Fault(rule, node.name, tuple(site.conditions), problem, traceback.format_exc())
-    retry = functools.partial(attempt, rule, node=node, force=force)
-    return Step(rule, node.name, tuple(site.conditions), replacement.why, graph, *spliced, retry)
+    return Step(
+        rule, node.name, tuple(site.conditions), replacement.why, graph, *spliced, looked_at
+    )
 
 
 def survey(graph: Graph, rules: Sequence[Rule]) -> Explanation:

@@ -1,6 +1,6 @@
 """What trying a rule gives, and what trying many gives. All of it is plain, immutable data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -43,7 +43,7 @@ class Step(Outcome):
     replaced: Mapping[str, str]
     removed: tuple[str, ...]
     added: tuple[str, ...]
-    retry: Callable[[Graph], Outcome | None] | None = None  # the same attempt on another graph
+    _looked_at: frozenset[str] = frozenset()  # tensors whose nodes the rule asked for
 
     @property
     def forced(self) -> bool:
@@ -63,16 +63,12 @@ class Step(Outcome):
     @cached_property
     def check(self) -> Comparison:
         """Whether the region that the step changed still computes the same."""
-        return self._checked(self._replayed)
-
-    def _checked(self, replay: Callable[[Graph], Comparison | None] | None = None) -> Comparison:
-        change = self.before, self.after, self.replaced, self.removed, self.added
-        lossy, samples = self.definition.kind == "lossy", self.definition.samples
-        return check_step(*change, lossy=lossy, replay=replay, samples=samples)
-
-    def _replayed(self, graph: Graph) -> Comparison | None:
-        outcome = self.retry(graph) if self.retry else None
-        return outcome._checked() if isinstance(outcome, Step) else None
+        return check_step(
+            *(self.before, self.after, self.replaced, self.removed, self.added),
+            looked_at=self._looked_at,
+            lossy=self.definition.kind == "lossy",
+            samples=self.definition.samples,
+        )
 
     def __repr__(self) -> str:
         return f"{self.title}{' (forced)' if self.forced else ''}: {self.why}"

@@ -1,6 +1,6 @@
 """What a rule sees and does: read the graph, state conditions, build the replacement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,6 +40,29 @@ class Refused(Exception):
     """Ends a rule whose conditions have failed."""
 
 
+class _Watched(Graph):
+    """A graph that notes which nodes a rule asks for, since the rule may rely on what they do."""
+
+    def __init__(self, graph: Graph) -> None:
+        vars(self).update(vars(graph))
+        self.looked_at: set[str] = set()
+
+    def node(self, tensor: str) -> Node:
+        found = super().node(tensor)
+        self.looked_at.add(found.output)
+        return found
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        self.looked_at.update(node.output for node in super().nodes)
+        return super().nodes
+
+    def ancestors(self, tensors: Iterable[str], stop: Collection[str] = ()) -> list[Node]:
+        found = super().ancestors(tensors, stop)
+        self.looked_at.update(node.output for node in found)
+        return found
+
+
 class Site(Builder):
     """A node of a graph, offered to a rule. It is also the builder of the replacement.
 
@@ -49,7 +72,7 @@ class Site(Builder):
 
     def __init__(self, graph: Graph, node: Node, forced: bool = False) -> None:
         super().__init__(base=graph)
-        self.graph, self.node, self._forced = graph, node, forced
+        self.graph, self.node, self._forced = _Watched(graph), node, forced
         self.conditions: list[Condition] = []
         self.wanted_names: dict[str, str] = {}
 

@@ -18,9 +18,8 @@ class Splice(NamedTuple):
     added: tuple[str, ...]
 
 
-def splice(site: Site, replacement: Replacement) -> Splice:
+def splice(graph: Graph, site: Site, replacement: Replacement) -> Splice:
     """Rewire the consumers, drop what is then unused, and keep the names of the graph's outputs."""
-    graph = site.graph
     mapping = {old: new for old, new in replacement.tensors.items() if old != new}
     output_names = _carriers(site, mapping)
     rewired = {reader.name: reader for old in mapping for reader in graph.consumers(old)}

@@ -12,7 +12,7 @@ from convlab.core.node import Node
 from convlab.core.tensors import NUMERIC_DTYPES, Array, Tensor, TensorType
 from convlab.runtimes.models import written
 from convlab.runtimes.runtime import RUNTIMES, Runtime, RuntimeFailure, RuntimeUnavailable
-from convlab.support.errors import GraphError
+from convlab.support.errors import NoKernel
 
 _BY_FORMAT = {"tflite": "litert", "graphdef": "tensorflow", "onnx": "onnxruntime"}
 # Two runs of these differ, so no comparison could rest on them.
@@ -33,7 +33,7 @@ def run_foreign(graph: Graph, node: Node, operands: Sequence[Array | None]) -> l
         results = written(_alone(graph, node, tensors), runtime).run(given)
     except (RuntimeFailure, RuntimeUnavailable) as error:
         problem = f"convlab carries this op along but cannot run it ({error})"
-        raise GraphError(node.name, node.op, problem) from error
+        raise NoKernel(node.name, node.op, problem) from error
     return [np.asarray(results[name]) for name in node.outputs]
 
 
@@ -62,7 +62,9 @@ def _some_shape(held: TensorType) -> tuple[int, ...]:
 
 
 def _runtime(graph: Graph, node: Node) -> Runtime:
-    if not node.opaque or node.opaque.format not in _BY_FORMAT or node.opaque.payload is None:
+    if not node.opaque:  # such as an int16 Softmax, for which only LiteRT has a kernel
+        return RUNTIMES["litert"]
+    if node.opaque.format not in _BY_FORMAT or node.opaque.payload is None:
         raise RuntimeUnavailable("no runtime knows it in this form")
     if node.op in _RANDOM:
         raise RuntimeUnavailable("its results are random")

@@ -16,6 +16,10 @@ class GraphError(ConvlabError):
         return f"node {self.node!r} ({self.op}): {self.problem}"
 
 
+class NoKernel(GraphError):
+    """A node may be sound, but convlab cannot run it."""
+
+
 class FormatError(ConvlabError):
     """A file cannot be read, or a graph cannot be written in the format asked for."""
 

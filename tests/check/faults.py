@@ -81,3 +81,12 @@ def int8_layer(b, x, weights=WEIGHTS, bias=BIAS, padding="SAME"):
     offsets = b.constant(bias_grid.quantize(bias), "bias", bias_grid)
     geometry = Geometry((3, 3), (1, 1), (1, 1), padding)
     return b.add_conv(Conv(x, stored, geometry, bias=offsets, quant=grid(1 / 24, -5)), "y")
+
+
+def shows(comparison, a, b):
+    """Whether running both graphs on the comparison's sample gives clearly different outputs."""
+    ours, theirs = cl.run(a, comparison.inputs), cl.run(b, comparison.inputs_b)
+    return any(
+        x.shape != y.shape or not np.allclose(x, y, 1e-5, 1e-9, equal_nan=True)
+        for x, y in zip(ours.values(), theirs.values())
+    )

@@ -18,6 +18,7 @@ from tests.check.faults import (
     grid,
     int8_layer,
     recovery,
+    shows,
     step,
 )
 
@@ -31,26 +32,28 @@ def test_a_right_step_is_proved(hiding):
 
 @pytest.mark.parametrize("hiding", HIDING_PLACES)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_wrong_step_fails_wherever_it_hides(fault, hiding):
+def test_a_wrong_step_never_agrees_and_a_difference_has_a_witness(fault, hiding):
     if (fault, hiding) == ("no activation", "large bias"):
         hiding = "saturation"  # a Relu of values that are always positive does nothing
-    check = cl.apply(chain(hiding), recovery(fault)).check
-    assert (check.verdict, check.evidence) == ("different", "tested")
-    assert check.worst.first is not None
+    wrong = cl.apply(chain(hiding), recovery(fault))
+    if fault == "flipped filter" and "filter" in hiding:  # these filters are their own flips
+        assert "these weights" in wrong.check.finding
+    elif hiding == "zero filter" and fault in FAULTS[:2]:
+        assert wrong.check.verdict == "inconclusive" and "constant" in wrong.check.finding
+    elif fault == "bias axis" and hiding in ("saturation", "dead"):
+        assert not wrong.check.agrees
+    else:
+        assert (wrong.check.verdict, wrong.check.evidence) == ("different", "tested")
+        assert shows(wrong.check, wrong.before, wrong.after)
 
 
-def test_a_zero_bias_hides_no_wrong_axis():
-    graph = built(lambda b, x: b.bias_add(x, np.zeros(4)), (1, 4, 4, 4))
-    check = step(graph, "bias_add", lambda s, x, bias: s.bias_add(x, bias, True)).check
-    assert check.verdict == "different" and "holds other values" in check.summary
+def test_a_step_is_judged_on_the_weights_that_it_has():
+    def by_rows(bias):
+        graph = built(lambda b, x: b.bias_add(x, bias), (1, 4, 4, 4))
+        return step(graph, "bias_add", lambda s, x, bias: s.bias_add(x, bias, True)).check
 
-
-def test_two_zero_filters_are_not_the_same_weights():
-    zeros = np.zeros((1, 1, 2, 2))
-    graph = built(lambda b, x: (b.conv(x, zeros), b.conv(x, zeros, name="other")))
-    assert (
-        step(graph, "conv", lambda s, x, _: s.conv(x, "other/filter")).check.verdict == "different"
-    )
+    assert "these weights" in by_rows(np.zeros(4)).finding
+    assert by_rows(np.arange(4)).verdict == "different"
 
 
 def test_dropping_a_zero_bias_is_right():
@@ -84,11 +87,11 @@ def test_weights_that_graph_ops_rearrange_still_prove():
     assert step(graph, "conv", to_depth).check.verdict == "different"
 
 
-def test_a_large_region_is_proved_per_axis_or_says_that_it_was_tested():
-    assert cl.apply(chain(size=600, channels=64), recovery()).check.evidence == "proved"
-    check = cl.apply(chain(size=3000, channels=2), recovery()).check
-    assert (check.agrees, check.evidence) == (True, "tested")
-    assert "too large" in check.summary and "treat every size alike" in check.summary
+def test_a_large_region_is_proved_or_tested_on_fewer_cells():
+    assert cl.apply(chain(size=3000, channels=64), recovery()).check.evidence == "proved"
+    graph = built(lambda b, x: b.mul(b.conv(x, stride=2), 3), (1, 3001, 3000, 2))
+    check = cl.apply(graph, "fold-scale").check
+    assert check.agrees and check.inputs["x"].shape == (1, 7, 6, 2)
 
 
 @pytest.mark.parametrize("fault", FAULTS[:3])
@@ -111,7 +114,7 @@ def test_a_free_batch_is_not_taken_for_one():
     assert check.verdict == "different" and "only the new nodes fail" in check.summary
 
 
-def test_run_time_paddings_are_checked_at_several_sizes():
+def test_run_time_paddings_are_proved_for_all_sizes():
     def pair(b, x):
         paddings, crops = runtime_pair(b, x, [3], [(3, 3)])
         return b.op(
@@ -125,7 +128,7 @@ def test_run_time_paddings_are_checked_at_several_sizes():
 
     graph = built(pair, (1, None, 2))
     assert recovered("SAME").check.evidence == "proved"
-    assert "1×28×2; 1×29×2; 1×30×2" in recovered("SAME").check.summary
+    assert recovered("SAME").check.for_all_sizes
     assert recovered("causal").check.verdict == "different"
 
 
@@ -139,11 +142,56 @@ def test_an_input_without_a_shape_and_weights_that_are_inputs(shape):
     assert wrong.check.verdict == "different"
 
 
-def test_a_rule_may_rely_on_what_comes_before_its_region():
-    twice = built(lambda b, x: b.op("Tanh", b.relu(b.relu(x), "outer")))
-    assert step(twice, "outer", lambda _, x: x).check.agrees
-    once = built(lambda b, x: b.op("Tanh", b.relu(b.op("Neg", x), "outer")))
-    assert step(once, "outer", lambda _, x: x).check.verdict == "different"
+def test_a_rule_may_rely_on_what_it_looked_at():
+    def dropped(first, look):
+        graph = built(lambda b, x: b.op("Tanh", b.op("Abs", b.op(first, x))))
+        return step(graph, "abs", lambda s, x: s.producer(x).output if look else x)
+
+    assert dropped("Relu", look=True).check.agrees
+    assert dropped("Neg", look=True).check.verdict == "different"
+    blind = dropped("Relu", look=False)
+    assert shows(blind.check, blind.before, blind.after) and "fed at 'relu'" in blind.check.summary
+
+
+def test_a_witness_is_not_overruled_by_what_comes_before():
+    def graph_of(b, x):
+        return b.conv(b.conv(x, stride=2), stride=2, padding="SAME", name="y")
+
+    def centred(s, x, w):
+        s.producer(x)
+        return s.conv(x, w, stride=2, padding=[(1, 1), (1, 1)])
+
+    for shape in (1, 225, 225, 1), (1, None, None, 1):
+        wrong = step(built(graph_of, shape), "y", centred)
+        assert wrong.check.verdict == "different" and shows(wrong.check, wrong.before, wrong.after)
+
+
+def test_a_step_that_is_wrong_only_at_batch_one():
+    graph = built(lambda b, x: b.squeeze(x, 1), (None, 1, 5))
+    check = step(graph, "squeeze", lambda s, x: s.op("Squeeze", x)).check
+    assert check.verdict == "different" and check.inputs["x"].shape == (1, 1, 5)
+
+
+def test_a_tie_is_reached_or_named():
+    def inclusive(bound, first):
+        graph = built(lambda b, x: b.op("Greater", b.op(first, x), np.float32(bound)))
+        return step(graph, "greater", lambda s, x, at: s.op("GreaterEqual", x, at)).check
+
+    assert inclusive(0, "Relu").verdict == "different"
+    unreached = inclusive(0.3, "Neg")
+    assert unreached.verdict == "inconclusive" and "a tie in Greater" in unreached.finding
+
+
+def test_nested_pairs_in_three_axes_are_tested_within_bounds():
+    def nested(b, x):
+        for block in (7, 6):
+            paddings, crops = runtime_pair(b, x, [block] * 3, [(block, block)] * 3)
+            y = b.conv(b.op("SpaceToBatchND", x, [block] * 3, paddings))
+            x = b.op("BatchToSpaceND", y, [block] * 3, crops)
+        return b.mul(b.conv(x, dilation=150, padding="SAME"), 3)
+
+    check = cl.apply(built(nested, (1, None, None, None, 1)), "fold-scale").check
+    assert check.agrees and max(x.nbytes for x in check.inputs.values()) <= 1 << 26
 
 
 def test_housekeeping_is_checked_without_running_and_can_fail():

@@ -21,6 +21,7 @@ from tests.check.faults import (
     grid,
     int8_layer,
     recovery,
+    shows,
 )
 
 
@@ -38,9 +39,14 @@ def test_a_right_rewrite_is_proved_and_rounding_is_tested():
 
 @pytest.mark.parametrize("hiding", ["nothing", "saturation", "dead", "large bias"])
 @pytest.mark.parametrize("fault", FAULTS[:4])
-def test_a_wrong_rewrite_is_different_wherever_it_hides(fault, hiding):
+def test_a_wrong_rewrite_never_agrees_wherever_it_hides(fault, hiding):
     graph = chain(hiding)
-    assert cl.compare(graph, cl.apply(graph, recovery(fault)).after).verdict == "different"
+    wrong = cl.apply(graph, recovery(fault)).after
+    result = cl.compare(graph, wrong)
+    if hiding in ("saturation", "dead") and result.verdict == "inconclusive":
+        assert "values that pass Relu6" in result.finding
+    else:
+        assert result.verdict == "different" and shows(result, graph, wrong)
 
 
 def test_a_zero_filter_is_no_agreement():
@@ -56,7 +62,7 @@ def test_a_saturated_softmax_is_looked_into():
     assert verdict(head([1, 2]), head([1, 3])) == "different"
     folded = built(lambda b, x: b.op("Softmax", b.add(b.mul(x, [0.1, 0.2]), [500, 0])))
     result = cl.compare(built(head([1, 2])), folded)
-    assert result.agrees and "saturation was taken out" in result.summary
+    assert result.agrees and result.samples > 3
 
 
 def test_the_summary_has_the_figures():
@@ -253,7 +259,9 @@ def around(before, after, op="Mystery", payload=1, shape=(1, 8)):
         (("Neg", "Abs"), "different"),
         (("Neg", "Tanh", "Mystery", 2), "inconclusive"),
         (("Neg", "Tanh", "Enigma"), "inconclusive"),
-        (("Neg", "Tanh", "Mystery", 1, None), "inconclusive"),
+        (("Neg", "Tanh", "Mystery", 1, None), "identical"),
+        (("Neg", "Abs", "Mystery", 1, None), "inconclusive"),
+        (("Abs", "Tanh", "Enigma"), "different"),
         (("Abs", "Tanh", "Mystery", 1, None), "different"),
     ],
 )

@@ -179,7 +179,7 @@ ONE_OFF = WIDE + (np.arange(WIDE.size) == 7).reshape(WIDE.shape)
         (
             pool("MaxPool", "SAME"),
             pool("MaxPool", "VALID"),
-            "on axis 1 (height) and axis 2 (width) the first pads SAME (0 in front, 1 at the back),"
+            "on axis 1 (height) the first pads SAME (0 in front, 1 at the back),"
             " but the second pads nothing (VALID)",
         ),
         (pool("MaxPool", "SAME"), pool("AvgPool", "SAME"), "MaxPool here, and the second AvgPool"),

@@ -8,6 +8,11 @@ from convlab.cells.proof import Proof
 from tests.check.faults import built
 
 
+def is_proved(a, b):
+    own = ([node for node in graph.nodes if node.op != "Placeholder"] for graph in (a, b))
+    return Proof(a, b, *own).holds([("y", "y")])
+
+
 def random_pair(rng):
     """A 1-D chain, and a dilated convolution whose padding is right or off by a little."""
     rate, kernel, front, crop, stride = (
@@ -38,12 +43,12 @@ def test_proved_exactly_when_the_values_agree():
         feeds = {"x": rng.uniform(-0.1, 0.1, a.type("x").shape)}
         ours, theirs = cl.run(a, feeds)["y"], cl.run(b, feeds)["y"]
         outcomes.append(ours.shape == theirs.shape and np.allclose(ours, theirs, 0, 1e-6))
-        assert Proof(a, b, {"x": "x"}).holds([("y", "y")]) == outcomes[-1], (a, b)
+        assert is_proved(a, b) == outcomes[-1], (a, b)
     assert 40 < sum(outcomes) < 160
 
 
 def proves(first, second):
-    return Proof(built(first), built(second), {"x": "x"}).holds([("y", "y")])
+    return is_proved(built(first), built(second))
 
 
 def test_padding_does_not_commute_with_what_moves_zero():

@@ -46,7 +46,7 @@ def region(step: Step) -> GraphPair:
             Side(step.before, set(step.removed), [old]),
             Side(step.after, set(step.added), [new]),
         )
-        for before, after in Region(*sides).instances():
+        for before, after, _ in Region(*sides).sizing().instances:
             if isinstance(after, Graph):
                 return GraphPair(before, after, pairs)
     raise ConvlabError(f"{step.title} leaves no tensor whose cells can be set side by side")

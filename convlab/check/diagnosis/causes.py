@@ -74,7 +74,9 @@ def _arrangement(a: Anatomy, b: Anatomy) -> Iterator[str]:
     axes = defaultdict(list)
     for pair in pairs:
         axes[_window_difference(*pair)].append(pair[0].axis)
-    yield from (f"on {_named_axes(a, on)} {text}" for text, on in axes.items() if text)
+    for text, (first, *others) in axes.items():
+        likewise = f", and likewise on {_named_axes(a, others)}" if others else ""
+        yield from [f"on {_named_axes(a, [first])} {text}{likewise}"] if text else []
     pads = [any(max(w.padding) > 0 and not w.transposed for w in side) for side in zip(*pairs)]
     if pads and all(pads) and _fill(a) != _fill(b):
         yield f"the first {_fill(a)}, but the second {_fill(b)}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from convlab.core.op import Call
 from convlab.core.tensors import Array, Quantization
+from convlab.support.errors import NoKernel
 
 
 def _whole(call: Call, quant: Quantization | None, what: str) -> Quantization:
@@ -49,4 +50,5 @@ def tabulated(call: Call, function: Callable[[Array], Array], index: int = 0) ->
 
 def require_8_bits(call: Call) -> None:
     if call.array().itemsize != 1:
-        raise call.error(f"convlab has a kernel for int8 and uint8 only, found {call.type()}")
+        problem = f"convlab has a kernel for int8 and uint8 only, found {call.type()}"
+        raise NoKernel(call.node.name, call.node.op, problem)

@@ -196,10 +196,10 @@ def test_a_folded_constant_moves_results_by_a_step_at_most(graph):
 def test_a_large_error_where_the_convolution_used_to_saturate_is_told_apart():
     graph = _followed_by("AddV2", quant=int8(0.01))
     check = cl.apply(graph, "fold-int8-arithmetic").check
-    assert check.worst.max_steps > 5 and "That error is saturation" in check.summary
-    assert re.search(r"Elsewhere the largest error, in steps, is [01]\. ", check.summary)
+    (loud,) = re.findall(r"a range saturates, and the error reaches ([\d.]+) steps", check.summary)
+    assert float(loud) > 5 and check.worst.max_steps < 1.01
     roomy = cl.apply(_followed_by("AddV2"), "fold-int8-arithmetic")
-    assert "saturation" not in roomy.check.summary
+    assert "saturates" not in roomy.check.summary
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,39 @@
+"""What a graph's nodes demand of its free sizes in order to run."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import Call, UnknownRank, op_of
+from convlab.core.sizes import Size, SymbolicSize
+
+
+def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
+    """Sizes that are 0 or more wherever these nodes run and none of their tensors is empty."""
+    found: list[Size] = []
+    sizes: set[Size] = set()
+    for node in nodes:
+        call = Call(node, graph.call(node).inputs, found)
+        if not node.opaque and free_sizes(graph, node.inputs):
+            try:
+                op_of(node).infer(call)
+            except UnknownRank:
+                continue
+        sizes.update(
+            size for name in (*node.inputs, *node.outputs) for size in graph.type(name).shape or ()
+        )
+    for size in sizes:
+        found += [size - 1, size // 1 - size]  # the second says that a size such as H/2 is whole
+    return {size for size in found if isinstance(size, SymbolicSize) or size < 0}
+
+
+def free_sizes(graph: Graph, tensors: Iterable[str]) -> list[SymbolicSize]:
+    """Those in the tensors' shapes, and in their values where those are sizes."""
+    sizes: list[Size] = []
+    for tensor in map(graph.tensor, tensors):
+        sizes += tensor.type.shape or ()
+        if tensor.value is not None and tensor.value.dtype == object:
+            sizes += np.ravel(tensor.value).tolist()
+    return [size for size in sizes if isinstance(size, SymbolicSize)]

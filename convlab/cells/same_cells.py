@@ -1,0 +1,198 @@
+"""Whether a cell of one graph is the same expression as a cell of another, wherever it lies."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from convlab.cells.domain import Domain
+from convlab.cells.reads import window_lengths
+from convlab.cells.trails import Masked, Trail, operands, shape_of, trails, without_axis
+from convlab.core.execute import constant_value
+from convlab.core.graph import Graph
+from convlab.core.op import op_of, role
+from convlab.core.reads import Untraceable, ravel
+from convlab.core.sizes import Size, unknowns
+from convlab.core.tensors import Array
+
+_MOST_STEPS = 100
+
+
+@dataclass
+class SameCells:
+    """`equal` proves whole tensors equal, and is not asked about the pair that is `at_issue`."""
+
+    a: Graph
+    b: Graph
+    equal: Callable[[str, str], bool]
+    at_issue: tuple[str, str]
+    read_weights: bool = False  # whether the values of constants were needed
+    steps: int = 0
+
+    def same(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """Whether the stored values are the same all over the domain, and mean the same."""
+        self.steps += 1
+        if self.steps > _MOST_STEPS:
+            raise Untraceable("it is too large to compare the taps")
+        if not self._same_scale(p, q, domain):
+            return False
+        ours, theirs = trails(self.a, p, domain), trails(self.b, q, domain)
+        if len(ours) == len(theirs) == 1:
+            return self._along(ours[0], theirs[0], domain)
+        ends = [[trail[-1] for trail in side] for side in (ours, theirs)]
+        overlaps = ((u, v, domain.where(u[-1].guards + v[-1].guards)) for u in ours for v in theirs)
+        return _same_padding(ends[0], ends[1], domain) and all(
+            both.is_empty() or self._along(u, v, both) for u, v, both in overlaps
+        )
+
+    def _same_scale(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        x, y = self.a.type(p.tensor), self.b.type(q.tensor)
+        if (x.dtype, without_axis(x.quant)) != (y.dtype, without_axis(y.quant)):
+            return False
+        ours, theirs = (
+            at.cells[held.quant.axis] if held.quant and held.quant.axis is not None else 0
+            for at, held in ((p, x), (q, y))
+        )
+        return domain.where(p.guards + q.guards).equal(ours, theirs)
+
+    def _along(self, ours: Trail, theirs: Trail, domain: Domain) -> bool:
+        """Look for equal tensors on the two trails, or else at the arithmetic at their ends."""
+        p, q = ours[-1], theirs[-1]
+        for u, v in ((u, v) for u in ours for v in theirs):
+            if (u.tensor, v.tensor) != self.at_issue and self._in_step(u, v, domain):
+                if self.equal(u.tensor, v.tensor):
+                    return True
+                if u is p and v is q:
+                    return self._same_numbers(p, q, domain)
+        return self._same_numbers(p, q, domain) or self._same_arithmetic(p, q, domain)
+
+    def _in_step(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """Whether these are the same cells of tensors of one shape."""
+        return (
+            shape_of(self.a, p.tensor) == shape_of(self.b, q.tensor)
+            and all(map(domain.where(p.guards).equal, p.cells, q.cells))
+            and _same_padding([p], [q], domain)
+        )
+
+    def _same_numbers(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """Whether both are constants, with the same bits in every cell that is read."""
+        if not (self.a.tensor(p.tensor).constant and self.b.tensor(q.tensor).constant):
+            return False
+        x, y = (np.asarray(constant_value(g, at.tensor)) for g, at in ((self.a, p), (self.b, q)))
+        flat = domain.where(p.guards).listed([ravel(p.cells, x.shape), ravel(q.cells, y.shape)])
+        if flat is None or not (x.size and y.size and _same_padding([p], [q], domain)):
+            return False
+        self.read_weights = True
+        return _taken(x, flat[0]) == _taken(y, flat[1])
+
+    def _same_arithmetic(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        function = _function(self.a, p.tensor)
+        if function != _function(self.b, q.tensor) or not self._same_scale(p, q, domain):
+            return False
+        node = self.a.node(p.tensor)
+        # Zeros padded around a result are as good as zeros in the operand, if the op keeps them.
+        masks: Sequence[tuple[Size, ...]] = p.guards, q.guards
+        if _same_padding([p], [q], domain):
+            domain, masks = domain.where(p.guards + q.guards), ((), ())
+        elif not _keeps_zeros(self.a, p.tensor):
+            return False
+        if role(node) == "conv":
+            return self._same_sums(p, q, masks, domain)
+        ours, theirs = (
+            [read._replace(guards=mask) for read in operands(graph, at, domain)]
+            for graph, at, mask in zip((self.a, self.b), (p, q), masks)
+        )
+        swaps = op_of(node).commutative and not self.a.type(node.inputs[0]).quant
+        return any(
+            all(self.same(x, y, domain) for x, y in zip(ours, order))
+            for order in ([theirs, theirs[::-1]] if swaps else [theirs])
+        )
+
+    def _same_sums(
+        self, p: Masked, q: Masked, masks: Sequence[tuple[Size, ...]], domain: Domain
+    ) -> bool:
+        """Two convolutions, term by term."""
+        ours, theirs = (
+            window_lengths(g, g.node(at.tensor)) for g, at in ((self.a, p), (self.b, q))
+        )
+        taps = [domain.index(length) for length in theirs]
+        x_b, *others_b = operands(self.b, q, domain, taps)
+        if [n for n in ours if n != 1] == [n for n in theirs if n != 1]:
+            moving = (tap for tap, length in zip(taps, theirs) if length != 1)
+            orders = [([0 if length == 1 else next(moving) for length in ours], domain)]
+        else:
+            orders = self._orders_by_weight(p, others_b[0], ours, taps, domain)
+        for order, terms in orders:
+            x_a, *others_a = operands(self.a, p, terms, order)
+            x_a, x_b_masked = (
+                x._replace(guards=mask + x.guards) for x, mask in zip((x_a, x_b), masks)
+            )
+            unmasked = terms.where(masks[0] + masks[1])
+            if self.same(x_a, x_b_masked, terms) and all(
+                self.same(u, v, unmasked) for u, v in zip(others_a, others_b)
+            ):
+                return True
+        return False
+
+    def _orders_by_weight(
+        self,
+        p: Masked,
+        weights: Masked,
+        window: Sequence[int],
+        taps: Sequence[Size],
+        domain: Domain,
+    ) -> list[tuple[list[Size], Domain]]:
+        """If the second's filter is the first's rearranged, the first's term for each of its own.
+
+        That must meet each term once. The second's other terms are those with a padded weight.
+        """
+        found = trails(self.b, weights, domain)
+        end, own = found[0][-1], unknowns(*taps)
+        order, terms = list(end.cells[: len(window)]), domain.where(end.guards)
+        if len(found) > 1 or len(order) < len(window) or self.b.type(weights.tensor).quant:
+            return []
+        if not own.issuperset(unknowns(*[*order, *end.guards])):
+            return []
+        listed = terms.listed([ravel(order, window), *order, *taps])
+        once = listed and np.array_equal(np.sort(listed[0]), np.arange(math.prod(window)))
+        inside = listed and all(((at >= 0) & (at < n)).all() for at, n in zip(listed[1:], window))
+        return [(order, terms)] if once and inside else []
+
+
+def _taken(values: Array, flat: Array) -> bytes:
+    return values.take(flat, mode="clip").tobytes()
+
+
+def _same_padding(ours: Sequence[Masked], theirs: Sequence[Masked], domain: Domain) -> bool:
+    """Whether a cell that passes the guards of one of ours does so for one of theirs, and back."""
+    return all(
+        domain.where(one.guards).lies_within([other.guards for other in others])
+        for side, others in ((ours, theirs), (theirs, ours))
+        for one in side
+    )
+
+
+def _keeps_zeros(graph: Graph, tensor: str) -> bool:
+    node = graph.node(tensor)
+    if role(node) == "conv":
+        return graph.type(tensor).is_float and len(node.inputs) == 2 and not op_of(node).unfused
+    return op_of(node).keeps_zeros(graph.call(node))
+
+
+def _function(graph: Graph, tensor: str) -> object:
+    """All that decides a cell's value, apart from the cells that it reads and their scales."""
+    node, call = graph.node(tensor), graph.call(graph.node(tensor))
+    quants = [operand.type.quant for operand in call.inputs]
+    if role(node) == "conv":
+        conv = graph.conv(node)
+        if quants[1] and not quants[0]:
+            raise Untraceable(f"{node.name!r} quantizes by the range of all its data")
+        channels = shape_of(graph, conv.x)[conv.geometry.channel_axis]
+        free = None if isinstance(channels, int) else (channels, shape_of(graph, conv.filter)[-2:])
+        return "sum", len(node.inputs), conv.activation, quants[0] and conv.depthwise, free
+    if role(node) not in ("elementwise", "channelwise"):
+        return object()
+    op = "AddV2" if node.op == "BiasAdd" and not any(quants) else node.op
+    settings = sorted(item for item in node.attrs.items() if item[0] != "data_format")
+    return op, len(node.inputs), repr(settings)

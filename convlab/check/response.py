@@ -1,0 +1,58 @@
+"""Whether outputs respond to the samples by more than their tolerance, so that a fault shows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlab.check.difference import TensorDiff, finite
+from convlab.core.graph import Graph
+from convlab.core.tensors import Array
+
+_MARGIN = 4  # times the tolerance
+_LAST_BITS = 128  # machine epsilons, within which a float says nothing
+
+
+class Response:
+    """The range that each channel of each output of the first graph has covered."""
+
+    def __init__(self) -> None:
+        self._ranges: dict[tuple[str, int], tuple[Array, Array]] = {}
+        self._titles: dict[str, str] = {}
+        self._responding: set[str] = set()
+
+    @np.errstate(all="ignore")
+    def observe(self, graph: Graph, tensors: Sequence[TensorDiff], pooled: bool) -> None:
+        """With `pooled`, differences between channels count, as they must for a single sample."""
+        for tensor in tensors:
+            name = tensor.name_a
+            self._titles[name] = tensor.title
+            if graph.tensor(name).constant or graph.known(name) is not None:
+                self._responding.add(name)  # there is nothing behind it that it could hide
+            if not tensor.a.size:
+                continue
+            channels = 1 if pooled or not tensor.a.ndim else tensor.a.shape[-1]
+            values = tensor.a.reshape(-1, channels).astype(np.result_type(tensor.a, "float32"))
+            values = np.where(np.isfinite(values), values, np.nan)
+            low, high = self._ranges.get((name, channels), (values[0], values[0]))
+            low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
+            self._ranges[name, channels] = low, high
+            noise = _MARGIN * np.broadcast_to(tensor.allowed, tensor.a.shape).reshape(
+                -1, channels
+            ).mean(0)
+            if tensor.a.dtype.kind == "f":
+                eps = min(float(np.finfo(tensor.a.dtype).eps), 2.0**-16)
+                noise = noise + _LAST_BITS * eps * np.abs(finite(values)).mean(0)
+            if (high - low > noise).any() or (pooled and tensor.a.size == 1):
+                self._responding.add(name)
+
+    def unreached(self) -> list[str]:
+        texts = [
+            f"values of {title} that are not constant, saturated or lost in the tolerance"
+            for name, title in self._titles.items()
+            if name not in self._responding
+        ]
+        return texts + [
+            f"a finite value on channel {np.isnan(low).argmax()} of {self._titles[name]}"
+            for (name, _), (low, _) in self._ranges.items()
+            if np.isnan(low).any()
+        ]
