@@ -1,5 +1,6 @@
 """The arithmetic behind one cell, written out with its numbers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.cells.indices import fixed_shape
-from convlab.cells.reads import flat_reads
+from convlab.cells.reads import window_lengths
+from convlab.cells.trace import Visit, flat_reads, trace
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
-from convlab.core.reads import Untraceable, ravel
+from convlab.core.reads import ravel, unravel
 from convlab.core.tensors import Array, Index, Quantization
 from convlab.support.text import factor, number
 
 _MOST_EQUATIONS = 24
 _MOST_TERMS_SHOWN = 32
+_MOST_OPERANDS = 10_000  # a pool may span a whole image
 
 
 class Cell(NamedTuple):
@@ -71,11 +74,15 @@ class Equation:
         return "\n  ".join([f"{self.cell} {self.lines[0]}", *self.lines[1:]])
 
 
+def _abridged(parts: Sequence[str]) -> Sequence[str]:
+    if len(parts) <= _MOST_TERMS_SHOWN:
+        return parts
+    half = _MOST_TERMS_SHOWN // 2
+    return [*parts[:half], f"… {len(parts) - 2 * half:,} more …", *parts[-half:]]
+
+
 def _sum(parts: Sequence[str]) -> str:
-    if len(parts) > _MOST_TERMS_SHOWN:
-        half = _MOST_TERMS_SHOWN // 2
-        parts = [*parts[:half], f"… {len(parts) - 2 * half:,} more …", *parts[-half:]]
-    return " + ".join(parts)
+    return " + ".join(_abridged(parts))
 
 
 def equations(graph: Graph, cell: Cell, values: Mapping[str, Array]) -> tuple[Equation, ...]:
@@ -95,34 +102,36 @@ class _Writer:
     values: Mapping[str, Array]
 
     def is_computed(self, cell: Cell) -> bool:
-        traceable = role(self.graph.node(cell.tensor)) in ("conv", "elementwise", "channelwise")
-        return traceable and not self.graph.tensor(cell.tensor).constant
+        op = op_of(self.graph.node(cell.tensor))
+        return bool(op.reads) and op.role != "move" and not self.graph.tensor(cell.tensor).constant
 
     def array(self, tensor: str) -> Array:
         known = self.values.get(tensor)
         return np.asarray(constant_value(self.graph, tensor) if known is None else known)
 
     def operands(self, tensor: str, flat: Array, reader: str) -> list[Operand]:
-        """Trace cells back through moves, all at once. Position -1 is the reader's own padding."""
-        quant = self.graph.type(tensor).quant
+        """Cells of a tensor, traced back through moves. Position -1 is the reader's own padding."""
+        graph, quant = self.graph, self.graph.type(tensor).quant
+        walk = trace(graph, {tensor: flat[flat >= 0]}, lambda t: role(graph.node(t)) != "move")
+        visits = {visit.tensor: visit for visit in walk}
+        padding = Operand(quant.zero_points[0] if quant else 0, None, reader)
         stored = self.array(tensor).flat[np.maximum(flat, 0)].tolist()
-        zero = quant.zero_points[0] if quant else 0
-        found = {int(at): Operand(zero, None, reader) for at in np.flatnonzero(flat < 0)}
-        trails = [(tensor, np.flatnonzero(flat >= 0), flat[flat >= 0])]
-        while trails:
-            name, places, cells = trails.pop()
-            node = self.graph.node(name)
-            try:
-                moves = flat_reads(self.graph, node, name, cells) if role(node) == "move" else []
-            except Untraceable:
-                moves = []
-            shape = fixed_shape(self.graph, name)
-            for place, cell in zip(places.tolist(), cells.tolist()):
-                origin = None if moves else Cell(name, _index(cell, shape))
-                found[place] = Operand(stored[place], origin, node.name if moves else None)
-            for source, read in moves:  # the cells that no input fills stay marked as padding
-                trails.append((source, places[read[:, 0] >= 0], read[read >= 0]))
-        return [found[place] for place in range(len(flat))]
+        return [
+            padding if at < 0 else Operand(value, *self._origin(visits, tensor, at))
+            for at, value in zip(flat.tolist(), stored)
+        ]
+
+    def _origin(
+        self, visits: Mapping[str, Visit], tensor: str, at: int
+    ) -> tuple[Cell | None, str | None]:
+        """The cell that moves copied this one from, or else the node that padded it in."""
+        while (visit := visits[tensor]).sources:
+            row = visit.flat.searchsorted(at)
+            copied = [(name, read.item(row)) for name, read in visit.sources if read[row] >= 0]
+            if not copied:
+                return None, self.graph.node(tensor).name
+            ((tensor, at),) = copied
+        return Cell(tensor, _index(at, fixed_shape(self.graph, tensor))), None
 
     def equation(self, cell: Cell) -> Equation:
         node, value = self.graph.node(cell.tensor), self.array(cell.tensor)[cell.at].item()
@@ -133,9 +142,13 @@ class _Writer:
             operands = self.operands(cell.tensor, flat, node.name)
             padder = operands[0].padded_by
             lines = [f"= padding from {padder}" if padder else f"= {operands[0]}"]
-        elif role(node) in ("elementwise", "channelwise"):
-            reads = flat_reads(self.graph, node, cell.tensor, flat)
-            operands = [self.operands(name, read[0], node.name)[0] for name, read in reads]
+        elif op_of(node).reads and math.prod(window_lengths(self.graph, node)) <= _MOST_OPERANDS:
+            reads = flat_reads(self.graph, cell.tensor, flat)
+            operands = [
+                operand
+                for name, read in reads
+                for operand in self.operands(name, read[read >= 0], node.name)
+            ]
             numbers = [factor(operand.value) for operand in operands]
             lines = [f"= {_applied(node, parts)}" for parts in (list(map(str, operands)), numbers)]
         else:
@@ -145,7 +158,7 @@ class _Writer:
 
     def _convolution(self, node: Node, cell: Cell, flat: Array, value: float) -> Equation:
         conv = self.graph.conv(node)
-        reads = flat_reads(self.graph, node, cell.tensor, flat)
+        reads = flat_reads(self.graph, cell.tensor, flat)
         xs, weights, *bias = (self.operands(name, read[0], node.name) for name, read in reads)
         shape = fixed_shape(self.graph, conv.filter)
         terms = tuple(map(Term, xs, weights, (_index(at, shape) for at in reads[1][1][0])))
@@ -176,13 +189,13 @@ class _Writer:
 
 
 def _index(flat: int, shape: Sequence[int]) -> Index:
-    return tuple(map(int, np.unravel_index(flat, shape)))
+    return unravel(int(flat), shape)
 
 
 def _applied(node: Node, operands: Sequence[str]) -> str:
     if (sign := op_of(node).sign) and not node.quant:
         return f" {sign} ".join(operands)
-    return f"{node.op}({', '.join(operand.strip('()') for operand in operands)})"
+    return f"{node.op}({', '.join(operand.strip('()') for operand in _abridged(operands))})"
 
 
 def _grid(quant: Quantization, index: Index) -> tuple[float, int]:

@@ -9,7 +9,7 @@ from convlab.core.execute import constant_value, run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import Call, op_of, role
-from convlab.core.reads import Cells, Place, Untraceable, ravel, unravel
+from convlab.core.reads import Cells, Place, Untraceable, unravel
 from convlab.core.tensors import Array, Tensor
 
 
@@ -19,7 +19,7 @@ def direct_reads(graph: Graph, tensor: str, cells: Cells, rank: int = 1) -> list
     formula = op_of(node).reads
     if formula is None and role(node) == "move":
         return _by_kernel(graph, tensor, cells)
-    if formula is None or role(node) == "other":
+    if formula is None:
         raise Untraceable(f"{node.op} is neither data movement, convolution nor elementwise")
     for name in node.inputs:
         fixed_shape(graph, name)
@@ -76,18 +76,3 @@ def _by_kernel(graph: Graph, tensor: str, cells: Cells) -> list[Source]:
         inside = compact((flat >= 0) & (flat < math.prod(shape)))
         reads.append(Source(name, tuple(map(compact, unravel(flat, shape))), inside))
     return reads
-
-
-def reads_per_cell(graph: Graph, node: Node) -> int:
-    return math.prod(window_lengths(graph, node)) if role(node) == "conv" else 1
-
-
-def flat_reads(graph: Graph, node: Node, tensor: str, flat: Array) -> list[tuple[str, Array]]:
-    """For each data input, the flat positions that each cell reads there; -1 is padding."""
-    listed = []
-    for read in direct_reads(graph, tensor, unravel(flat, fixed_shape(graph, tensor))):
-        window = window_lengths(graph, node) if read.per_tap else ()
-        positions = np.where(read.inside, ravel(read.cells, fixed_shape(graph, read.tensor)), -1)
-        spread = np.broadcast_to(positions, (*window, len(flat)))
-        listed.append((read.tensor, spread.reshape(math.prod(window), len(flat)).T))
-    return listed

@@ -8,18 +8,15 @@ import numpy.typing as npt
 
 from convlab.cells.equations import Cell, Equation, equations
 from convlab.cells.indices import fixed_shape
-from convlab.cells.reads import flat_reads, reads_per_cell
+from convlab.cells.trace import Visit, trace
 from convlab.core.execute import checked_feeds, run
 from convlab.core.graph import Graph
-from convlab.core.node import Node
 from convlab.core.op import role
-from convlab.core.reads import Untraceable, ravel
+from convlab.core.reads import ravel
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, Index, format_shape
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
-
-_MOST_READS = 1 << 21  # of one node; deep in a real model a cell reads the whole image
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +33,15 @@ class Stage:
     flat: Array
     padding: Array
     constant: bool
+
+    @staticmethod
+    def of(graph: Graph, visit: Visit) -> "Stage":
+        name, node = visit.tensor, graph.node(visit.tensor)
+        unread = [(positions < 0).all(1) for _, positions in visit.sources]
+        pads = unread and role(node) == "move"
+        padding = visit.flat[np.all(unread, 0)] if pads else visit.flat[:0]
+        shape, constant = fixed_shape(graph, name), graph.tensor(name).constant
+        return Stage(name, node.op, shape, visit.flat, padding, constant)
 
     @property
     def cells(self) -> list[Index]:
@@ -89,7 +95,13 @@ def taps(
         raise ConvlabError(f"{tensor!r} is {format_shape(shape)}, and has no cell {list(index)}")
     cell = Cell(tensor, tuple(int(at) % n for at, n in zip(index, shape)))
     stop = {graph.resolve(name) for name in stop}
-    stages, stops = _stages(graph, cell, stop)
+    stages, stops = {}, {}
+    for visit in trace(graph, {tensor: np.array([ravel(cell.at, shape)])}, stop.__contains__):
+        if visit.flat.size:
+            stages[visit.tensor] = Stage.of(graph, visit)
+            if visit.obstacle:
+                stops[visit.tensor] = f"The trail ends at {visit.tensor!r}: {visit.obstacle}."
+    stages = dict(reversed(stages.items()))
     written = equations(graph, cell, values)
     return Taps(cell, values[tensor][cell.at].item(), stages, written, stops, graph, values, stop)
 
@@ -99,34 +111,3 @@ def at_sizes_of(graph: Graph, values: Mapping[str, Array]) -> Graph:
     free = [name for name in graph.inputs if graph.type(name).static_shape is None]
     shapes = {name: values[name].shape for name in free if name in values}
     return graph.with_shapes(shapes) if shapes else graph
-
-
-def _stages(
-    graph: Graph, cell: Cell, stop: Collection[str]
-) -> tuple[dict[str, Stage], dict[str, str]]:
-    start = ravel(cell.at, fixed_shape(graph, cell.tensor))
-    wanted = {cell.tensor: [np.array([start])]}
-    stages, stops = [], {}
-    nodes = [*map(graph.node, stop), *graph.ancestors([cell.tensor], stop)]
-    for node in sorted(nodes, key=lambda node: -graph.position(node.output)):
-        for name in (name for name in node.outputs if name in wanted):
-            flat, reads = np.unique(np.concatenate(wanted.pop(name))), []
-            if name not in stop and node.op not in ("Placeholder", "Const"):
-                try:
-                    reads = _affordable_reads(graph, node, name, flat)
-                except Untraceable as error:
-                    stops[name] = f"The trail ends at {name!r}: {error}."
-            for source, positions in reads:
-                if (positions >= 0).any():
-                    wanted.setdefault(source, []).append(positions[positions >= 0])
-            unread = np.all([(found < 0).all(1) for _, found in reads], 0)
-            padding = flat[unread] if reads and role(node) == "move" else flat[:0]
-            constant = graph.tensor(name).constant
-            stages.append(Stage(name, node.op, fixed_shape(graph, name), flat, padding, constant))
-    return {stage.tensor: stage for stage in reversed(stages)}, stops
-
-
-def _affordable_reads(graph: Graph, node: Node, name: str, flat: Array) -> list[tuple[str, Array]]:
-    if (reads := len(flat) * reads_per_cell(graph, node)) > _MOST_READS:
-        raise Untraceable(f"its {len(flat):,} cells make {reads:,} reads, too many to list")
-    return flat_reads(graph, node, name, flat)

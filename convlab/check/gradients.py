@@ -1,10 +1,10 @@
 """Gradient graphs, and whether a rewrite leaves the gradients as they were."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from convlab.check.backward import Tape
+from convlab.check.backward import backward_graph
 from convlab.check.compare import compare
 from convlab.check.comparison import Comparison
 from convlab.check.models import at_test_sizes
@@ -25,7 +25,7 @@ def gradient_graph(graph: Graph, of: Sequence[str] | None = None) -> Graph:
         if not graph.type(name).is_float:
             raise ConvlabError(f"only floats have gradients, but {name!r} is {graph.type(name)}")
     outputs = _floats(graph, graph.outputs)
-    return _backward(graph, graph, dict(zip(outputs, outputs)), dict(zip(wanted, wanted)))
+    return backward_graph(graph, graph, dict(zip(outputs, outputs)), dict(zip(wanted, wanted)))
 
 
 def compare_gradients(
@@ -48,7 +48,9 @@ def compare_gradients(
         return Comparison("inconclusive", "gradients need a float input or weight, and output")
     try:
         ours, theirs = [
-            _backward(graph, a, *({p[0]: p[side] for p in pairs} for pairs in (outputs, wanted)))
+            backward_graph(
+                graph, a, *({p[0]: p[side] for p in pairs} for pairs in (outputs, wanted))
+            )
             for side, graph in enumerate((a, b))
         ]
     except ConvlabError as error:
@@ -110,22 +112,3 @@ def _paired_outputs(a: Graph, b: Graph) -> list[Pair]:
         if not a.type(ours).admits(b.type(theirs).shape):
             raise Mismatch(f"output {ours!r} is {a.type(ours)}, and {theirs!r} is {b.type(theirs)}")
     return pairs
-
-
-def _backward(
-    graph: Graph, model: Graph, outputs: Mapping[str, str], wanted: Mapping[str, str]
-) -> Graph:
-    """The keys are tensors of `model`, whose names and shapes the gradients get."""
-    tape = Tape(graph)
-    seeds = {
-        name: tape.input(tape.sizes(name), graph.type(name).dtype, f"d/{label}")
-        for label, name in outputs.items()
-    }
-    gradients = tape.backpropagate(seeds, list(wanted.values()))
-    results = [
-        tape.op(
-            "Identity", tape.reshape(g, model.type(label).static_shape or ()), name=f"d/{label}"
-        )
-        for label, g in zip(wanted, gradients)
-    ]
-    return tape.build(*results).cut([*graph.inputs, *seeds.values()])

@@ -75,6 +75,8 @@ def _types(op: Op, call: Call) -> list[TensorType]:
         for size in shape or ():
             if isinstance(size, int) and size < 0:
                 raise call.error(f"the result would be {result}, with a negative size")
+            if isinstance(size, int) and size >= 2**63:
+                raise call.error("the result would have a size beyond 64 bits")
         if quant is None or quant.axis is None or shape is None:
             continue
         if not 0 <= quant.axis < len(shape) or shape[quant.axis] != len(quant.scales):
@@ -113,9 +115,9 @@ def _holds_sizes(held: TensorType) -> bool:
 
 
 def _as_sizes(value: Array, dtype: str) -> Array | None:
-    if any(isinstance(entry, SymbolicSize) for entry in value.flat):
-        return value
+    fixed = [entry for entry in value.flat if not isinstance(entry, SymbolicSize)]
     try:
-        return value.astype(dtype)
+        np.array(fixed, object).astype(dtype)
     except OverflowError:  # the kernel wraps around, which is no size arithmetic
         return None
+    return value.astype(dtype) if len(fixed) == value.size else value

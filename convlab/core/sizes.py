@@ -12,7 +12,11 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TypeAlias
+
+# A small file can square a size forty times. Beyond these limits, a size is one more unknown.
+_MOST_DEGREE, _MOST_TERMS, _MOST_DEPTH = 16, 1024, 64
 
 
 @dataclass(frozen=True, order=True)
@@ -24,11 +28,21 @@ class Atom:
     function: str = field(default="", compare=False)
     operands: tuple[Size, ...] = field(default=(), compare=False)
 
-    def at(self, binding: Mapping[str, int]) -> int:
-        if not self.function:
-            return binding[self.key]
-        a, b = (evaluate(operand, binding) for operand in self.operands)
-        return a // b if self.function == "floor" else max(a, b)
+    @cached_property
+    def depth(self) -> int:
+        inner = (atom for size in self.operands for atoms, _ in terms(size) for atom in atoms)
+        return 1 + max((atom.depth for atom in inner), default=0)
+
+    @cached_property
+    def degree(self) -> int:
+        return max(map(_degree, self.operands), default=1)
+
+    def at(self, known: dict[str, int]) -> int:
+        """The value. It is added to `known`, since nested functions share their operands."""
+        if self.function and self.key not in known:
+            a, b = (_evaluate(operand, known) for operand in self.operands)
+            known[self.key] = a // b if self.function == "floor" else max(a, b)
+        return known[self.key]
 
 
 _Factor: TypeAlias = int | Fraction  # nearly all are ints, which are many times as fast
@@ -45,6 +59,11 @@ class SymbolicSize:
         return collect([*self.terms, *terms(other)])
 
     def __mul__(self, other: Size) -> Size:
+        if isinstance(other, SymbolicSize) and (
+            _degree(self) + _degree(other) > _MOST_DEGREE
+            or len(self.terms) * len(other.terms) > _MOST_TERMS
+        ):
+            return unknown(_digest("product", self, other))
         return collect(
             (tuple(sorted(atoms + others)), a * b)
             for atoms, a in self.terms
@@ -119,11 +138,19 @@ def single(atom: Atom) -> SymbolicSize:
     return SymbolicSize((((atom,), 1),))
 
 
-def _function(name: str, a: Size, b: Size) -> SymbolicSize:
+def _degree(size: Size) -> int:
+    return max(sum(atom.degree for atom in atoms) for atoms, _ in terms(size))
+
+
+def _digest(name: str, a: Size, b: Size) -> str:
+    """A key for a function of two sizes, which is short however deeply the functions nest."""
     spelled = [[([x.key for x in atoms], str(c)) for atoms, c in terms(s)] for s in (a, b)]
-    # A digest keeps the keys short however deeply the functions nest.
-    key = hashlib.blake2b(repr((name, spelled)).encode(), digest_size=16).hexdigest()
-    return single(Atom(key, function=name, operands=(a, b)))
+    return hashlib.blake2b(repr((name, spelled)).encode(), digest_size=16).hexdigest()
+
+
+def _function(name: str, a: Size, b: Size) -> SymbolicSize:
+    atom = Atom(_digest(name, a, b), function=name, operands=(a, b))
+    return single(atom) if atom.depth <= _MOST_DEPTH else unknown(atom.key)
 
 
 def unknown(key: str, label: str = "?") -> SymbolicSize:
@@ -170,7 +197,11 @@ def unknowns(*sizes: Size) -> set[str]:
 
 def evaluate(size: Size, binding: Mapping[str, int]) -> int:
     """The size for given unknowns. ArithmeticError if they break a demand of divisibility."""
-    total = sum(c * math.prod(a.at(binding) for a in atoms) for atoms, c in terms(size))
+    return _evaluate(size, dict(binding))
+
+
+def _evaluate(size: Size, known: dict[str, int]) -> int:
+    total = sum(c * math.prod(a.at(known) for a in atoms) for atoms, c in terms(size))
     if total.denominator != 1:
         raise ArithmeticError(f"{size} is {total}, not a whole number")
     return int(total)

@@ -2,27 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import OPS, role
-from convlab.core.sizes import Size, SymbolicSize, evaluate, unknowns
-from convlab.core.tensors import TensorType
+from convlab.core.op import op_of
+from convlab.core.sizes import SymbolicSize
+from convlab.device.nominal import nominal, nominal_type
 from convlab.rewrite import Step
 from convlab.support.display import Displayed
 from convlab.support.options import option
 from convlab.support.text import count, table
-
-FREE_BATCH, FREE_SIZE = 1, 256  # what free sizes are counted as
-
-# LiteRT's nominal operations for each element of the result.
-_PER_ELEMENT = {
-    **dict.fromkeys(("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv"), 1),
-    **dict.fromkeys(("Sigmoid", "Tanh", "Softmax", "LogSoftmax"), 64),
-}
 
 
 class Counts(NamedTuple):
@@ -109,41 +100,21 @@ def assumed_sizes(graph: Graph) -> str:
         advice = f"give one with {option('shapes')}"
         return f"An input has no declared shape, so the counts are too low; {advice}."
     free = (size for shape in shapes for size in shape or () if isinstance(size, SymbolicSize))
-    settings = dict.fromkeys(f"{size} = {_nominal(size)}" for size in free)
+    settings = dict.fromkeys(f"{size} = {nominal(graph, size)}" for size in free)
     return f"Free sizes are counted as {', '.join(settings)}." if settings else ""
 
 
-def byte_count(held: TensorType) -> int:
-    return replace(held, shape=tuple(map(_nominal, held.shape or ()))).least_bytes
-
-
-@lru_cache(maxsize=4096)
-def _nominal(size: Size) -> int:
-    binding = {key: FREE_BATCH if key.endswith("[0]") else FREE_SIZE for key in unknowns(size)}
-    try:
-        return max(evaluate(size // 1, binding), 0)
-    except ArithmeticError:  # a size that is divided by one that only a run can tell
-        return FREE_SIZE
+def byte_count(graph: Graph, tensor: str) -> int:
+    return nominal_type(graph, graph.type(tensor)).least_bytes
 
 
 def _node_counts(graph: Graph, node: Node) -> Counts:
-    read = node.inputs[OPS[node.op].data] if role(node) == "move" else node.inputs
+    op, result = op_of(node), graph.type(node.output)
+    read = node.inputs[op.data] if op.role == "move" else node.inputs
     moved = (*(() if node.op == "Shape" else read), *node.outputs)
-    bytes_moved = sum(byte_count(graph.type(name)) for name in moved)
-    result = graph.type(node.output)
-    if node.opaque or result.shape is None:
+    bytes_moved = sum(byte_count(graph, name) for name in moved)
+    if result.shape is None:
         return Counts(1, 0, bytes_moved, 0)
-    products = OPS[node.op].multiply_adds
-    multiply_adds = _nominal(products(graph.call(node), result)) if products else 0
-    arithmetic = 2 * multiply_adds + _per_element(node) * math.prod(map(_nominal, result.shape))
-    return Counts(1, multiply_adds, bytes_moved, arithmetic)
-
-
-def _per_element(node: Node) -> int:
-    if node.op == "AddN":
-        return len(node.inputs) - 1
-    if node.op in ("MaxPool", "AvgPool"):
-        return math.prod(map(int, node.attrs["ksize"]))
-    if node.op.startswith("_Fused"):  # a further operand is the bias
-        return len(node.inputs) - OPS[node.op.removeprefix("_Fused")].arity[0]
-    return _PER_ELEMENT.get(node.op, 0)
+    call, elements = graph.call(node), math.prod(nominal(graph, size) for size in result.shape)
+    multiply_adds = nominal(graph, op.multiply_adds(call, result)) if op.multiply_adds else 0
+    return Counts(1, multiply_adds, bytes_moved, 2 * multiply_adds + op.arithmetic(call) * elements)

@@ -197,6 +197,6 @@ def _transfers(graph: Graph, subgraphs: Sequence[Subgraph]) -> tuple[Transfer, .
         for tensor, producer in _origins(graph, name):
             source = index_of.get(producer, index)
             if subgraphs[source].target != target:
-                transfer = Transfer(tensor, source, index, byte_count(graph.type(tensor)))
+                transfer = Transfer(tensor, source, index, byte_count(graph, tensor))
                 found.setdefault((tensor, target), transfer)
     return tuple(found.values())

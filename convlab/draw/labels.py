@@ -2,29 +2,15 @@
 
 from collections import Counter
 
-from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph
 from convlab.core.listing import describe_constant, shown_attrs
 from convlab.core.node import Node
+from convlab.core.op import op_of, role
 from convlab.core.tensors import format_shape
-
-_OPERANDS = {
-    "SpaceToBatchND": ("input", "block", "paddings"),
-    "BatchToSpaceND": ("input", "block", "crops"),
-    "BiasAdd": ("input", "bias"),
-    "ExpandDims": ("input", "axis"),
-    "FusedBatchNormV3": ("input", "scale", "offset", "mean", "variance"),
-    "Pad": ("input", "paddings"),
-    "Reshape": ("input", "shape"),
-    "Slice": ("input", "begin", "size"),
-    "StridedSlice": ("input", "begin", "end", "strides"),
-    "Transpose": ("input", "order"),
-    **dict.fromkeys(CONV_OPS, ("input", "filter", "bias")),
-}
 
 
 def operand_name(node: Node, index: int) -> str:
-    names = _OPERANDS.get(node.op, ())
+    names = op_of(node).operands
     return names[index] if index < len(names) else f"operand {index}"
 
 
@@ -38,14 +24,14 @@ def details(graph: Graph, node: Node) -> list[str]:
     phrases = []
     for index, name in enumerate(node.inputs):
         if is_folded(graph, name):
-            role = operand_name(node, index) if node.op in _OPERANDS else "constant"
+            what = operand_name(node, index) if op_of(node).operands else "constant"
             value = describe_constant(graph.tensor(name)).replace(" ", "")
             if value.startswith("<"):  # a lone size would read as a value
                 value = value[1:-1] if "×" in value else f"of size {value[1:-1]}"
-            phrases.append(f"{role} {value}")
+            phrases.append(f"{what} {value}")
     repeats = Counter(phrases).items()
     phrases = [p if n == 1 else f"{n} {p.replace('constant', 'constants')}" for p, n in repeats]
-    if node.op in CONV_OPS and not node.opaque:
+    if role(node) == "conv":
         return phrases + _window(graph, node)
     return phrases + [f"{key} {value}" for key, value in shown_attrs(node).items()]
 

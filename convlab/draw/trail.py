@@ -9,8 +9,9 @@ import numpy as np
 
 from convlab.cells import Cell, Stage, TensorMap, cell_map, taps
 from convlab.cells.reads import direct_reads
+from convlab.cells.trace import NO_CELLS, trace
 from convlab.core.graph import Graph
-from convlab.core.op import OPS, role
+from convlab.core.op import op_of, role
 from convlab.core.tensors import Array
 from convlab.draw.planes import Index, Plane, is_channels_first
 from convlab.support.errors import LimitError
@@ -110,7 +111,10 @@ class Trail:
     ) -> None:
         self.taps = taps(graph, cell.tensor, cell.at, values=values, stop=stop)
         self.graph = self.taps.graph
-        self.sheets = {stage.tensor: self._sheet(stage) for stage in self._stages(values)}
+        # Also the stages in which the cell reads nothing, since its neighbours may.
+        visits = list(trace(self.graph, {cell.tensor: NO_CELLS}, self._ends_at))[::-1]
+        stages = [self.taps.stages.get(v.tensor) or Stage.of(self.graph, v) for v in visits]
+        self.sheets = {s.tensor: self._sheet(s) for s in stages if math.prod(s.shape)}
         self.data = [sheet for sheet in self.sheets.values() if not sheet.stage.constant]
         for sheet in self.data if any(sheet.is_large for sheet in self.data) else ():
             sheet.cut()
@@ -119,32 +123,15 @@ class Trail:
         except LimitError:
             maps = {}
         self.whole = not any(sheet.is_cut or sheet.crowded for sheet in self.sheets.values())
-        for name, sheet in self.sheets.items():
-            sheet.fill(values[name], maps.get(name))
-            if sheet.tiles and self._operands(name):
-                self._link(sheet)
+        for visit in visits:
+            if visit.tensor in self.sheets:
+                sheet = self.sheets[visit.tensor]
+                sheet.fill(values[visit.tensor], maps.get(visit.tensor))
+                if sheet.tiles and visit.sources:
+                    self._link(sheet)
 
-    def _operands(self, tensor: str) -> tuple[str, ...]:
-        """The tensors whose cells this one's are made of."""
-        node = self.graph.node(tensor)
-        if self.graph.tensor(tensor).constant or tensor in (*self.taps.stops, *self.taps.stop):
-            return ()
-        if role(node) == "move":
-            return node.inputs[OPS[node.op].data]
-        return () if role(node) in ("source", "other") else node.inputs
-
-    def _stages(self, values: Mapping[str, Array]) -> list[Stage]:
-        """Also those in which the cell reads nothing, since its neighbours may."""
-        names = [self.taps.cell.tensor]
-        for name in names:
-            names += [n for n in dict.fromkeys(self._operands(name)) if n not in names]
-        none, graph = np.zeros(0, int), self.graph
-        return [
-            self.taps.stages.get(n)
-            or Stage(n, graph.node(n).op, values[n].shape, none, none, graph.tensor(n).constant)
-            for n in sorted(names, key=graph.position)
-            if values[n].size
-        ]
+    def _ends_at(self, tensor: str) -> bool:
+        return self.graph.tensor(tensor).constant or tensor in (*self.taps.stops, *self.taps.stop)
 
     def _sheet(self, stage: Stage) -> Sheet:
         shape, rank = stage.shape, len(stage.shape)
@@ -177,7 +164,9 @@ class Trail:
 
     def _link(self, sheet: Sheet) -> None:
         """Note what each tile reads, and draw the zeros that it reads around their tensor."""
-        cells, op = list(sheet.tiles), sheet.stage.op
+        cells, op, node = list(sheet.tiles), sheet.stage.op, self.graph.node(sheet.stage.tensor)
+        # Outside one part of a join lies another, and a pool leaves out what lies outside.
+        pads = role(node) in ("conv", "move") and len(node.inputs[op_of(node).data]) == 1
         for read in direct_reads(self.graph, sheet.stage.tensor, tuple(np.array(cells).T)):
             if (source := self.sheets.get(read.tensor)) is None:
                 continue
@@ -187,7 +176,7 @@ class Trail:
                 tile, cell = sheet.tiles[cells[reader]], tuple(at)
                 if not inside:
                     beyond = not all(0 <= i < size for i, size in zip(cell, source.stage.shape))
-                    if not beyond or op in ("ConcatV2", "Pack") or not (self.whole or tile.lit):
+                    if not (pads and beyond and (self.whole or tile.lit)):
                         continue
                     quant = self.graph.type(read.tensor).quant
                     zero = Tile(quant.zero_points[0] if quant else 0, False, padding=True)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from convlab.core.builder import Builder
-from convlab.core.conv import CONV_OPS, Conv
+from convlab.core.conv import UNFUSED, Conv
 from convlab.core.geometry import Geometry, Padding, span
 from convlab.core.op import OPS
 from convlab.core.tensors import format_shape
@@ -16,6 +16,8 @@ from convlab.hunting.choices import Draw, Family
 from convlab.ops.activations import ACTIVATIONS
 from convlab.rewrite import Rule
 from convlab.support.errors import ConvlabError
+
+Layer: TypeAlias = Callable[[Builder, Draw, str, str], str]
 
 ARITHMETIC = ("AddV2", "Mul", "Sub", "RealDiv", "Maximum", "Minimum")
 
@@ -63,12 +65,13 @@ def conv(b: Builder, draw: Draw, x: str, op: str = "", first: bool | None = None
     shape, dtype = sizes(b, x), b.type(x).dtype
     first = draw.flag(4) if first is None else first
     geometry, channels = window(draw, shape, first), shape[1 if first else -1]
-    depthwise = "Depthwise" in op if op else len(shape) == 4 and draw.flag(3)
+    plain = UNFUSED.get(op, op)
+    depthwise = plain == "DepthwiseConv2dNative" if op else len(shape) == 4 and draw.flag(3)
     groups = channels if not depthwise and draw.flag(8) else 1
     filters = draw.choice([1, 2, 3, shape[-2]]) * groups
     weights = b.weights((*geometry.kernel, channels // groups, filters), dtype, "filter")
     parts = Conv(x, weights, geometry, depthwise)
-    if op.startswith("_Fused") if op else draw.flag():
+    if op in UNFUSED if op else draw.flag():
         activation = draw.choice(list(ACTIVATIONS)) if draw.flag(3) else None
         biased = not activation or not draw.flag(3)
         length = filters * channels if depthwise else filters
@@ -154,7 +157,11 @@ def transpose(b: Builder, draw: Draw, x: str, op: str = "Transpose") -> str:
 def pool(b: Builder, draw: Draw, x: str, op: str = "MaxPool") -> str:
     geometry = window(draw, sizes(b, x), draw.flag(), plain=True)
     attrs: dict[str, Any] = geometry.to_attrs() | {"ksize": geometry.all_axes(geometry.kernel, 1)}
-    op = op.removesuffix("3D") + "3D" * (len(geometry.kernel) == 3)
+    op = next(  # the same pooling, for as many axes as there are
+        name
+        for name, other in OPS.items()
+        if other.run is OPS[op].run and _spatial_rank(name) == len(geometry.kernel)
+    )
     return b.op(op, x, **{key: attrs[key] for key in OPS[op].attrs})
 
 
@@ -179,14 +186,10 @@ def concat(b: Builder, draw: Draw, x: str, op: str = "ConcatV2") -> str:
     return b.op(op, x, b.op("Neg", x), draw.choice([-1, 1, 2]))
 
 
-_SKIPPED = ("Cast", "Quantize", "Dequantize", "SelectV2")  # these change or mix element types
-_LAYERS: dict[str, Callable[[Builder, Draw, str, str], str]] = {
-    **{op: elementwise for op in OPS if OPS[op].role == "elementwise" and op not in _SKIPPED},
+_BY_NAME: dict[str, Layer] = {
     **dict.fromkeys(["Identity", "Softmax", "LogSoftmax"], elementwise),
-    **dict.fromkeys(CONV_OPS, conv),
     **dict.fromkeys(["Pad", "PadV2", "MirrorPad"], pad),
     **dict.fromkeys(["StridedSlice", "Slice"], crop),
-    **dict.fromkeys(["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"], pool),
     **dict.fromkeys(["Mean", "Sum", "Max", "Min", "Prod"], reduction),
     **dict.fromkeys(["Reshape", "ExpandDims", "Squeeze"], reshaping),
     "BiasAdd": bias_add,
@@ -194,6 +197,27 @@ _LAYERS: dict[str, Callable[[Builder, Draw, str, str], str]] = {
     "Transpose": transpose,
     "ConcatV2": concat,
 }
+
+
+def _layers() -> dict[str, Layer]:
+    """How to draw each op that can be. Most need no more than their definition says."""
+    layers: dict[str, Layer] = {}
+    for name, op in OPS.items():
+        if op.role == "elementwise" and not op.converts and name != "SelectV2":  # it mixes types
+            layers[name] = elementwise
+        elif op.role == "conv":
+            layers[name] = conv
+        elif "ksize" in op.attrs:
+            layers[name] = pool
+    return layers | _BY_NAME
+
+
+def _spatial_rank(op: str) -> int:
+    """That of the op's default layout, or 2 if it has none."""
+    return len(OPS[op].attrs.get("data_format", "NHWC")) - 2
+
+
+# A short menu, so that each op comes up often. A counterexample shrinks toward its start.
 _COMMON = (
     *("Relu", "Neg", "Abs", "Relu6", "Tanh", "Sigmoid", "Identity", *ARITHMETIC, "BiasAdd"),
     *("Conv2D", "Pad", "StridedSlice", "Transpose", "Reshape", "MaxPool", "AvgPool"),
@@ -205,7 +229,7 @@ def layer(b: Builder, draw: Draw, x: str, ops: Sequence[str]) -> str:
     op = draw.op(ops)
     if not b.shape(x):
         raise ConvlabError(f"cannot draw a {op} of a scalar")
-    return _LAYERS[op](b, draw, x, op)
+    return _layers()[op](b, draw, x, op)
 
 
 def with_leak(draw: Draw, tensors: Sequence[str]) -> list[str]:
@@ -216,12 +240,13 @@ def with_leak(draw: Draw, tensors: Sequence[str]) -> list[str]:
 
 def stacks_for(rule: Rule) -> Family:
     """A few ops, often those that the rule's source names, then one at which it is tried."""
-    last = [op for op in rule.at if op in _LAYERS] or _COMMON
+    known = _layers()
+    last = [op for op in rule.at if op in known] or _COMMON
     words = set(re.findall(r"\w+", rule.source))
-    named = [op for op in _LAYERS if op in words] or last
+    named = [op for op in known if op in words] or last
 
     def stacks(b: Builder, draw: Draw) -> list[str]:
-        tensors = [image(b, draw, 3 if all("3D" in op for op in last) else 2)]
+        tensors = [image(b, draw, min(map(_spatial_rank, last)))]
         for _ in range(draw.choice([0, 1, 1, 1, 2])):
             tensors.append(layer(b, draw, tensors[-1], _COMMON if draw.flag() else named))
         return with_leak(draw, [*tensors[1:], layer(b, draw, tensors[-1], last)])

@@ -97,7 +97,7 @@ def _multiply_adds(call: Call, _: TensorType) -> Size:
     return count(conv, call.type(2))  # the gradient's shape is known even if the sizes are not
 
 
-def _transposed_gradient(e: Edge, dy: str) -> str:
+def transposed_gradient(e: Edge, dy: str) -> str:
     """Of a transposed convolution: the convolution itself for the data, or its filter gradient."""
     op, _ = _FORWARD[OPS[e.node.op].unfused or e.node.op]
     _, weights, x = e.node.inputs[:3]
@@ -111,7 +111,7 @@ for _name, (_op, _sized) in _FORWARD.items():
         _name,
         _gradient_type,
         _filter_gradient if _sized else _input_gradient,
-        gradient=None if _sized else _transposed_gradient,
+        gradient=None if _sized else transposed_gradient,
         arity=(3, 3),
         attrs=OPS[_op].attrs,
         data=slice(2, 3),

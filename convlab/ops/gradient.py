@@ -20,6 +20,21 @@ def int32(values: npt.ArrayLike) -> Array:
     return np.array(values, "int32")
 
 
+def fixed_sizes(b: Builder, tensor: str) -> list[int]:
+    shape = b.type(tensor).static_shape
+    if shape is None:
+        raise ConvlabError(
+            f"gradients need fixed sizes, but {tensor!r} is {b.type(tensor)};"
+            " fix them with `shapes`"
+        )
+    return list(shape)
+
+
+def reshaped(b: Builder, tensor: str, shape: Sequence[int]) -> str:
+    same = fixed_sizes(b, tensor) == list(shape)
+    return tensor if same else b.op("Reshape", tensor, int32(shape))
+
+
 @dataclass
 class Edge:
     """The way from one operand x of a node to one of its results y. `b` builds on `graph`."""
@@ -47,13 +62,7 @@ class Edge:
         return GraphError(self.node.name, self.node.op, "convlab has no gradient for this op")
 
     def sizes(self, tensor: str) -> list[int]:
-        shape = self.b.type(tensor).static_shape
-        if shape is None:
-            raise ConvlabError(
-                f"gradients need fixed sizes, but {tensor!r} is {self.b.type(tensor)};"
-                " fix them with `shapes`"
-            )
-        return list(shape)
+        return fixed_sizes(self.b, tensor)
 
     def setting(self, operand: int) -> Array:
         """The value of an operand such as paddings, which must not depend on an input."""
@@ -80,8 +89,7 @@ class Edge:
         return self.apply("SelectV2", self.apply(test, a, b), dy, otherwise)
 
     def reshape(self, tensor: str, shape: Sequence[int]) -> str:
-        same = self.sizes(tensor) == list(shape)
-        return tensor if same else self.b.op("Reshape", tensor, int32(shape))
+        return reshaped(self.b, tensor, shape)
 
     def unbroadcast(self, dy: str, shape: Sequence[int]) -> str:
         """What was repeated from `shape` on the way forward is summed on the way back."""

@@ -55,6 +55,16 @@ def test_free_sizes_are_counted_at_stated_values():
     assert cost(free).note == "Free sizes are counted as N = 1, T = 256."
 
 
+def test_sizes_that_arise_inside_follow_from_those_of_the_inputs():
+    b = cl.Builder()
+    x = b.input((1, None, 1))
+    halved = b.add(b.conv(x, kernel=2, stride=2), b.conv(x, kernel=1, stride=2))
+    b.conv(b.op("StridedSlice", halved, [0, 0], [1, 200], [1, 2]), kernel=3, name="last")
+    free = b.build()
+    assert cost(free).nodes["last"].multiply_adds == (64 - 2) * 3
+    assert cost(free).total == cost(free.with_shapes({"x": (1, 256, 1)})).total
+
+
 def test_a_free_size_that_does_not_divide_is_rounded():
     b = cl.Builder()
     b.space_to_batch(b.input((1, None, 1)), 3)

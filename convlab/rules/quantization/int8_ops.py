@@ -2,9 +2,9 @@
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import OPS, channel_axis
+from convlab.core.op import channel_axis
 from convlab.core.tensors import Quantization
-from convlab.ops.activations import CLAMPS
+from convlab.ops import OPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.quantization.helpers.pairs import (
     dequantized_from,
@@ -13,16 +13,7 @@ from convlab.rules.quantization.helpers.pairs import (
     tail_of,
 )
 
-_UNIT_INTERVAL = Quantization("int8", (1 / 256,), (-128,))
-# LiteRT's kernels leave no choice of the result's quantization for these ops.
-_FIXED = {
-    "Sigmoid": _UNIT_INTERVAL,
-    "Softmax": _UNIT_INTERVAL,
-    "Tanh": Quantization("int8", (1 / 128,), (0,)),
-}
-_KEEPING = ("AvgPool", "MaxPool", "ResizeBilinear")
-_RESCALING = ("AddV2", "BiasAdd", "Sub", "Mul", "ConcatV2", "Mean", "LeakyRelu", "HardSwish")
-INT8_OPS = (*_FIXED, *_KEEPING, *_RESCALING, *CLAMPS)
+INT8_OPS = tuple(name for name, op in OPS.items() if op.int8_result)
 
 
 def float_operands(graph: Graph, node: Node) -> list[str]:
@@ -30,7 +21,11 @@ def float_operands(graph: Graph, node: Node) -> list[str]:
 
 
 def dictated_quantization(op: str, operand: Quantization | None) -> Quantization | None:
-    return operand if op in _KEEPING else _FIXED.get(op)
+    """That of the op's result, if LiteRT's kernel leaves no choice."""
+    result = OPS[op].int8_result if op in OPS else None
+    if isinstance(result, Quantization):
+        return result
+    return operand if result == "kept" else None
 
 
 @rule(at=INT8_OPS, kind="lossy")
