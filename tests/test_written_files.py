@@ -26,7 +26,7 @@ def one_axis():
 def with_unknown_op(path):
     if path.suffix == ".tflite":
         file = File()
-        y = file.op("GELU", [file.input((1, 4, 4, 1))], file.tensor((1, 4, 4, 1)))
+        y = file.op("ATAN2", [file.input((1, 4, 4, 1))] * 2, file.tensor((1, 4, 4, 1)))
         path.write_bytes(file.finish(file.op("RELU", [y], file.tensor((1, 4, 4, 1)))))
     else:
         cl.save(cl.example("causal"), path)

@@ -164,6 +164,9 @@ class Op:
     # The gradient of one operand, from a `convlab.ops.gradient.Edge` and that of the result.
     gradient: Callable[[Any, str], str] | None = None
 
+    # For a format that lacks the op: adds simpler ones to a Builder, and returns their result.
+    decompose: Callable[[Any, Call], str] | None = None
+
     # LiteRT. An op between int8 layers stays in int8 if `int8_result` says how its result is
     # quantized: in a fixed way, as its operand is, or in any way wanted.
     arithmetic: Callable[[Call], int] = lambda call: 0  # for each element, beside multiply-adds

@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from convlab.core.builder import Builder
+from convlab.core.op import Call
 from convlab.core.tensors import Array, Quantization
 from convlab.ops.base import define
 from convlab.ops.elementwise import (
@@ -13,6 +15,7 @@ from convlab.ops.elementwise import (
     define_unary,
     same_type,
 )
+from convlab.ops.functions import erfc
 from convlab.ops.gradient import Edge
 
 # ReluN1To1 is LiteRT's; TensorFlow spells it Maximum, Minimum.
@@ -114,3 +117,38 @@ define_unary(
 )
 define_unary("Softplus", lambda x: np.logaddexp(x, 0), bounds=(0, math.inf))
 define_unary("Softsign", lambda x: x / (1 + np.abs(x)), bounds=(-1, 1))
+
+_GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def gelu(x: Array, approximate: bool) -> Array:
+    """x times the chance that a normal variable is below x, or times a tanh that is close to it."""
+    if approximate:
+        return np.asarray(x * (1 + np.tanh(_GELU_SLOPE * (x + _GELU_CUBIC * x * x * x))) / 2)
+    return np.asarray(x * erfc(np.asarray(x * -math.sqrt(0.5))) / 2)
+
+
+def _decompose_gelu(b: Builder, call: Call) -> str:
+    (x,), name = call.node.inputs, call.node.name
+    if call["approximate"]:
+        cubic = b.mul(b.op("Square", x, name=f"{name}/square"), _GELU_CUBIC, f"{name}/cubic")
+        inner = b.mul(b.add(cubic, 1, f"{name}/factor"), x, f"{name}/polynomial")
+        curve = b.op("Tanh", b.mul(inner, _GELU_SLOPE, f"{name}/scaled"), name=f"{name}/tanh")
+    else:
+        curve = b.op("Erf", b.mul(x, math.sqrt(0.5), f"{name}/scaled"), name=f"{name}/erf")
+    gate = b.mul(b.add(curve, 1, f"{name}/lifted"), 0.5, f"{name}/gate")
+    return b.mul(x, gate, f"{name}/gated")
+
+
+define(
+    "Gelu",
+    same_type,
+    lambda call: gelu(call.array(), call["approximate"]),
+    attrs={"approximate": False},
+    role="elementwise",
+    thresholds=lambda call: [0],
+    bounds=(-0.171, math.inf),
+    saturates=True,
+    decompose=_decompose_gelu,
+    int8_result="any",
+)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab.core.op import Call
+from convlab.core.op import Call, UnknownRank
 from convlab.core.reads import Place, Read, Untraceable
 from convlab.core.sizes import Size, larger
 from convlab.core.tensors import Array, TensorType, format_shape
@@ -156,6 +156,36 @@ define(
     attrs={"batch_dims": 0},
     role="move",
     on_sizes=lambda call: _gather(call, np.array(call.ints(1), int).reshape(call.array(1).shape)),
+)
+
+
+def _gather_nd_type(call: Call) -> TensorType:
+    shape, indices = call.shape(), call.shape(1)
+    if not indices or "int" not in call.type(1).dtype:
+        raise call.error(f"expected rows of indices, found {call.type(1)}")
+    if not isinstance(depth := indices[-1], int):
+        raise UnknownRank
+    if not 1 <= depth <= len(shape):
+        raise call.error(f"expected 1 to {len(shape)} indices in a row, found {depth}")
+    return call.like([*indices[:-1], *shape[depth:]])
+
+
+def _gather_nd(call: Call) -> Array:
+    """Each row of indices picks a cell, or a block of the axes that the row does not reach."""
+    x, indices = call.array(), call.array(1)
+    outside = ((indices < 0) | (indices >= x.shape[: indices.shape[-1]])).any(-1)
+    if outside.any():
+        raise call.error(f"index {indices[outside][0].tolist()} is outside {format_shape(x.shape)}")
+    return np.asarray(x[tuple(np.moveaxis(indices, -1, 0))])
+
+
+define(
+    "GatherNd",
+    _gather_nd_type,
+    _gather_nd,
+    arity=(2, 2),
+    role="move",
+    operands=("input", "indices"),
 )
 
 

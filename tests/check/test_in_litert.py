@@ -40,7 +40,9 @@ def chain(quantized_weights=False, then=None, custom=None):
     bias = file.constant(np.float32([1, 2]))
     y = file.op("CONV_2D", [y, weights, bias], file.tensor((4, 2, 2, 2)), options)
     y = file.op("BATCH_TO_SPACE_ND", [y, block, margins], file.tensor((1, 4, 4, 2)))
-    return file.finish(file.op(then, [y], file.tensor((1, 4, 4, 2)), custom=custom) if then else y)
+    if then:
+        y = file.op(then, [y, y], file.tensor((1, 4, 4, 2)), custom=custom)
+    return file.finish(y)
 
 
 def test_the_drift_of_a_dynamic_range_model_is_the_one_in_litert(optimize, tmp_path):
@@ -55,14 +57,14 @@ def test_the_drift_of_a_dynamic_range_model_is_the_one_in_litert(optimize, tmp_p
 
 
 def test_a_file_that_litert_does_not_load_is_not_written(optimize):
-    model = unpacked(chain(then="GELU"))
+    model = unpacked(chain(then="ATAN2"))
     model.operatorCodes[-1].version = 99
     status, report, written = optimize(packed(model))
     assert status == 2 and not written and "original either" in report["error"]
 
 
 def test_keep_objects_to_a_file_that_litert_does_not_load(tmp_path):
-    model, source = unpacked(chain(then="GELU")), tmp_path / "in.tflite"
+    model, source = unpacked(chain(then="ATAN2")), tmp_path / "in.tflite"
     model.operatorCodes[-1].version = 99
     source.write_bytes(packed(model))
     bench = Driver(explore(source)).run_all().click("Keep")

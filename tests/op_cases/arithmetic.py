@@ -2,6 +2,7 @@
 
 import math
 import operator
+from statistics import NormalDist
 
 import numpy as np
 
@@ -77,6 +78,20 @@ def shapes(d, count=2):
 def unary(d, op):
     x = d.reals(d.shape(0))
     return mapped(UNARY[op], d.choice(x, np.array(np.round(x * 2) / 2)), exact=False)
+
+
+@case("Gelu")
+def gelu(d, _):
+    def exact(x):
+        return x * NormalDist().cdf(x)
+
+    def close(x):
+        return x / (1 + math.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+
+    approximate, x = d.flag(), d.reals(d.shape(0), -5, 5)
+    return mapped(
+        close if approximate else exact, x, attrs={"approximate": approximate}, exact=False
+    )
 
 
 @case(*ON_POSITIVES)

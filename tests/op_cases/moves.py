@@ -193,6 +193,16 @@ def gather(d, _):
     return Case([x, indices.tolist(), spelled], want)
 
 
+@case("GatherNd")
+def gather_nd(d, _):
+    x, rows = d.data(d.shape(1, 3)), d.shape(0, 2)
+    depth = d.int(1, x.ndim)
+    indices = d.rng.integers(0, x.shape[:depth], [*rows, depth])
+    end = len(rows)
+    want = cells([*rows, *x.shape[depth:]], lambda i: x[*indices[i[:end]], *i[end:]])
+    return Case([x, indices.tolist()], want)
+
+
 @case("ReverseV2")
 def reverse(d, _):
     x = d.data(d.shape())

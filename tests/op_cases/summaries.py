@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from statistics import fmean
+from statistics import fmean, pvariance
 
 import numpy as np
 
-from tests.op_cases.draw import Case, case, cells, put
+from tests.op_cases.draw import Case, at, case, cells, put
 
 REDUCTIONS = {
     "All": all,
@@ -65,6 +65,74 @@ def softmax(d, op):
     finish = math.log if op == "LogSoftmax" else float
     want = cells(x.shape, lambda i: finish(math.exp(x[i]) / sum(map(math.exp, x[i[:-1]]))))
     return Case([x], want, exact=False)
+
+
+def standard_score(value, peers, epsilon):
+    peers = peers.ravel().tolist()
+    return (value - fmean(peers)) / math.sqrt(pvariance(peers) + epsilon)
+
+
+@case("LayerNorm")
+def layer_norm(d, _):
+    x, epsilon = d.reals(d.shape(), -2, 2), d.choice(0.25, 1.5)
+    axis, spelled = d.axis(x.ndim)
+    scale, *offset = (d.reals(d.broadcastable(x.shape[axis:]), -2, 2) for _ in range(d.int(1, 2)))
+    want = cells(
+        x.shape,
+        lambda i: (
+            standard_score(x[i], x[i[:axis]], epsilon) * at(scale, i)
+            + sum(at(addend, i) for addend in offset)
+        ),
+    )
+    return Case([x, scale, *offset], want, {"axis": spelled, "epsilon": epsilon}, exact=False)
+
+
+@case("InstanceNorm")
+def instance_norm(d, _):
+    x, first, epsilon = d.reals(d.shape(3, 4), -2, 2), d.flag(), d.choice(0.25, 1.5)
+    axis = 1 if first else -1
+    scale, offset = (d.reals([x.shape[axis]], -2, 2) for _ in range(2))
+
+    def value(i):
+        plane = x[i[0], i[1]] if first else x[i[0], ..., i[-1]]
+        return standard_score(x[i], plane, epsilon) * scale[i[axis]] + offset[i[axis]]
+
+    attrs = {"epsilon": epsilon, "data_format": "NCHW" if first else "NHWC"}
+    return Case([x, scale, offset], cells(x.shape, value), attrs, exact=False)
+
+
+@case("L2Normalize")
+def l2_normalize(d, _):
+    x, epsilon = d.reals(d.shape()) * np.float32(d.choice(1, 1, 1e-7)), d.choice(1e-12, 1e-12, 30.0)
+    axis, spelled = d.axis(x.ndim)
+    want = cells(
+        x.shape, lambda i: x[i] / max(math.hypot(*x[put(i, axis, slice(None))]), epsilon**0.5)
+    )
+    return Case([x], want, {"axis": spelled, "epsilon": epsilon}, exact=False)
+
+
+@case("Einsum")
+def einsum(d, _):
+    """Here S and T are the axes that "..." stands for, and the only ones that broadcast."""
+    sizes, stack = dict(zip("ijklST", d.ints(1, 3, 6))), d.choice("", "", "T", "ST")
+    named = ["".join(d.rng.choice([*"ijkl"], d.int(0, 3))) for _ in range(d.choice(1, 2, 2, 2, 3))]
+    used = sorted(set("".join(named)))
+    implicit = not d.int(0, 3)
+    kept = "".join(d.rng.permutation(used)[: d.int(0, len(used))])
+    kept = "".join(c for c in used if "".join(named).count(c) == 1) if implicit else kept
+    terms = [stack[bool(index) * d.int(0, 2) :] + term for index, term in enumerate(named)]
+    operands = [
+        d.data([1 if index and c in stack and d.flag() else sizes[c] for c in term], 9)
+        for index, term in enumerate(terms)
+    ]
+    want, loops = np.zeros([sizes[c] for c in stack + kept]), [*stack, *used]
+    for index in np.ndindex(*(sizes[c] for c in loops)):
+        place = dict(zip(loops, index))
+        factors = (at(x, tuple(map(place.get, term))) for x, term in zip(operands, terms))
+        want[tuple(map(place.get, stack + kept))] += math.prod(factors)
+    dots = "..." * bool(stack)
+    equation = ",".join(dots + term for term in named) + ("" if implicit else f"->{dots}{kept}")
+    return Case(operands, want, {"equation": equation})
 
 
 @case("Shape", "Size", "Rank")

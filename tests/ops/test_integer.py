@@ -194,7 +194,7 @@ KERNELS = {
     "SquaredDifference": (binary("SquaredDifference", 60), ("int8",)),
     "extreme": (extreme, ALL),
     **{op: (unary(op), ALL) for op in ("Relu", "Relu6")},
-    **{op: (unary(op), BYTES) for op in ("ReluN1To1", "HardSwish")},
+    **{op: (unary(op), BYTES) for op in ("ReluN1To1", "HardSwish", "Gelu")},
     **{op: (unary(op), ("int8",)) for op in ("Abs", "Elu", "Exp")},
     "LeakyRelu": (unary("LeakyRelu", alpha=0.15), ALL),
     **{op: (bounded(op), BYTES) for op in ("Sigmoid", "Tanh", "Softmax")},

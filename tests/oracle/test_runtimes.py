@@ -40,7 +40,7 @@ def test_micro_says_which_operator_it_lacks():
     ("function", "wanted"),
     [
         (lambda x: tf.cumsum(-x, 1), [[-3, -2, -4]]),
-        (lambda x: tf.einsum("ij,ik->ik", x, x), [[12, -4, 8]]),
+        (lambda x: tf.math.cumprod(x, 1, reverse=True), [[-6, -2, 2]]),
         (tf.function(lambda x: tf.math.top_k(x, 2).values), [[3, 2]]),
         (lambda x: tf.while_loop(lambda y: y[0, 0] < 9, lambda y: [y * 2], [x])[0], [[12, -4, 8]]),
     ],

@@ -32,7 +32,9 @@ def unary(name, custom=None):
     """A file with one operator between two that convlab knows."""
     file = File()
     y = file.op("NEG", [file.input((1, 3))], file.tensor((1, 3)))
-    y = file.op(name, [y], file.tensor((1, 3)), custom=custom)
+    y = file.op(
+        name, [y, file.constant(np.ones((1, 3), "float32"))], file.tensor((1, 3)), custom=custom
+    )
     return opened(file.finish(file.op("NEG", [y], file.tensor((1, 3)))))
 
 
@@ -103,16 +105,16 @@ def test_litert_does_not_overwrite_a_tensor_that_is_still_needed():
 
 
 def test_an_unknown_op_is_run_by_its_formats_runtime():
-    graph = unary("GELU")
-    wanted = [x * (1 - math.erf(x / math.sqrt(2))) / 2 for x in X[0]]
-    assert can_run(graph, graph.node("t2"))
-    np.testing.assert_allclose(cl.run(graph, {"t0": X})["t3"][0], wanted, atol=1e-6)
+    graph = unary("ATAN2")
+    wanted = [math.atan(x) for x in X[0]]
+    assert can_run(graph, graph.node("t3"))
+    np.testing.assert_allclose(cl.run(graph, {"t0": X})["t4"][0], wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize(("name", "custom"), [("CUSTOM", "Mine"), ("RANDOM_UNIFORM", None)])
 def test_some_unknown_ops_are_not_run(name, custom):
     graph = unary(name, custom)
-    assert not can_run(graph, graph.node("t2"))
+    assert not can_run(graph, graph.node("t3"))
     with pytest.raises(cl.ConvlabError, match=r"node 't2'.*cannot run it"):
         cl.run(graph)
 
@@ -148,5 +150,5 @@ def test_a_file_that_litert_refuses_is_known():
     y = file.op("TANH", [file.input((1, 3), "float64")], file.tensor((1, 3), "float64"))
     file.model.operatorCodes[0].version = 99
     assert "TANH" in load_failure(opened(file.finish(y)))
-    for graph in (unary("GELU"), unary("CUSTOM", "Mine"), cl.example()):
+    for graph in (unary("ATAN2"), unary("CUSTOM", "Mine"), cl.example()):
         assert load_failure(graph) is None

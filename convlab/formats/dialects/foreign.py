@@ -24,7 +24,7 @@ IMPLIED_BY_RESULTS = (*_RESULT_DTYPE, *_RESULT_COUNT)
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(("block_size", *_RESULT_COUNT), int),
     **dict.fromkeys(("fused_ops", "ksize", "strides"), tuple),
-    "DstT": str,
+    **dict.fromkeys(("DstT", "equation"), str),
     "shape": tuple | None,
     "value": np.ndarray,
 }

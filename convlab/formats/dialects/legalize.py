@@ -10,6 +10,8 @@ from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS, SPATIAL_RANKS
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.op import OPS, Call, UnknownRank
+from convlab.support.errors import GraphError
 
 FUSED_CONVS = tuple(op for op in CONV_OPS if op not in SPATIAL_RANKS)
 # The other ops that take a bias as their last operand, and what they are without it.
@@ -55,6 +57,22 @@ def unfuse(b: Builder, graph: Graph, node: Node) -> str | None:
     if conv.bias:
         y = b.bias_add(y, conv.bias, conv.geometry.channels_first, f"{node.name}/bias_add")
     return b.op(conv.activation, y, name=node.name) if conv.activation else y
+
+
+def decomposing(native: Callable[[Call], bool] = lambda call: False) -> Expansion:
+    """Float ops that can be made of simpler ones as those, unless the format has them `native`."""
+
+    def expand(b: Builder, graph: Graph, node: Node) -> str | None:
+        decompose = OPS[node.op].decompose
+        if not decompose or any(graph.type(name).quant for name in node.inputs):
+            return None
+        try:
+            return None if native(call := graph.call(node)) else decompose(b, call)
+        except UnknownRank:
+            problem = "this format needs it spelled out, for which its operands need known ranks"
+            raise GraphError(node.name, node.op, problem) from None
+
+    return expand
 
 
 def separate_padding(b: Builder, graph: Graph, node: Node) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 import convlab.ops.functions  # noqa: F401
 from convlab.core.op import Call
 from convlab.core.tensors import Array, round_away
-from convlab.ops.activations import CLAMPS
+from convlab.ops.activations import CLAMPS, gelu
 from convlab.ops.base import quantized_kernel
 from convlab.ops.integer.fixed_point import (
     doubling_high_product,
@@ -67,10 +67,11 @@ def _leaky_relu(call: Call) -> Array:
     return _looked_up(call, lambda x: rescale(x, np.where(x >= 0, *slopes)))
 
 
-@quantized_kernel(*_CURVES)
+@quantized_kernel(*_CURVES, "Gelu")
 def _curve(call: Call) -> Array:
     require_8_bits(call)
-    (given, wanted), curve = _scales(call), _CURVES[call.node.op]
+    given, wanted = _scales(call)
+    curve = _CURVES.get(call.node.op) or (lambda x: gelu(x, call["approximate"]))
     inverse = 1 / np.float32(wanted)
     return _looked_up(call, lambda x: round_away(curve(given * x.astype("float32")) * inverse))
 

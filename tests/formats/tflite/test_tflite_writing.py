@@ -24,6 +24,7 @@ from tests.litert import (
     saved_and_checked,
     unpacked,
 )
+from tests.op_cases import draw_cases
 
 IMAGE = (None, 9, 8, 4)
 RNG = np.random.default_rng(0)
@@ -172,6 +173,18 @@ def test_every_elementwise_op(op):
     others = [VECTOR] * (OPS[op].arity[0] - 1)
     positive = op in ("Log", "Sqrt", "Rsqrt", "Log1p", "Pow", "Reciprocal")
     checked(built(lambda b, x: b.op(op, b.op("Exp", x) if positive else x, *others)), 1e-4)
+
+
+@pytest.mark.parametrize("op", [*(name for name in OPS if OPS[name].decompose), "GatherNd"])
+@pytest.mark.parametrize("free", [False, True])
+def test_ops_that_may_be_spelled_out(op, free):
+    for case in draw_cases(op, 40 if op == "Einsum" else 8):
+        graph, feeds = case.build(lambda shape: [None] * len(shape) if free else shape)
+        if all(graph.type(name).shape for name in graph.inputs):  # LiteRT reads () as any rank
+            case.check(*litert_outputs(write(graph), feeds.values()), case.want)
+        for dialect in ("tf", "tfl", "stablehlo") if not free else ():
+            back = cl.from_mlir(cl.to_mlir(graph, dialect))
+            case.check(*cl.run(back, dict(zip(back.inputs, feeds.values()))).values(), case.want)
 
 
 def test_ops_with_several_results():

@@ -9,10 +9,15 @@ from convlab.core.execute import run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.formats.containers.flatbuffer.carried import FORMAT, Origin
-from convlab.formats.dialects.legalize import legalize, round_ties_first, separate_padding
+from convlab.formats.dialects.legalize import (
+    decomposing,
+    legalize,
+    round_ties_first,
+    separate_padding,
+)
 from convlab.formats.dialects.litert import lowering as litert
 from convlab.formats.dialects.litert.layers import Options
-from convlab.formats.dialects.litert.table import BUILTIN_NAMES
+from convlab.formats.dialects.litert.table import BUILTIN_NAMES, is_native
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import FormatError, GraphError
 from convlab.support.limits import limits
@@ -21,7 +26,9 @@ from convlab.support.options import option
 
 def lower(graph: Graph, origin: Origin) -> list[Node]:
     """Inputs, constants, ops of the table of builtins, and operators as opaque nodes."""
-    graph = legalize(graph, separate_padding, round_ties_first, _clamp_narrow_range)
+    graph = legalize(
+        graph, decomposing(is_native), separate_padding, round_ties_first, _clamp_narrow_range
+    )
     carried = [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
     roots = [*graph.inputs, *graph.outputs, *carried]
     draft = Draft(name for node in graph.nodes for name in node.outputs)

@@ -27,7 +27,7 @@ _INTRODUCED = {
     ),
     **_each(
         "SPACE_TO_DEPTH DEPTH_TO_SPACE SUM LOG_SOFTMAX LESS_EQUAL GREATER SQUARED_DIFFERENCE"
-        " SPLIT_V",
+        " SPLIT_V L2_NORMALIZATION",
         int8=2,
     ),
     **_each("EXP LOG REDUCE_PROD SQRT FLOOR_MOD", int8=2, int16=2),
@@ -67,6 +67,8 @@ _INTRODUCED = {
         hybrid_per_channel=12,
     ),
     **_each("GATHER", int8=2, bool=3, int16=4, batchDims=5),
+    **_each("GATHER_ND", int16=3, bool=5),
+    **_each("GELU", int8=2, uint8=2),
     **_each("LEAKY_RELU", int16=2),
     **_each("RANGE", int64=2),
     **_each("RELU", int8=2, uint8=2, int16=3),

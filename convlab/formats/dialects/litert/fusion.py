@@ -7,11 +7,13 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.formats.composites import find_composites
 from convlab.formats.dialects.legalize import (
+    decomposing,
     legalize,
     round_ties_first,
     separate_padding,
     used_nodes,
 )
+from convlab.formats.dialects.litert.table import is_native
 
 _BOUNDS = {"Maximum": -1, "Minimum": 1}
 
@@ -56,4 +58,4 @@ def fused(graph: Graph) -> Graph:
 
 
 def prepare(graph: Graph) -> Graph:
-    return legalize(fused(graph), round_ties_first)
+    return legalize(fused(graph), round_ties_first, decomposing(is_native))

@@ -9,7 +9,7 @@ from convlab.core.node import Node
 from convlab.formats.dialects.foreign import ForeignOp, typed_attrs
 from convlab.formats.dialects.litert.layers import LAYERS, Options
 from convlab.formats.dialects.litert.spellings import SPELLINGS, require_spatial_block
-from convlab.formats.dialects.litert.table import BUILTIN_NAMES, BUILTINS
+from convlab.formats.dialects.litert.table import BUILTIN_NAMES, BUILTINS, is_native
 from convlab.formats.draft import Draft, Unsupported
 
 _WITH_ACTIVATION = ("ADD", "SUB", "MUL", "DIV", "CONCATENATION")
@@ -29,6 +29,8 @@ def lower(draft: Draft, node: Node, options: Options) -> Sequence[str] | Node:
         return [result]
     if not name:
         raise Unsupported("LiteRT has no such operator")
+    if not is_native(draft.call(node)):
+        raise Unsupported(f"LiteRT's {name} does not have the settings {dict(node.attrs)}")
     if from_file and node.op in ("SpaceToBatchND", "BatchToSpaceND"):
         require_spatial_block(draft, node)  # the converter writes others, which do not load
     return _fitted(draft, node) if options.runnable and not from_file else node
@@ -67,6 +69,8 @@ def as_operator(within: Draft | Graph, node: Node) -> ForeignOp:
         attrs["num_splits"] = attrs.pop("num_split")
     elif name == "STRIDED_SLICE":  # TensorFlow ignores this mask on a dropped axis; LiteRT does not
         attrs["begin_mask"] &= ~attrs["shrink_axis_mask"]
+    elif name == "L2_NORMALIZATION":
+        del attrs["axis"], attrs["epsilon"]
     elif name == "QUANTIZE":
         del attrs["ties_to_even"]  # `round_ties_first` has seen to it
     types = [tensor.type for tensor in infer(node, [within.tensor(x) for x in node.inputs])]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from convlab.core.op import OPS, Call
+
 FUSED_ACTIVATIONS = {"Relu": "RELU", "ReluN1To1": "RELU_N1_TO_1", "Relu6": "RELU6"}
 
 # The place of each layer's optional bias among its operands.
@@ -51,6 +53,8 @@ BUILTINS = {
     "LOGISTIC": Builtin("Sigmoid"),
     "PRELU": Builtin("PRelu", most_axes=4),
     "LEAKY_RELU": Builtin("LeakyRelu", "LeakyRelu"),
+    "GELU": Builtin("Gelu", "Gelu"),
+    "L2_NORMALIZATION": Builtin("L2Normalize", "L2Norm", {"fused_activation_function": "NONE"}),
     "SOFTMAX": Builtin("Softmax", "Softmax", fixed={"beta": 1.0}),
     "ARG_MAX": Builtin("ArgMax", "ArgMax"),
     "ARG_MIN": Builtin("ArgMin", "ArgMin"),
@@ -63,6 +67,7 @@ BUILTINS = {
     "REVERSE_V2": Builtin("ReverseV2", sizes=(1,)),
     "CONCATENATION": Builtin("ConcatV2", "Concatenation"),
     "GATHER": Builtin("GatherV2", "Gather"),
+    "GATHER_ND": Builtin("GatherNd"),
     "PACK": Builtin("Pack", "Pack"),
     "UNPACK": Builtin("Unpack", "Unpack"),
     "SPLIT": Builtin("Split", "Split", sizes=(0,)),
@@ -93,3 +98,12 @@ BUILTINS = {
     "MAX_POOL_2D": Builtin("MaxPool", "Pool2D"),
 }
 BUILTIN_NAMES = {builtin.op: name for name, builtin in reversed(BUILTINS.items())}
+
+
+def is_native(call: Call) -> bool:
+    """Whether LiteRT has this use of an op that could also be spelled out."""
+    if call.node.op != "L2Normalize":
+        return call.node.op in BUILTIN_NAMES
+    rank = len(call.type().shape or ())
+    usual = call["epsilon"] == OPS["L2Normalize"].attrs["epsilon"]
+    return usual and call["axis"] in (-1, rank - 1) and rank <= 4

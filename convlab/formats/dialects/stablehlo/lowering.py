@@ -12,7 +12,7 @@ from convlab.core.node import Node
 from convlab.core.op import channel_axis
 from convlab.core.tensors import NUMERIC_DTYPES, TensorType
 from convlab.formats.dialects.foreign import ForeignOp, Lowering, emit
-from convlab.formats.dialects.legalize import legalize, unfuse
+from convlab.formats.dialects.legalize import decomposing, legalize, unfuse
 from convlab.formats.dialects.stablehlo.table import BINARY, CLAMPS, UNARY
 from convlab.formats.dialects.tensorflow.lowering import expand_activations
 from convlab.formats.draft import Draft, Unsupported
@@ -207,4 +207,4 @@ def _activations(b: Builder, graph: Graph, node: Node) -> str | None:
 
 
 def prepare(graph: Graph) -> Graph:
-    return legalize(graph, unfuse, _activations)
+    return legalize(graph, decomposing(), unfuse, _activations)

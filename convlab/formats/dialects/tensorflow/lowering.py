@@ -9,10 +9,16 @@ from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS, conv_of
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import UnknownRank
+from convlab.core.op import Call, UnknownRank
 from convlab.core.tensors import TensorType, differ
 from convlab.formats.dialects.foreign import ForeignOp, typed_attrs
-from convlab.formats.dialects.legalize import legalize, round_ties_first, separate_padding, unfuse
+from convlab.formats.dialects.legalize import (
+    decomposing,
+    legalize,
+    round_ties_first,
+    separate_padding,
+    unfuse,
+)
 from convlab.ops.backprop import forward
 from convlab.ops.conv import BACKPROP_OPS
 from convlab.support.errors import ConvlabWarning
@@ -22,6 +28,7 @@ _GRADIENTS = [op for pair in BACKPROP_OPS.values() for op in pair]
 
 def prepare(graph: Graph, runnable: bool) -> Graph:
     """A `runnable` graph keeps to what stock kernels take; another stays close to this one."""
+    graph = legalize(graph, decomposing(_is_native))
     if runnable:
         return legalize(graph, unfuse, _padding, expand_activations, _matrix_bias)
     return legalize(graph, _unfuse_unless_conv_2d, _padding, expand_activations, round_ties_first)
@@ -38,6 +45,12 @@ def takes_padding(node: Node) -> bool:
     """TensorFlow takes explicit padding in 2-D only, and none that is negative."""
     amounts = node.attrs.get("explicit_paddings")
     return not amounts or not (_is_3d(node) or min(amounts) < 0)
+
+
+def _is_native(call: Call) -> bool:
+    """TensorFlow's Einsum has one or two operands, and an equation that states its result."""
+    equation = call.node.attrs.get("equation", "")
+    return len(call.inputs) <= 2 and "->" in equation and " " not in equation
 
 
 def _is_3d(node: Node) -> bool:

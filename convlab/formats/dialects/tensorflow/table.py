@@ -40,15 +40,18 @@ FIXED_ATTRS = {
     "filter_format": "HWIO",
     "is_training": False,
     "batch_dims": 0,
+    "bad_indices_policy": "",
 }
 # convlab's ops of these names work on quantized types, and TensorFlow's on ranges.
 _NAMESAKES = ("Quantize", "Dequantize")
+# TensorFlow has none of these, so in its files they are someone's custom ops.
+_ONLY_OURS = ("Gelu", "InstanceNorm", "L2Normalize", "LayerNorm")
 
 
 def native_name(name: str) -> str | None:
     """convlab's op for one of TensorFlow's, if it has one."""
     native = _ALIASES.get(name, name)
-    return native if native in OPS and native not in _NAMESAKES else None
+    return native if native in OPS and native not in _NAMESAKES + _ONLY_OURS else None
 
 
 _UNTYPED = (
@@ -59,6 +62,7 @@ _OWN_TYPE_NAMES = {
     **{op: dict[str, int]() for op in _UNTYPED},
     **{op: {"Tidx": 1} for op in ("All", "Any")},
     "Cast": {"SrcT": 0},
+    "GatherNd": {"Tparams": 0, "Tindices": 1},
     "GatherV2": {"Tparams": 0, "Tindices": 1, "Taxis": 2},
     "Range": {"Tidx": 0},
     "SelectV2": {"T": 1},
