@@ -115,7 +115,7 @@ def test_an_unknown_op_is_run_by_its_formats_runtime():
 def test_some_unknown_ops_are_not_run(name, custom):
     graph = unary(name, custom)
     assert not can_run(graph, graph.node("t3"))
-    with pytest.raises(cl.ConvlabError, match=r"node 't2'.*cannot run it"):
+    with pytest.raises(cl.ConvlabError, match=r"node 't3'.*cannot run it"):
         cl.run(graph)
 
 
