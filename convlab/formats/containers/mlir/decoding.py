@@ -17,7 +17,6 @@ from convlab.formats.containers.mlir.type_text import write_type
 from convlab.formats.dialects.foreign import (
     ABSENT,
     ForeignOp,
-    Reader,
     add_native,
     read_dequantize,
     read_quantize,
@@ -31,28 +30,34 @@ from convlab.support.errors import FormatError
 
 _STABLEHLO = ("stablehlo", "mhlo", "chlo")
 _QUANT = ("quant", "quantfork", "quantization")
+_QUANT_CASTS = {"qcast": read_quantize, "dcast": read_dequantize}
 CONSTANTS = (
     *("tf.Const", "arith.constant", "constant", "std.constant"),
     *("tfl.pseudo_const", "tfl.pseudo_qconst"),
     *(f"{dialect}.constant" for dialect in _STABLEHLO),
 )
 _CALLS = ("call", "func.call", "stablehlo.composite", "mhlo.composite")
-_ANNOTATIONS = ("device", "name", "operandSegmentSizes", "operand_segment_sizes")
+_ANNOTATIONS = ("attr_map", "device", "name", "operandSegmentSizes", "operand_segment_sizes")
 
 
 def read_operation(
-    draft: Draft, operation: Operation, inputs: list[str], types: list[TensorType]
+    draft: Draft, operation: Operation, inputs: list[str], types: list[TensorType], elided: set[str]
 ) -> str | Sequence[str]:
-    """Add the operation's nodes and return its results, or the first of them."""
+    """Add the operation's nodes and return its results, or the first of them.
+
+    `elided` collects the inputs that stand for constants whose values the text leaves out.
+    """
     dialect, _, name = operation.name.partition(".")
     outputs = [f"#{index}" for index in range(len(types))]  # the draft names them after its stem
     op = ForeignOp(dialect, name, inputs, {}, types, outputs, [*map(draft.type, inputs)])
     if operation.name in CONSTANTS:
-        return _constant(draft, operation, op.type)
+        return _constant(draft, operation, op.type, elided)
     if operation.name in _CALLS:
         return _marked_call(draft, operation, op)
     if operation.name in ("tensor.cast", "quantfork.stats"):
         return op.operands(1)
+    if dialect in _QUANT and name == "scast":
+        return _storage_cast(draft, op, elided)
     if dialect in _QUANT and name in _QUANT_CASTS:
         return _QUANT_CASTS[name](draft, op)
     if dialect == "tf" and native_name(name):
@@ -103,13 +108,19 @@ def _input(draft: Draft, name: str, held: TensorType) -> str:
     return draft.add_node(placeholder(draft.fresh(name)[0], held))[0]
 
 
-def _constant(draft: Draft, operation: Operation, held: TensorType) -> str:
+def _elided_input(draft: Draft, held: TensorType, elided: set[str]) -> str:
+    name = _input(draft, "elided", held)
+    elided.add(name)
+    return name
+
+
+def _constant(draft: Draft, operation: Operation, held: TensorType, elided: set[str]) -> str:
     """One whose values were left out becomes an input."""
     value = operation.attrs.get("value", next(iter(operation.literals), None))
     if not isinstance(value, Dense) or held.dtype not in NUMERIC_DTYPES:
         raise Unsupported
     if is_elided(value):
-        return _input(draft, "elided", held)
+        return _elided_input(draft, held, elided)
     if not value.text.startswith("dense<"):
         raise Unsupported("it is a sparse constant")
     array = read_dense(value if value.type else Dense(value.text, write_type(held)))
@@ -118,22 +129,15 @@ def _constant(draft: Draft, operation: Operation, held: TensorType) -> str:
     return draft.constant(array)
 
 
-def _storage_cast(draft: Draft, op: ForeignOp) -> str:
+def _storage_cast(draft: Draft, op: ForeignOp, elided: set[str]) -> str:
     (x,) = op.operands(1)
-    if draft.producers[x].name.endswith("/elided"):
-        return _input(draft, "elided", op.type)
+    if x in elided:
+        return _elided_input(draft, op.type, elided)
     if (value := draft.known(x)) is None or not op.quant:
         raise Unsupported("it reads the stored integers of a tensor that is no constant")
     if value.dtype.name.removeprefix("u") != op.type.dtype.removeprefix("u"):
         raise FormatError(f"expected storage of {op.type.dtype}, found {value.dtype}")
     return draft.constant(value.view(op.type.dtype), quant=op.quant)
-
-
-_QUANT_CASTS: dict[str, Reader] = {
-    "qcast": read_quantize,
-    "dcast": read_dequantize,
-    "scast": _storage_cast,
-}
 
 
 def _marked_call(draft: Draft, operation: Operation, op: ForeignOp) -> Sequence[str]:

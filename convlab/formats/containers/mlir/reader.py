@@ -49,6 +49,7 @@ class _Reading:
         self.section = definition.section
         self.draft = Draft(stem="")
         self.kept: list[str] = []
+        self.elided: set[str] = set()
         self.caveats: list[str] = []
         self.contradictions: list[str] = []  # all but the first mostly follow from it
         self.where = ""
@@ -142,7 +143,7 @@ class _Reading:
         draft.stem = stem = draft.reserve(_stem(operation))
         results: list[str] = []
         try:
-            made = read_operation(draft, operation, inputs, types)
+            made = read_operation(draft, operation, inputs, types, self.elided)
             results = [made] if isinstance(made, str) else list(made)
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             # Attributes come from the text, so they can be of any kind and length.
@@ -223,9 +224,7 @@ def read_function(definition: Definition, strict: bool) -> Graph:
         graph = Graph(nodes, [draft.final_names.get(name, name) for name in outputs], inputs)
     if elided := graph.inputs[len(inputs) :]:
         reading.caveats.append(f"the text leaves out the values of {list(elided)}: they are inputs")
-        note = (
-            "The text leaves out the values of constants, so nothing shows that they are the same."
-        )
+        note = "The text leaves out constants' values, so nothing shows that they are the same."
         graph = annotated(graph, {"unread": (object(), note)})
     for caveat in reading.contradictions[:1] + reading.caveats:
         warnings.warn(caveat, ConvlabWarning, stacklevel=3)

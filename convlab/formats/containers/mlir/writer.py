@@ -131,9 +131,9 @@ def _spelling(node: Node) -> Spelling:
         return payload
     if isinstance(payload, ForeignOp):
         return spelling_of(payload)
-    op = node.op.removeprefix("tf.").removeprefix(
-        "tfl."
-    )  # from another kind of file: no attributes
+    # An unknown op from another kind of file, written without its attributes. If it shares its
+    # name with one of convlab's, the node has it behind its dialect.
+    op = node.op.removeprefix("tf.").removeprefix("tfl.")
     name = f"tfl.{op.lower()}" if node.opaque.format == "tflite" else f"tf.{op}"
     return from_text(f"{quote(name)}({holes(len(node.inputs))})")
 
