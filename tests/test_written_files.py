@@ -114,5 +114,6 @@ def test_every_view_shows_it(written):
             errors += bench.send("remember", "view", view).errors
     for part in PARTS:
         errors += alone.click("Device", part).errors
-    excuses = ("cannot run", "has no chain") if kind == "unknown op" else ()
+    # The source is given as a graph, so the code that rebuilds it has no path to load.
+    excuses = ("cannot run", "cannot build", "has no chain") if kind == "unknown op" else ()
     assert not [error for error in errors if not any(excuse in error for excuse in excuses)]

@@ -28,6 +28,7 @@ from convlab.support.text import count
 _GUARD = 1e-6  # a threshold this near to a bound only keeps a divisor from being zero
 _FLAT = 1e-3  # a slope below this passes nothing on
 _FEW_LIVE = 0.05  # of a tensor's cells; a fault at the others would not show
+_MOST_PROBED = 1024  # cells of a channel
 _SAME_FIGURES, _SAME_COARSE_FIGURES = 1e-4, 2e-2  # relative
 _MOST_FIGURES = 0.8  # inside a chain, a clamp also sees cells that are then cropped
 
@@ -69,11 +70,14 @@ class Coverage:
     """With `by_channel`, channels that stay flat are gaps too."""
 
     def __init__(self, by_channel: bool) -> None:
-        self._by_channel, self._closeness = by_channel, _SAME_FIGURES
+        self._by_channel, self._closeness, self._complete = by_channel, _SAME_FIGURES, False
         self._watches: tuple[dict[object, _Watch], ...] = {}, {}
         self._rows: tuple[dict[str, tuple[Array, Array]], ...] = {}, {}  # a table, and those read
 
     def observe(self, trial: Trial) -> None:
+        """Running both graphs again is dear, so that is left once nothing is missing."""
+        if self._complete:
+            return
         watched = [_watched(graph) for graph, _ in trial.sides]
         trial = replace(trial, a=watched[0][0], b=watched[1][0], runtimes=("numpy", "numpy"))
         for side, (graph, nodes, _) in enumerate(watched):
@@ -84,6 +88,7 @@ class Coverage:
                     self._note_thresholds(side, graph, node, values)
         if any(coarse for _, _, coarse in watched):
             self._closeness = _SAME_COARSE_FIGURES
+        self._complete = not (self._gaps(0) or self._gaps(1))
 
     def _note_rows(self, side: int, node: Node, table: Array, ids: Array, axis: Array) -> None:
         _, read = self._rows[side].setdefault(
@@ -100,24 +105,33 @@ class Coverage:
             return
         call = Call(node, [Tensor.of(operand) for operand in values[:-1]])
         thresholds, axis = op_of(node).thresholds(call), _channel_axis(graph, node)
-        by_channel = np.moveaxis(np.atleast_1d(np.broadcast_to(x, result.shape)), axis, -1)
-        if (key := (node.name, by_channel.shape[-1])) not in self._watches[side]:
+
+        def by_channel(y: Array) -> Array:
+            y = np.moveaxis(np.atleast_1d(np.broadcast_to(y, result.shape)), axis, -1)
+            return y.reshape(-1, y.shape[-1])
+
+        cells = by_channel(x)
+        if (key := (node.name, cells.shape[1])) not in self._watches[side]:
             sides = [one for at in thresholds for one in _sides(graph, call, at)]
             self._watches[side][key] = _Watch(node, sides)
         watch = self._watches[side][key]
-        offsets = [np.subtract(x, threshold, dtype="float32") for threshold in thresholds]
+        ends = np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)])
+        offsets = [
+            np.subtract(x if np.ndim(at) else ends, at, dtype="float32") for at in thresholds
+        ]
         watch.margins.append(
             [float(m) for d in offsets for m in (np.fmin.reduce(d, None), -np.fmax.reduce(d, None))]
         )
         if result.dtype == bool:
-            watch.ties.append(float(np.abs(offsets[0]).min()))
+            watch.ties.append(float(np.abs(np.subtract(x, thresholds[0], dtype="float32")).min()))
         elif self._by_channel and graph.type(node.output).is_float and x.dtype.kind == "f":
-            nudge = np.abs(x) / 256 + x.dtype.type(1 / 64)
-            (moved,) = run_node(node, [Tensor.of(np.asarray(x + nudge)), *map(Tensor.of, others)])
-            passing = np.moveaxis(np.atleast_1d(np.abs(moved - result) > _FLAT * nudge), axis, -1)
-            cells, passing = (y.reshape(-1, y.shape[-1]) for y in (by_channel, passing))
-            watch.live.append(passing.mean(0))
-            watch.operands.append(np.array([cells.min(0), cells.max(0), cells.mean(0, "float64")]))
+            if len(cells) > _MOST_PROBED and not others:
+                # Leaving cells out can only add gaps. The ends keep a rarely live channel in.
+                probed = np.concatenate([cells[:: len(cells) // _MOST_PROBED | 1], ends])
+                watch.live.append(_passing(node, probed, others).mean(0))
+            else:
+                watch.live.append(by_channel(_passing(node, x, others)).mean(0))
+            watch.operands.append(np.array([*ends, cells.mean(0, "float64")]))
 
     def _gaps(self, side: int) -> list[Gap]:
         gaps = [gap for one in self._watches[side].values() for gap in one.gaps(self._by_channel)]
@@ -151,6 +165,15 @@ class Coverage:
         allowed = self._closeness * np.maximum(np.abs(finite(figures)).max(1, keepdims=True), 1)
         same = distance(others, np.broadcast_to(figures, others.shape)) <= allowed
         return bool((same.mean((1, 2)) >= _MOST_FIGURES).any())
+
+
+def _passing(node: Node, x: Array, others: Sequence[Array]) -> Array:
+    """Where the node's result follows a small change of its first operand."""
+    nudge = np.abs(x) / 256 + x.dtype.type(1 / 64)
+    (still,), (moved,) = (
+        run_node(node, [Tensor.of(np.asarray(y)) for y in (at, *others)]) for at in (x, x + nudge)
+    )
+    return np.asarray(np.abs(moved - still) > _FLAT * nudge)
 
 
 @lru_cache(maxsize=8)

@@ -169,11 +169,11 @@ class Judge:
                 return self._result(
                     f"the outputs disagree on sample {len(self.trials)}", "different"
                 )
-            self._record(trial, tensors, pooled, worst=not by_element)
+            self._record(trial, tensors, made_up, pooled, worst=not by_element)
         return None
 
     def _record(
-        self, trial: Trial, tensors: Sequence[TensorDiff], pooled: bool, worst: bool
+        self, trial: Trial, tensors: Sequence[TensorDiff], made_up: bool, pooled: bool, worst: bool
     ) -> None:
         """Keep the first sample that is not identical to show, or the `worst` one."""
         self.trials.append(trial)
@@ -184,7 +184,8 @@ class Judge:
         # Accuracy, and not the tolerance, says how much of a lossy output is noise.
         bare = [replace(t, allowed=0) for t in tensors] if self._by_accuracy else tensors
         self._response.observe(trial.a, bare, pooled)
-        if self._coverage:
+        # Other sizes of made-up samples are there for their borders.
+        if self._coverage and (not made_up or trial.a is self.trials[0].a):
             self._coverage.observe(trial)
         if self.question.lossy:
             self._tallies = self._tallies or [Tally(trial.a, tensor) for tensor in tensors]

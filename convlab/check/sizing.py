@@ -129,45 +129,36 @@ class _Search:
             return
         far = widest(reach(*part) for part in self._parts)
         axes = {key: self._axis(key) for key in free}
+        spatial = [key for key in free if self._keys[key]]
+        batches = [key for key in free if key not in spatial]
 
-        def series(cells: float) -> dict[str, list[int]]:
-            return {
-                key: axis.series(cells + self._keys[key] if self._keys[key] else far.batch + 1)
-                for key, axis in axes.items()
-            }
+        def series(cells: float) -> list[dict[str, int]]:
+            """Sizes of at least this many cells, unlike on each axis, with every remainder."""
+            found = {key: axes[key].series(cells + self._keys[key]) for key in spatial}
+            found |= {key: axes[key].series(far.batch + 1) for key in batches}
+            return [
+                {key: sizes[at % len(sizes)] for key, sizes in found.items()}
+                for at in range(max(map(len, found.values())))
+            ]
 
         long = series(max(far.cells, _LEAST_CELLS))
-        least = {key: axis.smallest for key, axis in axes.items()}
-        longest = self._instance({key: sizes[0] for key, sizes in long.items()})
+        longest = self._instance(long[0])
         cheap = longest and longest.bytes <= _CHEAP_BYTES
-        usual = long if cheap else series(max(min(far.cells, _MODEST_CELLS), _LEAST_CELLS))
-        for at in range(max(map(len, usual.values()))):
-            self._add(self._instance({key: sizes[at % len(sizes)] for key, sizes in usual.items()}))
-        if not self._sizing.instances:
-            # Sizes of several inputs or axes may have to be equal.
-            self._add(
-                self._instance(
-                    {
-                        k: long[max(long, key=long.__getitem__)][0] if self._keys[k] else 2
-                        for k in free
-                    }
-                )
-            )
-        if not self._sizing.instances:
-            return
+        for sizes in long if cheap else series(max(min(far.cells, _MODEST_CELLS), _LEAST_CELLS)):
+            self._add(self._instance(sizes))
+        if not self._sizing.instances:  # the sizes of several inputs or axes may have to be equal
+            equal = dict.fromkeys(spatial, max(long[0].values())) | dict.fromkeys(batches, 2)
+            if not self._add(self._instance(equal)):
+                return
+        least = {key: axis.smallest for key, axis in axes.items()}
         if not (cheap or self._add(longest)):
-            alone = [self._instance(least | {key: long[key][0]}) for key in free if self._keys[key]]
-            if sum(map(self._add, alone)) < len(alone):
+            alone = [self._add(self._instance(least | {key: long[0][key]})) for key in spatial]
+            if not all(alone):
                 self._sizing.unreached.append(
                     f"sizes of {math.ceil(far.cells):,}, at which every tap reads data"
                 )
-        smallest = self._instance(least)
-        self._add(
-            smallest
-            or self._instance(
-                {**self._sizing.instances[0].binding, **{k: 1 for k in free if not self._keys[k]}}
-            )
-        )
+        batch_of_one = {**self._sizing.instances[0].binding, **dict.fromkeys(batches, 1)}
+        self._add(self._instance(least) or self._instance(batch_of_one))
 
     def _axis(self, key: str) -> "_Axis":
         def own(sizes: Iterable[Size]) -> list[Size]:

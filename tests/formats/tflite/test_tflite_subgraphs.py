@@ -43,7 +43,9 @@ def branching(factor):
 def test_the_body_of_a_branch_counts_in_a_comparison():
     graph = read(branching(2))
     assert cl.compare(graph, read(write(graph))).verdict == "identical"
-    assert cl.compare(graph, read(branching(3))).verdict == "inconclusive"
+    result = cl.compare(graph, read(branching(3)))  # LiteRT runs the IF
+    assert result.verdict == "different"
+    np.testing.assert_allclose(result.tensors[0].b, result.tensors[0].a * 1.5, rtol=1e-6)
     bodies = [read(branching(factor), "subgraph_1") for factor in (2, 3)]
     assert cl.compare(*bodies).verdict == "different"
 
