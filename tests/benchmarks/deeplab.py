@@ -1,5 +1,7 @@
 """DeepLabV3 on MobileNetV2 as TensorFlow 1 froze it: with chains, batch norm and Identity reads."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import convlab as cl
@@ -73,3 +75,13 @@ def stack(blocks):
     for _ in range(blocks):
         x = b.inverted_residual(x, 4, 1, 2)
     return b.build(x)
+
+
+def with_a_flipped_filter(graph, at):
+    """The graph under other names, with the filter of its depthwise layer number `at` flipped."""
+    layer = [node for node in graph.nodes if "Depthwise" in node.op][at]
+    (weights,) = (node for node in graph.ancestors(layer.inputs[1:2]) if node.op == "Const")
+    flipped = replace(weights, attrs={"value": weights.attrs["value"][::-1]})
+    names = {node.output: f"t{number}" for number, node in enumerate(graph.nodes)}
+    nodes = [(flipped if node is weights else node).renamed(names) for node in graph.nodes]
+    return cl.Graph(nodes, [names[name] for name in graph.outputs])

@@ -5,17 +5,23 @@ from functools import partial
 from pathlib import Path
 
 import convlab as cl
-from tests.benchmarks.deeplab import deeplab, stack
+from convlab.check.diagnosis import find_divergence
+from convlab.check.trial import Trial
+from convlab.core.samples import sample_inputs
+from tests.benchmarks.deeplab import deeplab, stack, with_a_flipped_filter
 from tests.benchmarks.timing import (
+    Ratio,
     best_seconds,
     duration,
     megabytes,
     peak_bytes,
+    print_ratios,
     print_table,
     verdict,
 )
 
 TARGET = 12
+DIFFERING = "`compare`, with a fault and other names"
 REPEATS = 5  # a single short run could fall into a quiet moment, as the long one cannot
 
 
@@ -27,6 +33,7 @@ def stages(graph, path):
         "optimize": partial(cl.optimize, graph),
         "run": partial(cl.run, graph),
         "compare": partial(cl.compare, graph, result, samples=1),
+        DIFFERING: partial(cl.compare, graph, with_a_flipped_filter(result, -2), samples=1),
         "save": partial(cl.save, graph, path),
         "cost": partial(cl.cost, graph),
     }
@@ -45,13 +52,25 @@ def rows(graphs, folder, names=None):
         times, peaks = (batch / REPEATS, long), list(map(peak_bytes, actions))
         ratios = [after / before for before, after in (times, peaks)]
         yield (
-            f"`{name}`",
+            f"`{name}`" if name != DIFFERING else name,
             " to ".join(map(duration, times)),
             f"{ratios[0]:.1f}",
             " to ".join(map(megabytes, peaks)),
             f"{ratios[1]:.1f}",
             verdict(max(ratios), TARGET),
         )
+
+
+def locating(graph):
+    """The memory for finding a fault early in a model, where its tensors are largest, and late."""
+    feeds = sample_inputs(graph)
+    one_run = peak_bytes(partial(cl.run, graph, feeds))
+    for at, where in ((1, "an early"), (-2, "a late")):
+        other = with_a_flipped_filter(cl.optimize(graph, check=False).graph, at)
+        trial = Trial(graph, other, feeds, dict(zip(other.inputs, feeds.values())))
+        outputs = trial.measure(list(zip(graph.outputs, other.outputs)))
+        peak = peak_bytes(partial(find_divergence, trial, outputs))
+        yield Ratio(f"Locating {where} fault in DeepLab", peak, "a run", one_run, 4, megabytes)
 
 
 def main(_):
@@ -62,3 +81,4 @@ def main(_):
         print_table((f"{title} nodes", *head), rows(graphs, Path(folder)))
         pictures = rows((deeplab(162), deeplab(513)), Path(folder), ["optimize", "run", "compare"])
         print_table(("DeepLab, 162×162 to 513×513", *head), pictures)
+    print_ratios(locating(deeplab(513)))

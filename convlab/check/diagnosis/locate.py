@@ -8,6 +8,7 @@ import numpy as np
 from convlab.check.diagnosis.alignment import EQUAL
 from convlab.check.diagnosis.causes import causes
 from convlab.check.diagnosis.divergence import Divergence
+from convlab.check.diagnosis.kernels import miscomputed, usual_gap
 from convlab.check.diagnosis.noise import errors_of, rounded_sides
 from convlab.check.diagnosis.parts import Part
 from convlab.check.diagnosis.ranges import first_ruined, range_cause
@@ -33,12 +34,13 @@ def find_divergence(
     clearly = [stretch for stretch in differing if stretch.end.distance > EQUAL]
     if wrong := first_wrong(trial, clearly) or first_wrong(trial, differing):
         return _wrong_layer(trial, wrong, tolerance)
-    if len(set(trial.runtimes)) == 1 and (ruined := _ruined_layer([trial], differing, tolerance)):
+    if ruined := _ruined_layer([trial], differing, tolerance):
         return ruined
     if not differing:
         return None
-    first = _first_jump(differing)
-    return _divergence(trial, first, [_same_arithmetic(trial, first)], tolerance)
+    first = _first_jump(trial, differing)
+    why = miscomputed(trial, first) or _same_arithmetic(trial, first)
+    return _divergence(trial, first, [why], tolerance)
 
 
 def find_layer_at_fault(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> Divergence | None:
@@ -64,18 +66,20 @@ def _ruined_layer(
 ) -> Divergence | None:
     for side in rounded_sides(trials[0]):
         if ruined := first_ruined(errors_of(trials, found, side)):
-            why = range_cause(trials, ruined, side)
-            divergence = _divergence(at_its_sizes(trials[0]), ruined.stretch, [why], tolerance)
+            trial, stretch = at_its_sizes(trials[0]), ruined.stretch
+            if why := miscomputed(trial, stretch):
+                return _divergence(trial, stretch, [why], tolerance)
+            divergence = _divergence(trial, stretch, [range_cause(trials, ruined, side)], tolerance)
             return replace(divergence, depends_on_data=True)
     return None
 
 
-def _first_jump(found: Sequence[Stretch]) -> Stretch:
+def _first_jump(trial: Trial, found: Sequence[Stretch]) -> Stretch:
     """The first stretch that widens the difference about as much as any does."""
 
     def jump(stretch: Stretch) -> float:
-        before = max((start.distance for start in stretch.starts), default=0)
-        return stretch.end.distance / max(before, EQUAL / 100)
+        before = [start.distance for start in stretch.starts]
+        return stretch.end.distance / max([usual_gap(trial.b, stretch.end.b), *before])
 
     largest = max(map(jump, found))
     return next(stretch for stretch in found if MARGIN * jump(stretch) >= largest)
