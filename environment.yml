@@ -11,6 +11,7 @@ dependencies:
   - jupyterlab>=4.3
   - lark>=1.2.2
   - matplotlib-base>=3.9
+  - pillow>=11
   - numpy>=2.0
   - python-graphviz>=0.20
   - rpds-py>=0.22

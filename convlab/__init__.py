@@ -33,6 +33,7 @@ _LAZY = {
     "figure": "draw.figures:figure",
     "from_mlir": "formats.containers.mlir:read",
     "hunt": "hunting:hunt",
+    "load_data": "formats.data_sets:load_data",
     "mlir_diff": "formats.containers.mlir:text_diff",
     "mlir_functions": "formats.containers.mlir:read_all",
     "numeric_verify": "device:numeric_verify",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from convlab.formats.containers.mlir import read_all as mlir_functions
     from convlab.formats.containers.mlir import text_diff as mlir_diff
     from convlab.formats.containers.mlir import write as to_mlir
+    from convlab.formats.data_sets import load_data
     from convlab.hunting import hunt
     from convlab.rewrite.script import to_python
     from convlab.rules.tflite_converter.report import converter_report
@@ -98,6 +100,7 @@ __all__ = [
     "limits",
     "list_rules",
     "load",
+    "load_data",
     "mlir_diff",
     "mlir_functions",
     "numeric_verify",
