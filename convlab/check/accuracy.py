@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from convlab.check.diagnosis.noise import LayerError, Noise, decibels
+from convlab.check.diagnosis.outline import Outline
 from convlab.check.difference import TensorDiff, finite, json_number
 from convlab.core.graph import Graph
 from convlab.core.op import op_of, role
@@ -31,13 +33,26 @@ class Thresholds:
 
 @dataclass(frozen=True, eq=False)
 class OutputAccuracy:
-    """`labels` is the share that agree, if the output is or scores labels. A channel's signal is
-    its variation around its mean, and its figure is NaN if it has none."""
+    """`labels` is the share that agree, if the output is or scores labels.
+
+    Any other output may hold scores too, so `largest_channel` is the share of cells in which the
+    same channel is largest. A channel's signal is its variation around its mean, and its figure is
+    NaN if it has none.
+    """
 
     title: str
     snr: float | None
     channel_snr: Array
     labels: float | None
+    largest_channel: float | None = None
+
+    @property
+    def worst_channel(self) -> int | None:
+        return None if np.isnan(self.channel_snr).all() else int(np.nanargmin(self.channel_snr))
+
+    def weak_channels(self, thresholds: Thresholds) -> Array:
+        """Most classes never come up, so the channels of labels are held to nothing."""
+        return (self.channel_snr < thresholds.channel_snr) & (self.labels is None)
 
     def failures(self, thresholds: Thresholds) -> Iterator[str]:
         if self.labels is not None and self.labels < thresholds.labels:
@@ -46,8 +61,7 @@ class OutputAccuracy:
         if self.snr is not None and self.snr < thresholds.snr:
             level = f"a signal to noise of {self.snr:.1f} dB"
             yield f"{self.title} has {level}, below {thresholds.snr:g}"
-        if (self.channel_snr < thresholds.channel_snr).any():
-            worst = int(np.nanargmin(self.channel_snr))
+        if (worst := self.worst_channel) is not None and self.weak_channels(thresholds)[worst]:
             yield (
                 f"channel {worst} of {self.title} has a signal to noise of"
                 f" {self.channel_snr[worst]:.1f} dB, below {thresholds.channel_snr:g}"
@@ -55,30 +69,83 @@ class OutputAccuracy:
 
     def __str__(self) -> str:
         figures = [] if self.labels is None else [f"{self.labels:.1%} of the labels agree"]
-        figures += [] if self.snr is None else [f"the signal to noise is {self.snr:.1f} dB"]
-        return f"For {self.title}, {' and '.join(figures)}."
+        if self.snr is not None:
+            level = f"the signal to noise is {self.snr:z.1f} dB"
+            figures.append(level if self.snr < math.inf else "there is no noise")
+        return f"For {self.title}, {' and '.join(figures) or 'there are no values'}."
 
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
+    """The figures of each output and, for two whole models, of each pair of layers."""
+
     outputs: tuple[OutputAccuracy, ...]
     thresholds: Thresholds
+    layers: tuple[LayerError, ...] = ()
 
     @property
     def failures(self) -> list[str]:
         return [text for output in self.outputs for text in output.failures(self.thresholds)]
+
+    def output_rows(self) -> list[tuple[str, ...]]:
+        """The headings and a row for each output."""
+        rows = [("output", "labels agree", "same largest channel", "SNR", "worst channel")]
+        for output in self.outputs:
+            labels, largest = (
+                "" if share is None else f"{share:.1%}"
+                for share in (output.labels, output.largest_channel)
+            )
+            whole = "" if output.snr is None else in_decibels(output.snr)
+            rows.append((output.title, labels, largest, whole, _worst(output.channel_snr)))
+        return list(rows)
+
+    def layer_rows(self) -> list[tuple[str, ...]]:
+        """The headings and a row for each layer."""
+        rows = [
+            (
+                layer.label,
+                in_decibels(layer.alone.snr),
+                _worst(layer.alone.channel_snr),
+                in_decibels(layer.accumulated.snr),
+            )
+            for layer in self.layers
+        ]
+        return [("layer", "SNR alone", "worst channel", "SNR accumulated"), *rows]
 
     def to_dict(self) -> dict[str, Any]:
         outputs = [
             {
                 "name": output.title,
                 "labels": output.labels,
-                "snr": json_number(output.snr),
-                "channel_snr": list(map(json_number, output.channel_snr.tolist())),
+                "largest_channel": output.largest_channel,
+                **_figures(output),
             }
             for output in self.outputs
         ]
-        return {"outputs": outputs, "thresholds": dict(vars(self.thresholds))}
+        layers = [
+            {
+                "names": list(layer.names),
+                "alone": _figures(layer.alone),
+                "accumulated": _figures(layer.accumulated),
+            }
+            for layer in self.layers
+        ]
+        return {"outputs": outputs, "layers": layers, "thresholds": dict(vars(self.thresholds))}
+
+
+def in_decibels(snr: float) -> str:
+    return "exact" if snr == math.inf else f"{snr:z.1f} dB"
+
+
+def _worst(channel_snr: Array) -> str:
+    if len(channel_snr) < 2 or not (channel_snr < math.inf).any():
+        return ""
+    return f"{in_decibels(np.nanmin(channel_snr))} ({np.nanargmin(channel_snr)})"
+
+
+def _figures(measured: OutputAccuracy | Noise) -> dict[str, Any]:
+    channels = list(map(json_number, measured.channel_snr.tolist()))
+    return {"snr": json_number(measured.snr), "channel_snr": channels}
 
 
 class Tally:
@@ -88,46 +155,43 @@ class Tally:
         node = graph.node(tensor.name_a)
         while role(node) == "move" or op_of(node).converts:
             node = graph.node(node.inputs[op_of(node).first_data])
-        self._title, self._op = tensor.title, node.op
+        self._title = tensor.title
+        self._are_scores = node.op in ("Softmax", "LogSoftmax")
+        self._are_labels = node.op in ("ArgMax", "ArgMin") or tensor.a.dtype == bool
+        self._axis = Outline(graph, [tensor.name_a]).channel_axis.get(tensor.name_a, -1)
         self._sums: Any = 0  # of 1, a, a² and the squared error, for each channel
-        self._agreeing = self._labels = 0
+        self._agreeing = self._compared = 0
 
     def add(self, tensor: TensorDiff) -> None:
-        ours, theirs = np.atleast_1d(tensor.a, tensor.b)
-        if self._op in ("Softmax", "LogSoftmax") and ours.shape[-1] > 1:
-            self._count(ours.argmax(-1) == theirs.argmax(-1))
-        elif self._op in ("ArgMax", "ArgMin") or ours.dtype == bool:
+        ours, theirs, error = (
+            np.moveaxis(np.atleast_1d(x), self._axis, -1) for x in (tensor.a, tensor.b, tensor.error)
+        )
+        if self._are_labels:
             self._count(ours == theirs)
             return
-        a, error = (
-            finite(ours).astype("float64"),
-            tensor.error.astype("float64").reshape(ours.shape),
-        )
-        sums = np.array(
-            [x.reshape(-1, a.shape[-1]).sum(0) for x in (a * 0 + 1, a, a * a, error**2)]
-        )
+        if not ours.size:
+            return
+        if ours.shape[-1] > 1:
+            self._count(ours.argmax(-1) == theirs.argmax(-1))
+        a = finite(ours).astype("float64")
+        terms = np.ones_like(a), a, a * a, error.astype("float64") ** 2
+        sums = np.array([x.reshape(-1, a.shape[-1]).sum(0) for x in terms])
         if np.ndim(self._sums) and self._sums.shape != sums.shape:  # the last axis is a free size
             self._sums, sums = (x.sum(1, keepdims=True) for x in (self._sums, sums))
         self._sums = self._sums + sums
 
     def _count(self, agree: Array) -> None:
-        self._agreeing, self._labels = self._agreeing + int(agree.sum()), self._labels + agree.size
+        self._agreeing += int(agree.sum())
+        self._compared += agree.size
 
     def result(self) -> OutputAccuracy:
-        labels = self._agreeing / self._labels if self._labels else None
+        share = self._agreeing / self._compared if self._compared else None
+        shares = (share, None) if self._are_labels or self._are_scores else (None, share)
         if not np.ndim(self._sums):
-            return OutputAccuracy(self._title, None, np.zeros(0), labels)
+            return OutputAccuracy(self._title, None, np.zeros(0), *shares)
         cells, total, power, noise = self._sums
         variation = power - total**2 / cells
-        # Most classes of a softmax never come up, so its channels say nothing.
-        measured = (cells >= _LEAST_VALUES) & (variation > 1e-9 * power) & (labels is None)
+        measured = (cells >= _LEAST_VALUES) & (variation > 1e-9 * power)
         channels = np.where(measured, decibels(variation, noise), np.nan)
-        return OutputAccuracy(
-            self._title, float(decibels(power.sum(), noise.sum())), channels, labels
-        )
-
-
-@np.errstate(all="ignore")
-def decibels(signal: Array, noise: Array) -> Array:
-    """The ratio of two powers. Without noise it is infinite."""
-    return np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
+        snr = float(decibels(power.sum(), noise.sum()))
+        return OutputAccuracy(self._title, snr, channels, *shares)

@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 from convlab.check.accuracy import Thresholds
 from convlab.check.comparison import Comparison, Progress
-from convlab.check.diagnosis import Aligned, aligned, find_divergence, find_layer_at_fault
+from convlab.check.diagnosis import Aligned, aligned, Divergence, Examination, find_divergence, paired_stretches
 from convlab.check.difference import Tolerance
 from convlab.check.judge import Judge, Question
 from convlab.check.models import at_test_sizes, on_data, proof_of
@@ -198,8 +198,13 @@ def _located(result: Comparison, judge: Judge, given: bool) -> Comparison:
     if not (result.tensors and judge.witness):
         return result
     question.progress("looking for the first tensor that diverges")
-    if result.accuracy and (found := find_layer_at_fault(judge.trials, question.outputs)):
-        return replace(result, divergence=found)
+    if result.accuracy:
+        result, found = _by_layer(result, judge.trials, question)
+        if found:
+            return replace(result, divergence=found)
+        if len(set(question.runtimes)) == 1:
+            note = "No single layer is at fault: the rounding of all of them adds up."
+            return replace(result, notes=(*result.notes, note))
     wrong = [tensor for tensor in result.tensors if not tensor.agrees]
     found = find_divergence(judge.witness, wrong, question.tolerance)
     if found and found.depends_on_data and not (given or question.tolerance):
@@ -213,7 +218,7 @@ def _further_in(
 ) -> Comparison:
     """Rounding can move the outputs as far as a wrong layer does, and an unknown op hides them."""
     question.progress("comparing the layers one by one")
-    found = find_layer_at_fault(trials, question.outputs)
+    result, found = _by_layer(result, trials, question)
     if not found or (found.depends_on_data and not accurate_on_data):
         return result
     if accurate_on_data:
@@ -228,6 +233,17 @@ def _further_in(
         inputs_b=trials[0].feeds_b,
         divergence=found,
     )
+
+
+def _by_layer(
+    result: Comparison, trials: Sequence[Trial], question: Question
+) -> tuple[Comparison, Divergence | None]:
+    """The result with the accuracy of each layer, and the layer at fault if there is one."""
+    examination = Examination(trials, paired_stretches(trials[0], question.outputs))
+    if result.accuracy:
+        layers = tuple(examination.layer_errors())
+        result = replace(result, accuracy=replace(result.accuracy, layers=layers))
+    return result, examination.layer_at_fault()
 
 
 def align(a: Graph, b: Graph, inputs: Inputs | None = None, *, seed: int = 0) -> list[Aligned]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from convlab.check.diagnosis.alignment import EQUAL
 from convlab.check.diagnosis.causes import causes
 from convlab.check.diagnosis.divergence import Divergence
 from convlab.check.diagnosis.kernels import miscomputed, usual_gap
-from convlab.check.diagnosis.noise import errors_of, rounded_sides
+from convlab.check.diagnosis.noise import LayerError, errors_of, rounded_sides
 from convlab.check.diagnosis.parts import Part
 from convlab.check.diagnosis.ranges import first_ruined, range_cause
-from convlab.check.diagnosis.stretches import Stretch, at_its_sizes, stretches, with_starts
+from convlab.check.diagnosis.stretches import Stretch, at_its_sizes, paired_stretches, with_starts
 from convlab.check.diagnosis.wrong import MARGIN, first_wrong
 from convlab.check.difference import TensorDiff, Tolerance, distance, finite
 from convlab.check.trial import Pair, Trial
@@ -29,12 +30,12 @@ def find_divergence(
     if all(tensor.agrees for tensor in outputs):
         return None
     trial = at_its_sizes(trial)
-    found = stretches(trial, [(tensor.name_a, tensor.name_b) for tensor in outputs])
+    found = paired_stretches(trial, [(tensor.name_a, tensor.name_b) for tensor in outputs])
     differing = [stretch for stretch in found if stretch.end.distance]
     clearly = [stretch for stretch in differing if stretch.end.distance > EQUAL]
     if wrong := first_wrong(trial, clearly) or first_wrong(trial, differing):
         return _wrong_layer(trial, wrong, tolerance)
-    if ruined := _ruined_layer([trial], differing, tolerance):
+    if ruined := Examination([trial], differing).ruined_layer(tolerance):
         return ruined
     if not differing:
         return None
@@ -44,34 +45,47 @@ def find_divergence(
 
 
 def find_layer_at_fault(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> Divergence | None:
-    """The layer that spoils a quantized model, or None if all of them only round as they must.
+    """The layer that spoils a quantized model, or None if all of them only round as they must."""
+    return Examination(trials, paired_stretches(trials[0], outputs)).layer_at_fault()
 
-    There is a trial for each sample. A layer that is wrong on any data comes before one whose range
-    does not suit this data. `outputs` are the pairs of outputs, if they are known.
-    """
-    found = stretches(trials[0], outputs)
-    for trial in map(at_its_sizes, trials[:_TRIALS_FOR_WRONG_LAYERS]):
-        if wrong := first_wrong(trial, found):
-            return _wrong_layer(trial, wrong, None)
-    return _ruined_layer(trials, found, None)
+
+def layer_errors(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> list[LayerError]:
+    """Signal to noise for the inputs and each pair of layers, in execution order."""
+    return Examination(trials, paired_stretches(trials[0], outputs)).layer_errors()
+
+
+class Examination:
+    """Some stretches of two models over a data set, with a trial for each sample or batch."""
+
+    def __init__(self, trials: Sequence[Trial], found: Sequence[Stretch]) -> None:
+        self.trials, self.stretches = trials, found
+        self._sides = rounded_sides(trials[0])
+        self._errors = cache(partial(errors_of, trials, found))
+
+    def layer_errors(self) -> list[LayerError]:
+        return self._errors(self._sides[0] if self._sides else 1)
+
+    def layer_at_fault(self) -> Divergence | None:
+        """A layer that is wrong on any data comes before one that does not suit this data."""
+        for trial in map(at_its_sizes, self.trials[:_TRIALS_FOR_WRONG_LAYERS]):
+            if wrong := first_wrong(trial, self.stretches):
+                return _wrong_layer(trial, wrong, None)
+        return self.ruined_layer(None)
+
+    def ruined_layer(self, tolerance: Tolerance | None) -> Divergence | None:
+        for side in self._sides:
+            if ruined := first_ruined(self._errors(side)):
+                trial, stretch = at_its_sizes(self.trials[0]), ruined.stretch
+                if why := miscomputed(trial, stretch):
+                    return _divergence(trial, stretch, [why], tolerance)
+                why = range_cause(self.trials, ruined, side)
+                return replace(_divergence(trial, stretch, [why], tolerance), depends_on_data=True)
+        return None
 
 
 def _wrong_layer(trial: Trial, stretch: Stretch, tolerance: Tolerance | None) -> Divergence:
     why = causes(Part(trial.a, stretch, 0), Part(trial.b, stretch, 1))
     return _divergence(trial, stretch, why, tolerance)
-
-
-def _ruined_layer(
-    trials: Sequence[Trial], found: Sequence[Stretch], tolerance: Tolerance | None
-) -> Divergence | None:
-    for side in rounded_sides(trials[0]):
-        if ruined := first_ruined(errors_of(trials, found, side)):
-            trial, stretch = at_its_sizes(trials[0]), ruined.stretch
-            if why := miscomputed(trial, stretch):
-                return _divergence(trial, stretch, [why], tolerance)
-            divergence = _divergence(trial, stretch, [range_cause(trials, ruined, side)], tolerance)
-            return replace(divergence, depends_on_data=True)
-    return None
 
 
 def _first_jump(trial: Trial, found: Sequence[Stretch]) -> Stretch:

@@ -55,7 +55,8 @@ class Noise:
 
     @property
     def channel_snr(self) -> Array:
-        return decibels(self.signal, self.error)
+        """NaN for a channel without a signal."""
+        return np.where(self.signal > 0, decibels(self.signal, self.error), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,11 @@ class LayerError:
     @property
     def names(self) -> Pair:
         return self.stretch.end.names
+
+    @property
+    def label(self) -> str:
+        """The converter joins the names of all that it fused; the first is enough."""
+        return self.stretch.end.b.split(";")[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +123,11 @@ def measure(trial: Trial, found: Sequence[Stretch], side: int) -> Iterator[Measu
 
 
 def errors_of(trials: Sequence[Trial], found: Sequence[Stretch], side: int) -> list[LayerError]:
+    """With one graph on trial. Stretches that only copy have no error of their own."""
+    computing = [s for s in found if not s.starts or not _only_copies(trials[0], s)]
     errors: dict[Stretch, LayerError] = {}
     for trial in trials:
-        for each in measure(trial, found, side):
+        for each in measure(trial, computing, side):
             stretch = each.stretch
             accumulated, alone = (
                 Noise.of(x, each.actual, stretch.channel_axis) for x in (each.reference, each.alone)
@@ -128,13 +136,6 @@ def errors_of(trials: Sequence[Trial], found: Sequence[Stretch], side: int) -> l
                 accumulated, alone = before.accumulated + accumulated, before.alone + alone
             errors[stretch] = LayerError(stretch, accumulated, alone)
     return list(errors.values())
-
-
-def layer_errors(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> list[LayerError]:
-    """For the inputs and each pair of layers, in execution order, over a trial for each sample."""
-    found = stretches(trials[0], outputs)
-    computing = [s for s in found if not s.starts or not _only_copies(trials[0], s)]
-    return errors_of(trials, computing, next(iter(rounded_sides(trials[0])), 1))
 
 
 def _only_copies(trial: Trial, stretch: Stretch) -> bool:

@@ -79,7 +79,7 @@ def range_cause(trials: Sequence[Trial], error: LayerError, side: int) -> str:
 def _accounts_for(part: Noise, whole: Noise) -> bool:
     if whole.snr < _RUINED:
         return part.snr < whole.snr + _MOST_OF
-    return bool(part.channel_snr.min() < whole.channel_snr.min() + _MOST_OF)
+    return bool(np.fmin.reduce(part.channel_snr) < np.fmin.reduce(whole.channel_snr) + _MOST_OF)
 
 
 def _unrounded(trial: Trial, stretch: Stretch, side: int) -> Iterator[tuple[str, Grid, Array]]:
@@ -155,7 +155,7 @@ def _grid_cause(graph: Graph, name: str, tally: _Tally, subject: str) -> str:
                 f" {others[0]!r} in {reader.op}, which leaves {left}"
             )
     if tally.noise.snr > _RUINED:
-        quiet, loud = int(tally.noise.channel_snr.argmin()), int(tally.noise.signal.argmax())
+        quiet, loud = int(np.nanargmin(tally.noise.channel_snr)), int(tally.noise.signal.argmax())
         return (
             f"one scale for unlike channels: {subject} has steps of {step:.3g} to hold channel"
             f" {loud}, which leaves channel {quiet} {tally.noise.channel_snr[quiet]:z.0f} dB"

@@ -56,7 +56,7 @@ def at_its_sizes(trial: Trial) -> Trial:
     return replace(trial, a=a, b=b)
 
 
-def stretches(trial: Trial, outputs: Sequence[Pair] = ()) -> list[Stretch]:
+def paired_stretches(trial: Trial, outputs: Sequence[Pair] = ()) -> list[Stretch]:
     """In the second graph's execution order."""
     return cut(Alignment(at_its_sizes(trial), outputs))
 
