@@ -240,3 +240,11 @@ def test_a_report_that_cannot_be_printed_is_trouble():
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2 and len(done.stderr.splitlines()) == 1
+
+
+def test_diff_runs_each_model_in_the_runtime_that_is_named(convlab):
+    model = cl.sample_model("keras_tcn.tflite")
+    status, data, _ = convlab("diff", model, model, "--runtime", "litert", "--json")
+    assert status == 0 and data["evidence"] == "tested"
+    status, _, err = convlab("diff", model, model, "--runtime=litert", "--runtime-b=micro")
+    assert status == 2 and "TFLite Micro is not installed" in err

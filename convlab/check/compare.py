@@ -20,6 +20,7 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import format_shape
 from convlab.runtimes import NAMES, load_failure
 from convlab.support.errors import ConvlabError, GraphError
+from convlab.support.options import option
 
 Inputs = Mapping[str, npt.ArrayLike]
 
@@ -104,7 +105,7 @@ def _runtimes(runtime: str | Runtimes) -> Runtimes:
 def _doubt_of_files(a: Graph, b: Graph) -> str:
     """Why the files that two equal graphs came from may still not do the same."""
     ours, theirs = (graph.metadata.get("unread") for graph in (a, b))
-    if ours and theirs and ours != theirs:
+    if ours and theirs and ours[0] != theirs[0]:
         return str(ours[1])
     for which, graph in (("first", a), ("second", b)):
         if failure := load_failure(graph):
@@ -119,7 +120,7 @@ def _paired(
     if len(set(a.outputs)) != len(set(b.outputs)):
         raise Mismatch(
             f"the first has the outputs {list(a.outputs)}, and the second {list(b.outputs)};"
-            " load them with `outputs` to compare only some"
+            f" load them with {option('outputs')} to compare only some"
         )
     pairings, found = input_pairings(a, b), match(a, a.outputs, b, b.outputs)
     if len(pairings) == 1 and not found.left_a:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from convlab.check.compare import compare
 from convlab.check.difference import json_number, real_values
 from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
@@ -14,6 +15,8 @@ from convlab.core.tensors import Array
 from convlab.runtimes import RuntimeFailure, load_failure, run
 from convlab.runtimes.loading import LITERT_KERNELS, custom_ops, is_tflite_file
 from convlab.support.errors import ConvlabError
+
+_SURELY_ROUNDING = 1e-5  # a smaller drift is not worth further runs
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ def _beside(original: Graph, written: Graph, arrays: Sequence[Array]) -> InLiteR
     )
     if _is_dynamic_range(written):
         summary += " Its dynamic-range layers round their inputs by the range of each batch entry."
+    elif drift > _SURELY_ROUNDING:
+        feeds = dict(zip(original.inputs, arrays))
+        judged = compare(original, written, feeds, runtime=(reference, kernels))
+        if judged.verdict == "different":
+            return InLiteRT(f"{summary} {judged.summary}", refused=True, drift=drift)
     return InLiteRT(summary, drift=drift)
 
 

@@ -16,6 +16,7 @@ from convlab.check.unknown_ops import side_effects
 from convlab.core.graph import Graph
 from convlab.core.tensors import TensorType, format_shape
 from convlab.support.errors import ConvlabError, GraphError
+from convlab.support.options import option
 
 
 def at_common_sizes(a: Graph, b: Graph, pairs: Sequence[Pair]) -> tuple[Graph, Graph]:
@@ -91,7 +92,9 @@ def at_test_sizes(
         return [(a, b)], []
     for name, held in types.items():
         if held.shape is None:
-            raise ConvlabError(f"input {name!r} has no declared shape; give one with `shapes`")
+            raise ConvlabError(
+                f"input {name!r} has no declared shape; give one with {option('shapes')}"
+            )
 
     def build(fixed: Mapping[str, TensorType], binding: Binding) -> Instance:
         shapes = {pair: fixed[pair[0]].static_shape or () for pair in pairs}
@@ -108,7 +111,8 @@ def at_test_sizes(
     found = [(one.a, one.b) for one in sizing.instances if isinstance(one.b, Graph)]
     if not found:
         raise ConvlabError(
-            f"found no input sizes that both accept; give them with `shapes`. {sizing.problem}"
+            f"found no input sizes that both accept; give them with {option('shapes')}."
+            f" {sizing.problem}"
         )
     return found, sizing.unreached
 

@@ -11,6 +11,7 @@ from convlab.cli.diff import diff
 from convlab.cli.explain import explain
 from convlab.cli.lab import lab, with_joined_values
 from convlab.cli.optimize import optimize
+from convlab.runtimes import NAMES
 from convlab.support.limits import limits
 
 LIMITS = [limit.name for limit in fields(limits)]
@@ -105,6 +106,10 @@ def parser() -> ArgumentParser:
         metavar="T",
         help="allow this absolute plus relative error, not just rounding",
     )
+    made[diff].add_argument(
+        "--runtime", choices=NAMES, default="numpy", help="run the models in this, not in NumPy"
+    )
+    made[diff].add_argument("--runtime-b", choices=NAMES, help="run B in this one instead")
     for run in (explain, optimize):
         made[run].add_argument(
             "--rules",

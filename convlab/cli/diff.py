@@ -21,6 +21,7 @@ def diff(options: Namespace) -> Report:
         tolerance=options.tolerance,
         seed=options.seed,
         progress=Progress(),
+        runtime=(options.runtime, options.runtime_b or options.runtime),
     )
     return Report(comparison_text(comparison), comparison.to_dict(), _STATUS[comparison.verdict])
 

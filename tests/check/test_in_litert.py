@@ -1,12 +1,15 @@
 """A written .tflite is tried in LiteRT before the command line or the workbench keeps it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import convlab as cl
 from convlab.cli import main
+from convlab.formats.dialects.litert.table import BUILTIN_NAMES, BUILTINS
+from convlab.formats.files import encode
 from convlab_widgets import explore
 from tests.litert import File, litert_outputs, operator_names, packed, table, unpacked
 from tests.widgets.driver import Driver
@@ -89,3 +92,15 @@ def test_the_operators_are_counted_as_the_files_have_them(optimize):
     _, report, written = optimize(source)
     counts = [len(operator_names(data)) for data in (source, written)]
     assert [report["before"]["ops"], report["after"]["ops"]] == counts
+
+
+def test_a_file_that_litert_computes_otherwise_is_not_written(optimize, monkeypatch):
+    """convlab's reader is made to share its writer's mistake, so that only LiteRT can see it."""
+    for name in ("SIN", "COS"):
+        monkeypatch.setitem(BUILTINS, name, replace(BUILTINS[name], op="Sin"))
+    monkeypatch.setitem(BUILTIN_NAMES, "Sin", "COS")
+    b = cl.Builder()
+    source = encode(b.build(b.op("Sin", b.input((1, 8)))), "in.pb")
+    status, report, written = optimize(source, suffix=".pb")
+    assert report["check"]["verdict"] == "identical"
+    assert status == 2 and not written and "Different" in report["error"]

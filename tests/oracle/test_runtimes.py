@@ -1,10 +1,13 @@
 """The optional runtimes, each in its own process."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import convlab as cl
+from convlab.cli import main
 from convlab.formats.files import decode
 from convlab.runtimes import RuntimeFailure, RuntimeUnavailable, can_run
 from tests.litert import File, assert_same
@@ -85,3 +88,23 @@ def test_tensorflow_is_given_nothing_with_an_effect(effect, tmp_path):
         with pytest.raises(cl.ConvlabError, match="cannot run it"):
             cl.run(graph)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("last", ["conv", "mean"])
+def test_micros_miscomputed_int8_chain_is_found_at_its_layer(last, tmp_path, capsys):
+    """TFLite Micro pads a SpaceToBatchND with the stored value 0, not with the zero point."""
+    b = cl.Builder()
+    y = b.relu(b.conv(b.input((1, 8, 8, 4)), padding="SAME", filters=4))
+    y = b.space_to_batch(y, 2, [[2, 2], [2, 2]], name="phases")
+    y = b.conv(b.batch_to_space(b.conv(y, stride=2, filters=4), 2), padding="SAME", filters=4)
+    graph = b.build(y if last == "conv" else b.op("Mean", y, [1, 2]))
+    cl.save(cl.quantize(graph).graph, path := str(tmp_path / "chain.tflite"))
+    (phases,) = (node.output for node in cl.load(path).nodes if node.op == "SpaceToBatchND")
+    assert main(["diff", path, path, "--runtime=litert", "--runtime-b=micro", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["divergence"]["tensor"]["a"] == phases
+    assert main(["diff", path, path, "--runtime=litert", "--runtime-b=xnnpack"]) == 0
+
+
+def test_micro_computes_a_repaired_int8_chain_right():
+    graph = cl.quantize(cl.example("causal")).graph
+    assert cl.compare(graph, graph, runtime=("litert", "micro")).agrees

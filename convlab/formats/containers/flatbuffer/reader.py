@@ -56,7 +56,10 @@ def read(data: bytes, function: str | None = None) -> Graph:
         )
         warnings.warn(message, ConvlabWarning, stacklevel=2)
     if function is None and any(s.subgraphIndex for s in listed(model.signatureDefs)):
-        note = "The files' other signatures are not the same; compare those with `function`."
+        note = (
+            "The files' other signatures are not the same;"
+            f" compare those with {option('function')}."
+        )
         metadata["unread"] = (reader.other_subgraphs, note)
     graph = Graph(reader.draft.finish(roots), outputs, inputs, metadata)
     if reader.untranslated:
