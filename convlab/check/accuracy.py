@@ -27,8 +27,10 @@ class Thresholds:
     channel_snr: float = 10.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.labels <= 1 or math.isnan(self.snr + self.channel_snr):
-            raise ConvlabError(f"expected a share from 0 to 1 and two levels in dB, found {self}")
+        if not 0 <= self.labels <= 1:
+            raise ConvlabError(f"expected a share of labels from 0 to 1, found {self.labels:g}")
+        if math.isnan(self.snr) or math.isnan(self.channel_snr):
+            raise ConvlabError("expected a signal to noise in decibels, found NaN")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class Accuracy:
         return [text for output in self.outputs for text in output.failures(self.thresholds)]
 
     def output_rows(self) -> list[tuple[str, ...]]:
-        """The headings and a row for each output."""
+        """The headings and a row for each output, without the columns that none has."""
         rows = [("output", "labels agree", "same largest channel", "SNR", "worst channel")]
         for output in self.outputs:
             labels, largest = (
@@ -97,7 +99,7 @@ class Accuracy:
             )
             whole = "" if output.snr is None else in_decibels(output.snr)
             rows.append((output.title, labels, largest, whole, _worst(output.channel_snr)))
-        return list(rows)
+        return list(zip(*(column for column in zip(*rows) if any(column[1:]))))
 
     def layer_rows(self) -> list[tuple[str, ...]]:
         """The headings and a row for each layer."""
@@ -130,10 +132,13 @@ class Accuracy:
             }
             for layer in self.layers
         ]
-        return {"outputs": outputs, "layers": layers, "thresholds": dict(vars(self.thresholds))}
+        thresholds = {name: json_number(least) for name, least in vars(self.thresholds).items()}
+        return {"outputs": outputs, "layers": layers, "thresholds": thresholds}
 
 
 def in_decibels(snr: float) -> str:
+    if math.isnan(snr):
+        return "no signal"
     return "exact" if snr == math.inf else f"{snr:z.1f} dB"
 
 
@@ -164,7 +169,8 @@ class Tally:
 
     def add(self, tensor: TensorDiff) -> None:
         ours, theirs, error = (
-            np.moveaxis(np.atleast_1d(x), self._axis, -1) for x in (tensor.a, tensor.b, tensor.error)
+            np.moveaxis(np.atleast_1d(x), self._axis, -1)
+            for x in (tensor.a, tensor.b, tensor.error)
         )
         if self._are_labels:
             self._count(ours == theirs)

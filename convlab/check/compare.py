@@ -1,13 +1,12 @@
 """Comparing two whole graphs, which may come from different formats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy.typing as npt
-
-from convlab.check.accuracy import Thresholds
+from convlab.check.accuracy import Accuracy, Thresholds
 from convlab.check.comparison import Comparison, Progress
-from convlab.check.diagnosis import Aligned, aligned, Divergence, Examination, find_divergence, paired_stretches
+from convlab.check.data import Data, Inputs, by_name
+from convlab.check.diagnosis import Aligned, Examination, aligned, find_divergence
 from convlab.check.difference import Tolerance
 from convlab.check.judge import Judge, Question
 from convlab.check.models import at_test_sizes, on_data, proof_of
@@ -19,16 +18,15 @@ from convlab.check.unknown_ops import Around, around_unknown_ops
 from convlab.core.graph import Graph
 from convlab.core.tensors import format_shape
 from convlab.runtimes import NAMES, load_failure
-from convlab.support.errors import ConvlabError, GraphError
+from convlab.runtimes.runtime import RUNTIMES
+from convlab.support.errors import ConvlabError, GraphError, NoKernel
 from convlab.support.options import option
-
-Inputs = Mapping[str, npt.ArrayLike]
 
 
 def compare(
     a: Graph,
     b: Graph,
-    inputs: Inputs | None = None,
+    inputs: Data | None = None,
     *,
     tolerance: Tolerance | float | None = None,
     samples: int = 3,
@@ -41,16 +39,16 @@ def compare(
 
     By default each element may differ by what rounding explains. A number as `tolerance` is both
     an absolute and a relative one. Models of different precision are held to `thresholds` of
-    accuracy instead. `inputs` may hold many samples along the first axis. `runtime` is one name,
-    or one for each graph. `progress` is told what is about to be done.
+    accuracy instead. `inputs` are arrays by name, one array, or a .npy or .npz file, and may hold
+    many samples along the first axis. `runtime` is one name, or one for each graph.
+    `progress` is told what is about to be done.
     """
     for graph in (a, b):
         if not isinstance(graph, Graph):
             raise ConvlabError(f"expected two graphs to compare, found a {type(graph).__name__}")
     if samples < 1:
         raise ConvlabError(f"expected 1 sample or more, found {samples}")
-    if inputs is not None and not isinstance(inputs, Mapping):
-        raise ConvlabError(f"expected inputs as {{name: array}} for {list(a.inputs)}")
+    given = None if inputs is None else by_name(inputs, a)
     if tolerance is not None and not isinstance(tolerance, Tolerance):
         tolerance = Tolerance(tolerance, tolerance)
     runtimes = _runtimes(runtime)
@@ -68,14 +66,20 @@ def compare(
     )
     around = around_unknown_ops(a, b, runtimes)
     try:
-        question, notes = _paired(a, b, around, question, inputs)
+        question, notes = _paired(a, b, around, question, given)
         proof = proof_of(a, b, question) if runtimes == ("numpy", "numpy") else None
-        result = _tested(around, around.asking(question), inputs, samples, proof is not None)
+        result = _tested(around, around.asking(question), given, samples, proof is not None)
     except Mismatch as mismatch:
         unread = tuple(
             {graph.metadata["unread"][1] for graph in (a, b) if "unread" in graph.metadata}
         )
         return Comparison("inconclusive" if unread else "different", str(mismatch), notes=unread)
+    except NoKernel as error:  # a real runtime has run them
+        finding = (
+            "their outputs are not identical, and convlab cannot tell what rounding explains;"
+            f" give {option('tolerance')}"
+        )
+        return Comparison("inconclusive", finding, notes=(f"{error}.",))
     if proof and result.verdict != "different":
         verdict = result.verdict if result.agrees else proof.verdict
         result = replace(
@@ -99,6 +103,8 @@ def _runtimes(runtime: str | Runtimes) -> Runtimes:
     names = [runtime, runtime] if isinstance(runtime, str) else list(runtime)
     if len(names) != 2 or not set(names) <= set(NAMES):
         raise ConvlabError(f"expected one or two of {', '.join(NAMES)}; found {runtime!r}")
+    for name in set(names) - {"numpy"}:
+        RUNTIMES[name].require_installed()
     return names[0], names[1]
 
 
@@ -168,9 +174,8 @@ def _tested(
     if not question.outputs:
         result = Comparison("inconclusive", "no output could be compared")
     elif given:
-        result = judge.on_data(
-            *on_data(around.a, around.b, question, given, around.made_up), proved=proved
-        )
+        trials, count = on_data(around.a, around.b, question, given, around.made_up)
+        result = judge.on_data(_announced(trials, question.progress), count, proved)
     else:
         instances, unreached = at_test_sizes(around.a, around.b, question.inputs)
         result = judge.on_made_up_samples(
@@ -181,31 +186,45 @@ def _tested(
                 ", ".join(format_shape(a.type(x).shape) for x in a.inputs) for a, _ in instances
             )
             result = replace(result, notes=(*result.notes, f"Input shapes: {'; '.join(shapes)}."))
+    if around.blind and not (result.verdict == "different" or proved or question.tolerance):
+        trial = _first_trial(around, question, given)
+        return _further_in(result, Examination.of([trial], question.outputs), question, False)
+    layers = None
+    if question.lossy and judge.trials:
+        question.progress("measuring each layer")
+        layers = Examination.of(judge.trials, question.outputs)
+        accuracy = result.accuracy or Accuracy((), question.thresholds)
+        result = replace(result, accuracy=replace(accuracy, layers=tuple(layers.layer_errors())))
     if result.verdict == "different":
-        return _located(result, judge, bool(given))
+        return _located(result, judge, layers, bool(given))
     blurred = question.lossy or any(map(quantizes, (around.a, around.b)))
-    if proved or question.tolerance:
+    if proved or question.tolerance or result.verdict == "identical":
         return result
-    if around.blind:
-        return _further_in(result, [_first_trial(around, question, given)], question, False)
-    if blurred and judge.trials and result.verdict != "identical":
-        return _further_in(result, judge.trials, question, bool(given) and question.lossy)
+    if blurred and judge.trials:
+        layers = layers or Examination.of(judge.trials, question.outputs)
+        return _further_in(result, layers, question, bool(given) and question.lossy)
     return result
 
 
-def _located(result: Comparison, judge: Judge, given: bool) -> Comparison:
+def _announced(trials: Sequence[Trial], progress: Progress) -> Iterator[Trial]:
+    for number, trial in enumerate(trials, 1):
+        progress(f"batch {number} of {len(trials)} of your data")
+        yield trial
+
+
+def _located(
+    result: Comparison, judge: Judge, layers: Examination | None, given: bool
+) -> Comparison:
     """A difference, with the layer at which it starts."""
     question = judge.question
     if not (result.tensors and judge.witness):
         return result
     question.progress("looking for the first tensor that diverges")
-    if result.accuracy:
-        result, found = _by_layer(result, judge.trials, question)
-        if found:
+    if layers and result.accuracy and result.accuracy.failures:
+        if found := layers.layer_at_fault():
             return replace(result, divergence=found)
         if len(set(question.runtimes)) == 1:
-            note = "No single layer is at fault: the rounding of all of them adds up."
-            return replace(result, notes=(*result.notes, note))
+            return replace(result, notes=(*result.notes, layers.noisiest()))
     wrong = [tensor for tensor in result.tensors if not tensor.agrees]
     found = find_divergence(judge.witness, wrong, question.tolerance)
     if found and found.depends_on_data and not (given or question.tolerance):
@@ -215,11 +234,11 @@ def _located(result: Comparison, judge: Judge, given: bool) -> Comparison:
 
 
 def _further_in(
-    result: Comparison, trials: Sequence[Trial], question: Question, accurate_on_data: bool
+    result: Comparison, layers: Examination, question: Question, accurate_on_data: bool
 ) -> Comparison:
     """Rounding can move the outputs as far as a wrong layer does, and an unknown op hides them."""
     question.progress("comparing the layers one by one")
-    result, found = _by_layer(result, trials, question)
+    found = layers.layer_at_fault()
     if not found or (found.depends_on_data and not accurate_on_data):
         return result
     if accurate_on_data:
@@ -230,21 +249,10 @@ def _further_in(
         verdict="different",
         finding="the outputs do not show it, but a layer in front of them disagrees",
         tensors=(found.tensor, *result.tensors),
-        inputs=trials[0].feeds_a,
-        inputs_b=trials[0].feeds_b,
+        inputs=layers.trials[0].feeds_a,
+        inputs_b=layers.trials[0].feeds_b,
         divergence=found,
     )
-
-
-def _by_layer(
-    result: Comparison, trials: Sequence[Trial], question: Question
-) -> tuple[Comparison, Divergence | None]:
-    """The result with the accuracy of each layer, and the layer at fault if there is one."""
-    examination = Examination(trials, paired_stretches(trials[0], question.outputs))
-    if result.accuracy:
-        layers = tuple(examination.layer_errors())
-        result = replace(result, accuracy=replace(result.accuracy, layers=layers))
-    return result, examination.layer_at_fault()
 
 
 def align(a: Graph, b: Graph, inputs: Inputs | None = None, *, seed: int = 0) -> list[Aligned]:

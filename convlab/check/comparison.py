@@ -54,9 +54,11 @@ class Comparison(Displayed):
         """The verdict in a sentence, then the figures, the cause and any caveats."""
         cause = [self.divergence.summary] if self.divergence else []
         verdict = f"{self.verdict.capitalize()}: {self.finding}."
-        return " ".join([verdict, *self._figures(), *cause, *self.notes])
+        return " ".join([verdict, *self.figures, *cause, *self.notes])
 
-    def _figures(self) -> list[str]:
+    @property
+    def figures(self) -> list[str]:
+        """Sentences on the worst output and its tolerance, and on the accuracy."""
         worst = self.worst
         measured = [str(output) for output in self.accuracy.outputs[:4]] if self.accuracy else []
         if worst is None or (measured and not np.any(finite(np.asarray(worst.allowed)))):

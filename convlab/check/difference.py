@@ -10,6 +10,8 @@ import numpy as np
 from convlab.core.tensors import Array, Index, Quantization, format_shape
 from convlab.support.errors import ConvlabError
 
+_LONG_NAME = 60
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -58,6 +60,11 @@ def distance(a: Array, b: Array) -> Array:
 def json_number(value: float | None) -> float | str | None:
     """JSON has no NaN or infinity, so those become text."""
     return value if value is None or math.isfinite(value) else str(value)
+
+
+def _brief(name: str) -> str:
+    """The converter joins the names of all that it fused, which can fill several lines."""
+    return f"{name.partition(';')[0]};…" if ";" in name and len(name) > _LONG_NAME else name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +152,7 @@ class TensorDiff:
 
     @property
     def title(self) -> str:
-        names = dict.fromkeys([self.name_a, self.name_b])
+        names = dict.fromkeys(map(_brief, (self.name_a, self.name_b)))
         return " against ".join(map(repr, names))
 
     def __repr__(self) -> str:

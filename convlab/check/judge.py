@@ -111,7 +111,7 @@ class Judge:
         return self._unless_unreached(finding, unreached)
 
     def on_data(
-        self, trials: Sequence[Trial], samples: int, proved: bool = False, by_element: bool = False
+        self, trials: Iterable[Trial], samples: int, proved: bool = False, by_element: bool = False
     ) -> Comparison:
         """On a user's data, in which there are this many samples.
 

@@ -7,8 +7,9 @@ import numpy.typing as npt
 
 from convlab.cells.proof import Proof
 from convlab.check.comparison import Comparison
+from convlab.check.data import given_samples
 from convlab.check.judge import Question
-from convlab.check.pairing import Mismatch, given_samples
+from convlab.check.pairing import Mismatch
 from convlab.check.sampling import ORDINARY, made_up_feeds
 from convlab.check.sizing import Binding, Instance, Part, choose_sizes
 from convlab.check.trial import Pair, Trial

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from convlab.check.data import input_grid, stored_as
 from convlab.check.difference import real_values
-from convlab.check.pairing import input_grid, stored_as
 from convlab.check.trial import Pair
 from convlab.core.graph import Graph
 from convlab.core.op import op_of, role

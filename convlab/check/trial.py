@@ -96,11 +96,16 @@ class Trial:
         open_ = [at for at, diff in enumerate(diffs) if diff.same_shape and not diff.identical]
         moves = {at: [np.zeros(()), np.zeros(())] for at in open_}
         order = (1, 0) if is_coarse(self.b) else (0, 1)
+        # Measured from a real runtime's values, its fault would pass for a movement.
+        own = diffs
+        if open_ and set(self.runtimes) != {"numpy"}:
+            in_numpy = replace(self, runtimes=("numpy", "numpy"))
+            own = in_numpy.measure([(diff.name_a, diff.name_b) for diff in diffs])
         for draw in range(2 * _MOST_DRAWS):
             if not open_:
                 break
             side = order[draw % 2]
-            for at, moved in zip(open_, self.moves(side, [diffs[at] for at in open_], draw)):
+            for at, moved in zip(open_, self.moves(side, [own[at] for at in open_], draw)):
                 moves[at][side] = np.maximum(moves[at][side], moved, dtype=moved.dtype)
                 judged[at] = replace(
                     diffs[at], allowed=_allowance(diffs[at], sum(moves[at]), self.grids)

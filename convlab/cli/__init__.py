@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _attempt(options: Namespace) -> Report:
     try:
-        with named_as(model_flags()):
+        with named_as(model_flags() | {"scale": "--scale", "tolerance": "--tolerance"}):
             report: Report = options.run(options)
     except (ConvlabError, MemoryError) as error:
         problem = str(error) if isinstance(error, ConvlabError) else "out of memory"

@@ -7,6 +7,7 @@ from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
+from convlab.check import Thresholds
 from convlab.cli.diff import diff
 from convlab.cli.explain import explain
 from convlab.cli.lab import lab, with_joined_values
@@ -57,6 +58,20 @@ def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
         metavar="NAME",
         help="pick an MLIR function, or a .tflite signature or subgraph",
     )
+
+
+def _add_accuracy(command: ArgumentParser) -> None:
+    add, usual = (
+        command.add_argument_group("accuracy of a quantized model").add_argument,
+        Thresholds(),
+    )
+    for flag, metavar, meaning in (
+        ("labels", "SHARE", f"the least share of labels that agree (default: {usual.labels:g})"),
+        ("snr", "DB", f"the least signal to noise of an output (default: {usual.snr:g})"),
+        ("channel-snr", "DB", f"and of each of its channels (default: {usual.channel_snr:g})"),
+    ):
+        add(f"--min-{flag}", type=float, metavar=metavar, help=meaning)
+    add("--plot", type=Path, metavar="FILE", help="draw the comparison: .png, .svg or .html")
 
 
 def _version() -> str:
@@ -110,6 +125,7 @@ def parser() -> ArgumentParser:
         "--runtime", choices=NAMES, default="numpy", help="run the models in this, not in NumPy"
     )
     made[diff].add_argument("--runtime-b", choices=NAMES, help="run B in this one instead")
+    _add_accuracy(made[diff])
     for run in (explain, optimize):
         made[run].add_argument(
             "--rules",
@@ -122,8 +138,11 @@ def parser() -> ArgumentParser:
         made[run].add_argument(
             "--data",
             type=Path,
-            metavar="FILE",
-            help="check on these inputs (.npy or .npz), not on random ones",
+            metavar="SAMPLES",
+            help="check on these samples, not on random ones: .npy, .npz or a folder of images",
+        )
+        made[run].add_argument(
+            "--scale", metavar="0..1", help="what black and white become in those images"
         )
         made[run].add_argument("--seed", type=_count, default=0, help="of the random inputs")
     for run, command in made.items():
@@ -148,12 +167,14 @@ def _count(text: str) -> int:
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
-    top = parser()
-    options, others = top.parse_known_args(argv)
+    top, words = parser(), list(sys.argv[1:] if argv is None else argv)
+    if "--scale" in words[:-1]:  # argparse would take -1..1 for a flag
+        at = words.index("--scale")
+        words[at : at + 2] = ["=".join(words[at : at + 2])]
+    options, others = top.parse_known_args(words)
     if others and options.command != "lab":
         top.error(f"unrecognized arguments: {' '.join(others)}")
     if others:  # argparse has taken the 8890 of "--port 8890" for the model
-        words = with_joined_values(sys.argv[1:] if argv is None else argv, others)
-        options, others = top.parse_known_args(words)
+        options, others = top.parse_known_args(with_joined_values(words, others))
     options.jupyter = others
     return options

@@ -6,7 +6,7 @@ from typing import Any
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.formats import load
-from convlab.formats.arrays import load_inputs
+from convlab.formats.data_sets import load_data
 from convlab.runtimes.loading import is_tflite_file
 from convlab.support.errors import ConvlabError
 from convlab.support.options import named_as
@@ -33,7 +33,9 @@ def open_model(options: Namespace, suffix: str = "") -> Graph:
 
 
 def open_data(options: Namespace, graph: Graph) -> dict[str, Array] | None:
-    return load_inputs(options.data, graph.inputs) if options.data else None
+    if options.scale and not options.data:
+        raise ConvlabError("`--scale` is for a folder of images; name one with `--data`")
+    return load_data(options.data, graph, options.scale) if options.data else None
 
 
 def describe(graph: Graph) -> dict[str, Any]:

@@ -1,24 +1,17 @@
-"""How far each layer of a quantized graph is from the float graph, in quantization steps."""
+"""The judge's verdict on a quantized graph, with each layer's error in quantization steps."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-from convlab.check.diagnosis.grids import grid_of
-from convlab.check.diagnosis.noise import Measured, measure
-from convlab.check.diagnosis.stretches import stretches
-from convlab.check.judge import Question
-from convlab.check.models import at_test_sizes, on_data
-from convlab.check.pairing import Mismatch, input_pairings
-from convlab.check.sampling import ORDINARY
-from convlab.check.trial import Trial
+from convlab.check import Comparison, Thresholds, compare
+from convlab.check.data import Data
+from convlab.check.diagnosis.steps import Steps
+from convlab.check.pairing import match
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
-from convlab.core.tensors import Array
 from convlab.ops.activations import CLAMPS
 from convlab.rewrite.optimizer import optimize
 from convlab.support.display import Displayed
@@ -60,12 +53,16 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Numerics(Displayed):
-    """`unmatched` are layers with no float twin; their error counts towards the next layer's."""
+    """`comparison` has the verdict, the layer at fault, and all figures in decibels.
+
+    `unmatched` are layers with no float twin; their error counts towards the next layer's.
+    """
 
     graph: Graph
     layers: tuple[Layer, ...]
     tolerance: float
     unmatched: tuple[str, ...]
+    comparison: Comparison
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < np.inf:
@@ -82,6 +79,12 @@ class Numerics(Displayed):
 
     @property
     def summary(self) -> str:
+        """The verdict, then the errors in steps."""
+        return f"{self.comparison.summary} {self.in_steps}"
+
+    @property
+    def in_steps(self) -> str:
+        """The layers that stand out by their errors in steps."""
         worst, last, layers = self.worst, self.layers[-1], count(len(self.layers), "layer")
         clipped = f", and {100 * worst.saturated:.3g}% of its values do not fit its range"
         sentences = [
@@ -117,28 +120,47 @@ class Numerics(Displayed):
 def numeric_verify(
     float_graph: Graph,
     quantized_graph: Graph,
-    inputs: Mapping[str, npt.ArrayLike] | None = None,
+    inputs: Data | None = None,
     tolerance: float = 5,
+    *,
+    thresholds: Thresholds | None = None,
 ) -> Numerics:
-    """Measure each quantized layer against its float twin, which is found even if names differ.
+    """Compare a quantized graph with its float one, and give each layer's error in steps too.
 
-    `tolerance` is in steps of each layer's result. Without `inputs`, seeded random ones are used.
+    `inputs` and `thresholds` are those of `compare`, which gives the verdict. `tolerance` is in
+    steps of each layer's result, and only marks layers.
     """
     graph = optimize(quantized_graph, "fake-quant-to-pair", check=False).graph
     nodes = [node for node in graph.ancestors(graph.outputs) if _is_layer(graph, node)]
     if not nodes:
-        raise ConvlabError("expected the quantized graph second, but it computes in floats only")
-    trial = _trial(float_graph, graph, inputs)
-    ending = {
-        stretch: rounding[-1]
-        for stretch in stretches(trial)
-        if (rounding := [node for node in stretch.nodes[1] if _is_layer(graph, node)])
-    }
-    layers = tuple(_measured(graph, ending[m.stretch], m) for m in measure(trial, list(ending), 1))
+        raise ConvlabError(
+            "expected the quantized graph second, but it computes in floats only;"
+            " `compare` measures one in which only the weights are rounded"
+        )
+    both = _with_as_many_outputs(float_graph, graph)
+    comparison = compare(*both, inputs, samples=1, thresholds=thresholds or Thresholds())
+    rounding = set(nodes)
+    layers = tuple(
+        _layer(own[-1], error.names[0], error.steps)
+        for error in (comparison.accuracy.layers if comparison.accuracy else ())
+        if error.steps and (own := [node for node in error.stretch.nodes[1] if node in rounding])
+    )
     if not layers:
-        raise ConvlabError("no layer of the quantized graph matches a tensor of the float graph")
+        raise ConvlabError(
+            f"expected two graphs with the same inputs and like layers. {comparison.summary}"
+        )
     matched = {layer.name for layer in layers}
-    return Numerics(graph, layers, tolerance, tuple(n.name for n in nodes if n.name not in matched))
+    unmatched = tuple(node.name for node in nodes if node.name not in matched)
+    return Numerics(graph, layers, tolerance, unmatched, comparison)
+
+
+def _with_as_many_outputs(a: Graph, b: Graph) -> tuple[Graph, Graph]:
+    """A float model often has outputs that its deployed form lacks."""
+    if len(set(a.outputs)) == len(set(b.outputs)):
+        return a, b
+    found = match(a, a.outputs, b, b.outputs)
+    ours, theirs = zip(*found.pairs, *zip(found.left_a, found.left_b))
+    return Graph(a.nodes, ours, a.inputs, a.metadata), Graph(b.nodes, theirs, b.inputs, b.metadata)
 
 
 def _is_layer(graph: Graph, node: Node) -> bool:
@@ -151,25 +173,10 @@ def _is_layer(graph: Graph, node: Node) -> bool:
     return not (clamped and graph.type(readers[0].output).quant == result.type.quant)
 
 
-def _trial(a: Graph, b: Graph, inputs: Mapping[str, npt.ArrayLike] | None) -> Trial:
-    try:
-        question = Question(input_pairings(a, b)[0], (), lossy=True)
-        if inputs is not None:
-            return on_data(a, b, question, inputs)[0][0]
-        return question.made_up(at_test_sizes(a, b, question.inputs)[0][0], ORDINARY, 0)
-    except Mismatch as error:
-        raise ConvlabError(f"the graphs cannot be given the same inputs: {error}") from None
-
-
-def _measured(graph: Graph, node: Node, values: Measured) -> Layer:
-    grid = grid_of(graph, values.stretch.end.b)
-    assert grid
-
-    def errors(reference: Array) -> Errors:
-        steps = np.nan_to_num((values.actual - reference) / grid.step, nan=np.inf)
-        return Errors(float(steps.mean()), float(steps.std()), float(np.abs(steps).max()))
-
-    saturated = float(np.mean(np.abs(values.alone - grid.clipped(values.alone)) > grid.step))
-    levels = round(float(np.ptp(values.actual / grid.step))) + 1
-    figures = errors(values.alone), errors(values.reference), saturated, levels
-    return Layer(node.name, node.op, values.stretch.end.a, *figures)
+def _layer(node: Node, twin: str, steps: Steps) -> Layer:
+    alone, accumulated = (
+        Errors(errors.mean, errors.deviation, errors.largest)
+        for errors in (steps.alone, steps.accumulated)
+    )
+    saturated, levels = steps.saturated / steps.alone.cells, round(steps.high - steps.low) + 1
+    return Layer(node.name, node.op, twin, alone, accumulated, saturated, levels)

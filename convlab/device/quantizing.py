@@ -1,17 +1,16 @@
 """From a float or FakeQuant graph to int8, as a trace of the quantization rules."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import wraps
 from typing import TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
-from convlab.core.execute import checked_feeds
+from convlab.check.data import Data, batches_for
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.tensors import Array
 from convlab.device.cost import does_work
 from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
 from convlab.rewrite.driver import INTERRUPTED
@@ -20,8 +19,9 @@ from convlab.rewrite.rule import DEFAULT_RULES
 from convlab.rules.quantization.calibrate import calibrate_on
 from convlab.support.errors import ConvlabError, RuleError
 
-Sample: TypeAlias = Mapping[str, npt.ArrayLike] | Array
-Samples: TypeAlias = Sample | Iterable[Sample]
+Samples: TypeAlias = Data | Iterable[Data]
+
+_ONE_SET = (Mapping, np.ndarray, str, os.PathLike)
 
 # Activations stay apart until int8-conv takes them in, since it cannot take every one.
 _IN_FLOATS = (
@@ -35,8 +35,9 @@ QUANTIZE_RULES = (*_IN_FLOATS, "calibrate", *_TO_INTEGERS)
 def calibrate(graph: Graph, samples: Samples | None = None) -> Step:
     """The step that gives a range to each tensor that needs one to become int8.
 
-    A sample is {input name: array}, or just the array if there is one input. Without samples,
-    seeded random ones are used, which is good for learning but not for a real model.
+    `samples` are arrays by name, one array, a .npy or .npz file, or a list of those; each may hold
+    many samples along its first axis. Without any, seeded random ones are used, which is good for
+    learning but not for a real model.
     """
     return apply(graph, _calibration(graph, samples))
 
@@ -75,24 +76,20 @@ def _calibration(graph: Graph, samples: Samples | None) -> Rule:
     seeded = find_rule("calibrate")
     if samples is None:
         return seeded
-    listed = [samples] if isinstance(samples, Mapping | np.ndarray) else list(samples)
+    listed = [samples] if isinstance(samples, _ONE_SET) else list(samples)
     if not listed:
         raise ConvlabError("expected at least one sample to calibrate on, found none")
-    feeds = tuple(_feeds(graph, sample) for sample in listed)
+    feeds = tuple(
+        {name: value.copy() for name, value in batch.items()}  # the step keeps them
+        for data in listed
+        for batch in batches_for(graph, data)
+    )
 
     @wraps(seeded.function)
     def on_samples(site: Site) -> Replacement | None:
         return calibrate_on(site, feeds)
 
     return replace(seeded, function=on_samples, samples=feeds)
-
-
-def _feeds(graph: Graph, sample: Sample) -> dict[str, Array]:
-    named = sample if isinstance(sample, Mapping) else dict.fromkeys(graph.inputs[:1], sample)
-    feeds = checked_feeds(graph, named)
-    if missing := [name for name in graph.inputs if name not in feeds]:
-        raise ConvlabError(f"expected a value for each input, found none for {missing}")
-    return {name: value.copy() for name, value in feeds.items()}  # the step keeps them
 
 
 def float_nodes(graph: Graph) -> list[Node]:

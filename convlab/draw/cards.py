@@ -49,13 +49,12 @@ def verdict_badge(comparison: Comparison) -> Html:
 
 
 def verdict(comparison: Comparison) -> Html:
-    reasons = comparison.summary.removeprefix(f"{comparison.verdict.capitalize()}: ")
+    reasons = " ".join([sentence(comparison.finding), *comparison.figures, *comparison.notes])
     if comparison.divergence:  # the cause is the news, so it comes first
         cause = comparison.divergence.summary
-        figures = note(sentence(reasons.replace(cause, "").strip()))
-        return join(h("p", verdict_badge(comparison), " ", cause), figures)
+        return join(h("p", verdict_badge(comparison), " ", cause), note(reasons))
     quiet = "span.cl-note" if comparison.agrees else "span"
-    return h("p", verdict_badge(comparison), " ", h(quiet, sentence(reasons)))
+    return h("p", verdict_badge(comparison), " ", h(quiet, reasons))
 
 
 def rule_tags(rule: Rule) -> Html:

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from convlab.device import Cost, Layer, Numerics, Placement, Target
 from convlab.draw import cards
+from convlab.draw.accuracy import accuracy_report
+from convlab.draw.bars import Axis, Bar, bar_plot
 from convlab.draw.diagram import Cluster, Diagram
 from convlab.draw.grids import NEGATIVE, POSITIVE
-from convlab.draw.markup import Html, columns, h, join, note, shorten, svg, table, text
+from convlab.draw.markup import Html, columns, h, join, note, shorten, table
 from convlab.draw.static import body
-from convlab.support.text import count, number
+from convlab.support.text import count
 
 _TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
-_LEFT, _TOP, _BOTTOM = 44, 24, 158  # the frame of the plot
 _NAME_LETTERS = 36
 _SHORT_OPS = {
     "DepthwiseConv2dNative": "Depthwise",
@@ -121,61 +122,24 @@ def numerics_diagram(numerics: Numerics) -> Diagram:
     )
 
 
-def numerics_plot(numerics: Numerics, width: int = 720) -> Html:
+def numerics_plot(numerics: Numerics) -> Html:
     """The largest error of each layer on a logarithmic scale: bars alone, a line accumulated."""
     layers, failed = numerics.layers, set(numerics.failed)
     errors = [errors.largest for layer in layers for errors in (layer.alone, layer.accumulated)]
     top = math.ceil(math.log10(1.2 * max(1, numerics.tolerance, *filter(math.isfinite, errors))))
-    pitch = (width - _LEFT - 8) / len(layers)
-    thick = min(0.6 * pitch, 40)
-
-    def y(error: float) -> float:
-        share = min((math.log10(max(error, 0.1)) + 1) / (top + 1), 1)
-        return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
-
-    def x(index: float) -> float:
-        return round(_LEFT + pitch * (index + 0.5), 1)
-
-    def level_line(at: float, kind: str, **look: object) -> Html:
-        return h(f"path.{kind}", d=f"M{_LEFT} {y(at)}H{width - 8}", **look)
-
-    powers = [10.0**power for power in range(-1, top + 1, 1 + top // 6)]
-    grid = [
-        (level_line(p, "cl-gridline"), text(_LEFT - 6, y(p) + 4, number(p), "cl-faint", "end"))
-        for p in powers
-    ]
-    bars = (
-        h(
-            "rect",
-            h("title", f"{layer.label}: {layer.alone.largest:.2f} steps alone"),
-            x=f"{x(index) - thick / 2:.1f}",
-            y=y(layer.alone.largest),
-            width=f"{thick:.1f}",
-            height=f"{_BOTTOM - y(layer.alone.largest):.1f}",
-            fill=NEGATIVE if layer in failed else POSITIVE,
-            data_nodes=cards.pointing_at([layer.name]),
+    step = 1 + top // 6
+    axis = Axis([10.0**power for power in range(-1, top + step, step)], math.log10)
+    bars = [
+        Bar(
+            layer.alone.largest,
+            f"{layer.label}: {layer.alone.largest:.2f} steps alone",
+            layer in failed,
+            [layer.name],
         )
-        for index, layer in enumerate(layers)
-    )
-    points = [(x(index), y(layer.accumulated.largest)) for index, layer in enumerate(layers)]
-    ink = {"stroke": "currentColor", "stroke_width": 1.5, "fill": "none"}
-    dashed = {"stroke": NEGATIVE, "stroke_width": 1.5, "stroke_dasharray": "5 4"}
-    line = h("polyline", points=" ".join(f"{a},{b}" for a, b in points), **ink)
-    dots = (h("circle", cx=a, cy=b, r=min(2.5, pitch / 3), fill="currentColor") for a, b in points)
-    labelled = range(0, len(layers), math.ceil(24 / pitch))
-    ticks = (
-        text(x(index), _BOTTOM + 14, str(index + 1), "cl-faint", "middle") for index in labelled
-    )
-    key = (
-        h("rect", x=_LEFT, y=3, width=10, height=10, fill=POSITIVE),
-        text(_LEFT + 15, 12, "alone"),
-        h("path", d=f"M{_LEFT + 64} 8h18", **ink),
-        text(_LEFT + 87, 12, "accumulated"),
-        h("path", d=f"M{_LEFT + 172} 8h18", **dashed),
-        text(_LEFT + 195, 12, "tolerance for a layer alone"),
-    )
-    parts = grid, bars, level_line(numerics.tolerance, "", **dashed), line, dots, ticks, key
-    return svg("cl-plot", width, _BOTTOM + 20, "largest error by layer", parts, font_size=11)
+        for layer in layers
+    ]
+    key = {"bars": "alone", "line": "accumulated", "limit": "tolerance for a layer alone"}
+    return bar_plot("largest error by layer", axis, bars, key, numerics.tolerance, errors[1::2])
 
 
 def numerics_table(numerics: Numerics) -> Html:
@@ -198,14 +162,16 @@ def numerics_table(numerics: Numerics) -> Html:
 
 def numerics_card(numerics: Numerics) -> Html:
     verdict = ("bad", "over the tolerance") if numerics.failed else ("good", "within the tolerance")
-    return cards.card(cards.badge(*verdict), " ", numerics.summary)
+    return cards.card(cards.badge(*verdict), " ", numerics.in_steps)
 
 
 @body.register
 def _numerics(numerics: Numerics) -> Html:
     return join(
-        numerics_card(numerics),
+        cards.card(cards.verdict(numerics.comparison)),
+        accuracy_report(numerics.comparison),
         h("h5", "Largest error of each layer, in its quantization steps"),
+        numerics_card(numerics),
         numerics_plot(numerics),
         numerics_table(numerics),
         body(numerics_diagram(numerics)),

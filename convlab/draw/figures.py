@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from convlab.check import Comparison
+from convlab.check.accuracy import Accuracy
 from convlab.device import Cost, Numerics, Placement
 from convlab.device.cost import cost, cost_change
+from convlab.draw.accuracy import decibel_axis, is_at_fault, plotted_outputs
 from convlab.draw.grids import NEGATIVE, NOT_FINITE, POSITIVE, largest
 from convlab.draw.markup import shorten
 from convlab.draw.tiles import cell_text
@@ -39,6 +41,8 @@ class _ShownFigure(Figure):
 def figure(subject: object) -> Figure:
     """A matplotlib Figure of a comparison, a cost, a numeric report, a placement or a trace."""
     match subject:
+        case Comparison(accuracy=Accuracy(layers=[_, *_]) as accuracy):
+            return _accuracy_figure(subject, accuracy)
         case Comparison():
             return _comparison_figure(subject)
         case Cost():
@@ -85,6 +89,48 @@ def _comparison_figure(comparison: Comparison) -> Figure:
         panels[-1].hist(diff.errors[np.isfinite(diff.errors)], 21, color=POSITIVE, log=True)
         panels[-1].set_title("Errors")
     return drawn
+
+
+def _accuracy_figure(comparison: Comparison, accuracy: Accuracy) -> Figure:
+    """Signal to noise by layer, and by channel for the output that fares worst."""
+    layers, outputs = accuracy.layers, plotted_outputs(accuracy)[:1]
+    drawn, panels = _panels(1 + len(outputs), 6.5 + 4.5 * len(outputs), 3.6)
+    alone, accumulated = zip(*((layer.alone.snr, layer.accumulated.snr) for layer in layers))
+    failed = [is_at_fault(comparison, layer) for layer in layers]
+    top = _decibel_bars(panels[0], alone, failed, accuracy.thresholds.snr, 1, accumulated)
+    numbers, worst = range(1, len(layers) + 1), [layer.alone.least_channel_snr for layer in layers]
+    panels[0].plot(numbers, np.minimum(accumulated, top), "k.-", label="accumulated")
+    panels[0].plot(numbers, worst, "_", color="#e69f00", mew=2, label="worst channel, alone")
+    panels[0].set(xlabel="layer", title="Each layer alone")
+    drawn.legend(loc="outside lower center", ncols=3, frameon=False)
+    for axes, output in zip(panels[1:], outputs):
+        limit = accuracy.thresholds.channel_snr if output.labels is None else None
+        weak = output.weak_channels(accuracy.thresholds).tolist()
+        _decibel_bars(axes, output.channel_snr.tolist(), weak, limit, 0)
+        axes.set_xlabel("channel")
+        axes.set_title(shorten(output.title, 44), parse_math=False)
+    return drawn
+
+
+def _decibel_bars(
+    axes: Axes,
+    values: Sequence[float],
+    failed: Sequence[bool],
+    limit: float | None,
+    first: int,
+    beside: Sequence[float] = (),
+) -> float:
+    """A bar without noise reaches the top, which is returned."""
+    low, *_, top = decibel_axis([limit or 0, *values, *beside]).ticks
+    colours = [NEGATIVE if fails else POSITIVE for fails in failed]
+    axes.bar(
+        first + np.arange(len(values)), np.clip(values, low, top) - low, bottom=low, color=colours
+    )
+    if limit is not None and low <= limit <= top:
+        axes.axhline(limit, color=NEGATIVE, linestyle="--", label="threshold")
+    axes.set(ylim=(low, top), ylabel="signal to noise, in dB")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return top
 
 
 def _cost_figure(counted: Cost) -> Figure:

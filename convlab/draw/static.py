@@ -8,6 +8,7 @@ from convlab.check import Comparison
 from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.draw import cards
+from convlab.draw.accuracy import accuracy_report
 from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.follow import KEY, picture
 from convlab.draw.markup import Html, columns, h, join, note, table
@@ -153,7 +154,7 @@ def _wrong_cell(step: Step, finding: Finding) -> Html | None:
 @body.register
 def _comparison(comparison: Comparison) -> Html:
     shown = comparison.divergence.tensor if comparison.divergence else comparison.worst
-    card = cards.card(cards.verdict(comparison))
+    card = join(cards.card(cards.verdict(comparison)), accuracy_report(comparison))
     if shown is None:
         return card
     return join(card, h("h5", shown.title), ValueDiff(shown, titles=("First", "Second")).html())

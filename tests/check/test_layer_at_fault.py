@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.check.diagnosis import find_layer_at_fault, layer_errors
+from convlab.check.diagnosis import Examination
 from convlab.check.trial import Trial
 from convlab.core.samples import fix_sizes, sample_inputs
 from convlab.hunting import FAMILIES
@@ -38,6 +38,10 @@ INT8 = quantized(FLOATS)
 
 def trials(a, b, data=DATA):
     return [Trial(a, b, {"x": x}, {"x": x}) for x in data]
+
+
+def find_layer_at_fault(trials):
+    return Examination.of(trials).layer_at_fault()
 
 
 def edited(graph, name, change):
@@ -150,7 +154,7 @@ def test_signal_to_noise_is_that_of_a_calculation_by_hand():
     floats = built(lambda b, x: b.mul(x, 10), (1, 2))
     rounded = built(lambda b, x: pair(b, b.mul(pair(b, x, grid(1)), 10), grid(4)), (1, 2))
     data = np.float32([[[0.25, 1]], [[2.75, -1.5]]])  # become 0, 1, 3, −2, then 0, 12, 32, −20
-    last = layer_errors(trials(floats, rounded, data))[-1]
+    last = Examination.of(trials(floats, rounded, data)).layer_errors()[-1]
     accumulated = [(2.5**2 + 27.5**2) / (2.5**2 + 4.5**2), (10**2 + 15**2) / (2**2 + 5**2)]
     assert last.accumulated.channel_snr == pytest.approx(10 * np.log10(accumulated))
     assert last.alone.snr == pytest.approx(10 * np.log10((10**2 + 30**2 + 20**2) / (2**2 + 2**2)))

@@ -81,7 +81,7 @@ def test_a_saved_model_is_matched_without_its_names(tmp_path):
         numeric_verify(FLOATS, g, feeds) for g in (INT8, cl.load(tmp_path / "int8.tflite"))
     )
     assert [layer[2:] for layer in read.layers] == [layer[2:] for layer in ours.layers]
-    assert ";" not in repr(read)
+    assert ";" not in str(read.rows())
 
 
 def test_a_layer_that_the_float_graph_has_fused_away_is_left_out():

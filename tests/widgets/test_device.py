@@ -113,7 +113,8 @@ def test_two_models_open_on_numeric_verify_in_either_order(order):
     narrow = cl.quantize(floats, np.full((1, 16, 2), 0.01)).graph
     inputs = {"x": np.random.default_rng(0).normal(size=(1, 16, 2))}
     bench = device(*(floats, narrow)[::order], inputs=inputs)
-    assert cl.numeric_verify(floats, narrow, inputs).summary in bench.text
+    report = cl.numeric_verify(floats, narrow, inputs)
+    assert report.in_steps in bench.text and report.comparison.divergence.summary in bench.text
     assert "over the tolerance" in bench.text and "All at once" not in bench.text
     for part in list(PARTS)[1:]:
         assert bench.click(part).errors == []

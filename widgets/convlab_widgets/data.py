@@ -1,13 +1,17 @@
 """The data that the graphs run on."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 
+from convlab.check.data import batches_for
 from convlab.check.difference import real_values as dequantized
-from convlab.core.execute import checked_feeds, run
+from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
-from convlab.draw.markup import Html, h
-from convlab.formats.arrays import load_inputs
+from convlab.draw.markup import Html, h, join
+from convlab.formats.data_sets import load_data
+from convlab.support.errors import ConvlabError
+from convlab.support.options import named_as
 from convlab_widgets.controls import (
     call,
     labelled,
@@ -18,10 +22,13 @@ from convlab_widgets.controls import (
     typed_path,
 )
 from convlab_widgets.registry import action
-from convlab_widgets.session import DATA, OWN_DATA, SEED, Session
+from convlab_widgets.session import DATA, OWN_DATA, SAMPLE, SEED, Session
+from convlab_widgets.settings import Setting
 
 KIND_NAMES = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
 _KINDS = KIND_NAMES | {"impulse": "an impulse", OWN_DATA: OWN_DATA}
+_SCALE = Setting("image scale", "")
+_SCALES = ("0..1", "-1..1", "0..255")
 
 
 def _computed(session: Session, graph: Graph, tensor: str, _data: Hashable) -> Array:
@@ -36,20 +43,38 @@ def real_values(session: Session, graph: Graph, tensor: str) -> Array:
 
 @action
 def open_inputs(session: Session, typed: str) -> None:
-    graph = session.work.start
-    session.use_inputs(checked_feeds(graph, load_inputs(typed_path(typed), graph.inputs)))
+    graph, path = session.work.start, typed_path(typed)
+    with named_as({"scale": "image scale"}):
+        data = load_data(path, graph, (session[_SCALE] or None) if path.is_dir() else None)
+    batches_for(graph, data)  # data that does not fit is refused here, and not by every view
+    session.use_inputs(data)
 
 
-def array_form() -> Html:
-    return text_form("Array file", "Use", call(open_inputs), hint="Path of a .npy or .npz file")
+def array_form(session: Session) -> Html:
+    hint = "Path of a .npy or .npz file, or of a folder of images"
+    scales = {"": "image scale…"} | {scale: f"images as {scale}" for scale in _SCALES}
+    return join(
+        text_form("Array file", "Use", call(open_inputs), hint=hint),
+        select("image scale", scales, session[_SCALE], _SCALE.set_by_field),
+    )
 
 
-def data_chooser(session: Session) -> Html:
+def _batch_count(session: Session, graph: Graph) -> int:
+    with suppress(ConvlabError):  # the way to other data must stay open
+        return 0 if session.data_set is None else len(batches_for(graph, session.data_set))
+    return 0
+
+
+def data_chooser(session: Session, whole_set: bool = False) -> Html:
+    """A view of the `whole_set` has no use for the choice of one sample."""
     seed = spinner("seed", session[SEED], SEED.set_by_field, min=0)
+    last = 0 if whole_set else _batch_count(session, session.work.start) - 1
+    sample = spinner("sample", min(session[SAMPLE], last), SAMPLE.set_by_field, min=0, max=last)
     return row(
         labelled("data", select("data", _KINDS, session.data, DATA.set_by_field)),
         session.data in ("integers", "random") and labelled("seed", seed),
-        session.data == OWN_DATA and array_form(),
+        last > 0 and labelled("sample", sample),
+        session.data == OWN_DATA and array_form(session),
         session.data == OWN_DATA
         and session.inputs is None
         and h("span.cl-note", "Random data stands in until you give one."),

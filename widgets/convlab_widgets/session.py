@@ -2,11 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy.typing as npt
 
-from convlab.core.execute import checked_feeds
+from convlab.check.data import Data, batches_for
 from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array
@@ -52,6 +52,7 @@ class Notice(NamedTuple):
 VIEW = Setting("view", "", Lasts.ALWAYS, switches_tab=True)
 DATA = Setting[str | None]("data", None, Lasts.ALWAYS)
 SEED = Setting("seed", 0, Lasts.ALWAYS, natural_number)
+SAMPLE = Setting("sample", 0, Lasts.MODEL, natural_number)  # which one of a data set
 NODE = Setting[NodeChoice | None]("node", None, Lasts.TAB, NodeChoice._make)
 
 
@@ -173,9 +174,9 @@ class Session:
         self._cache.clear()
 
     @property
-    def data_key(self) -> tuple[str, int]:
+    def data_key(self) -> tuple[str, int, int]:
         """What to pass to `cached` along with a function that reads `feeds`."""
-        return self.data, self[SEED]
+        return self.data, self[SEED], self[SAMPLE]
 
     def sample_feeds(self, graph: Graph) -> dict[str, Array]:
         """Data of the chosen kind for any graph; random data stands in for the user's own."""
@@ -184,7 +185,12 @@ class Session:
 
     def feeds(self, graph: Graph) -> dict[str, Array]:
         """The chosen data, for the inputs of the model or of a graph that stems from it."""
-        if self.data != OWN_DATA or self.inputs is None:
+        if (data := self.data_set) is None:
             return self.sample_feeds(graph)
-        named = self.inputs if isinstance(self.inputs, Mapping) else {graph.inputs[0]: self.inputs}
-        return checked_feeds(graph, named)
+        batches = batches_for(graph, data)
+        return batches[min(self[SAMPLE], len(batches) - 1)]
+
+    @property
+    def data_set(self) -> Data | None:
+        """All of the user's own data, if that is chosen."""
+        return cast("Data | None", self.inputs) if self.data == OWN_DATA else None

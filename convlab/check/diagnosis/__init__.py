@@ -8,18 +8,6 @@ If none does, `noise` and `ranges` look for quantization that does not suit the 
 
 from convlab.check.diagnosis.counterparts import Aligned, aligned
 from convlab.check.diagnosis.divergence import Divergence
-from convlab.check.diagnosis.locate import Examination, find_divergence, find_layer_at_fault, layer_errors
-from convlab.check.diagnosis.noise import LayerError
-from convlab.check.diagnosis.stretches import paired_stretches
+from convlab.check.diagnosis.locate import Examination, find_divergence
 
-__all__ = [
-    "Aligned",
-    "Divergence",
-    "Examination",
-    "LayerError",
-    "aligned",
-    "find_divergence",
-    "find_layer_at_fault",
-    "layer_errors",
-    "paired_stretches",
-]
+__all__ = ["Aligned", "Divergence", "Examination", "aligned", "find_divergence"]

@@ -27,6 +27,10 @@ class Grid(NamedTuple):
     def rounded(self, values: Array) -> Array:
         return self.clipped(np.rint(values / self.step) * self.step)
 
+    def for_any_layout(self) -> "Grid":
+        """One step and range for all channels."""
+        return Grid(*map(np.asarray, (self.step.max(), self.low.min(), self.high.max())))
+
 
 def is_rounding(node: Node) -> bool:
     """Whether a node does nothing but round."""
@@ -63,6 +67,4 @@ def grid_of(graph: Graph, name: str) -> Grid | None:
         if not (copies(graph, node) or (role(node) == "move" and graph.type(node.output).quant)):
             return None
         node = graph.node(node.inputs[op_of(node).first_data])
-    if node.output == name:
-        return grid
-    return Grid(*map(np.asarray, (grid.step.max(), grid.low.min(), grid.high.max())))
+    return grid if node.output == name else grid.for_any_layout()

@@ -44,16 +44,6 @@ def find_divergence(
     return _divergence(trial, first, [why], tolerance)
 
 
-def find_layer_at_fault(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> Divergence | None:
-    """The layer that spoils a quantized model, or None if all of them only round as they must."""
-    return Examination(trials, paired_stretches(trials[0], outputs)).layer_at_fault()
-
-
-def layer_errors(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> list[LayerError]:
-    """Signal to noise for the inputs and each pair of layers, in execution order."""
-    return Examination(trials, paired_stretches(trials[0], outputs)).layer_errors()
-
-
 class Examination:
     """Some stretches of two models over a data set, with a trial for each sample or batch."""
 
@@ -62,15 +52,32 @@ class Examination:
         self._sides = rounded_sides(trials[0])
         self._errors = cache(partial(errors_of, trials, found))
 
+    @staticmethod
+    def of(trials: Sequence[Trial], outputs: Sequence[Pair] = ()) -> "Examination":
+        """Of all layers. `outputs` are the pairs of outputs, if they are known."""
+        return Examination(trials, paired_stretches(trials[0], outputs))
+
     def layer_errors(self) -> list[LayerError]:
+        """For the inputs and each pair of layers, in execution order."""
         return self._errors(self._sides[0] if self._sides else 1)
 
     def layer_at_fault(self) -> Divergence | None:
-        """A layer that is wrong on any data comes before one that does not suit this data."""
+        """The layer that spoils a quantized model, or None if all only round as they must.
+
+        A layer that is wrong on any data comes before one that does not suit this data.
+        """
         for trial in map(at_its_sizes, self.trials[:_TRIALS_FOR_WRONG_LAYERS]):
             if wrong := first_wrong(trial, self.stretches):
                 return _wrong_layer(trial, wrong, None)
         return self.ruined_layer(None)
+
+    def noisiest(self) -> str:
+        """What there is to say if no layer is at fault."""
+        text = "No single layer is at fault: the rounding of all of them adds up."
+        worst = min(self.layer_errors(), key=lambda error: error.alone.snr, default=None)
+        if worst is None or worst.alone.snr == np.inf:
+            return text
+        return f"{text} The noisiest is {worst.label!r}, with {worst.alone.snr:.1f} dB of its own."
 
     def ruined_layer(self, tolerance: Tolerance | None) -> Divergence | None:
         for side in self._sides:

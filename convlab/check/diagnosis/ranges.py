@@ -79,7 +79,7 @@ def range_cause(trials: Sequence[Trial], error: LayerError, side: int) -> str:
 def _accounts_for(part: Noise, whole: Noise) -> bool:
     if whole.snr < _RUINED:
         return part.snr < whole.snr + _MOST_OF
-    return bool(np.fmin.reduce(part.channel_snr) < np.fmin.reduce(whole.channel_snr) + _MOST_OF)
+    return part.least_channel_snr < whole.least_channel_snr + _MOST_OF
 
 
 def _unrounded(trial: Trial, stretch: Stretch, side: int) -> Iterator[tuple[str, Grid, Array]]:

@@ -6,27 +6,31 @@ from functools import partial
 from convlab.check import Comparison, TensorDiff, compare
 from convlab.core.graph import Graph
 from convlab.draw import cards
+from convlab.draw.accuracy import accuracy_report
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, join, note, shorten
 from convlab.draw.planes import is_channels_first
 from convlab.draw.values import ValueDiff
+from convlab_widgets.controls import row
 from convlab_widgets.data import data_chooser
 from convlab_widgets.panes import diagrams
 from convlab_widgets.places import CURRENT, FIRST
 from convlab_widgets.registry import view
-from convlab_widgets.session import SEED, Session
+from convlab_widgets.session import OWN_DATA, SEED, Session
+from convlab_widgets.views.thresholds import THRESHOLDS, threshold_fields
 from convlab_widgets.views.values import value_diff
 
 
-def _compared(session: Session, a: Graph, b: Graph, _data: Hashable) -> Comparison:
-    if session.data == "random":
-        return compare(a, b, seed=session[SEED])
-    return compare(a, b, session.feeds(a))
+def _compared(session: Session, a: Graph, b: Graph, *_settings: Hashable) -> Comparison:
+    data = session.data_set
+    if data is None and session.data not in ("random", OWN_DATA):
+        data = session.feeds(a)
+    return compare(a, b, data, seed=session[SEED], thresholds=session[THRESHOLDS])
 
 
 def comparison(session: Session) -> Comparison:
-    work = session.work
-    return session.cached(_compared, session, work.start, work.graph, session.data_key)
+    settings = session.data, session[SEED], session[THRESHOLDS]
+    return session.cached(_compared, session, session.work.start, session.work.graph, *settings)
 
 
 def _diff(graph: Graph, tensor: TensorDiff) -> ValueDiff:
@@ -50,6 +54,9 @@ def difference(session: Session) -> Html:
     legend = divergence and note("× marks the nodes between the last agreement and the divergence.")
     return join(
         cards.card(cards.verdict(result)),
-        value_diff(session, tensors, data_chooser(session)) if tensors else None,
+        data_chooser(session, whole_set=True),
+        result.accuracy and row(threshold_fields(result.accuracy.thresholds)),
+        accuracy_report(result),
+        value_diff(session, tensors) if tensors else None,
         diagrams(("First", first), ("Second", second), legend=legend),
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from convlab.core.graph import Graph
-from convlab.core.tensors import Array
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h
 from convlab_widgets.controls import button, row
@@ -25,19 +24,14 @@ def float_graph(work: Work) -> Graph:
 
 
 def has_own_data(session: Session) -> bool:
-    return session.data == OWN_DATA and session.inputs is not None
-
-
-def own_data(session: Session) -> dict[str, Array] | None:
-    """The user's inputs. Ramps and small integers would not fit calibrated ranges."""
-    return session.feeds(session.work.start) if has_own_data(session) else None
+    return session.data_set is not None
 
 
 def data_source(session: Session, purpose: str) -> Html:
     """Says whether the user's inputs are used, and offers the other choice."""
     if has_own_data(session):
         other = button("Use random inputs", DATA.set_to("random"), "cl-link")
-        return h("div.cl-row.cl-note", f"{purpose} on your array.", other, array_form())
+        return h("div.cl-row.cl-note", f"{purpose} on your array.", other, array_form(session))
     asking = session[_ASKING]
     own = (
         button("Use your array", DATA.set_to(OWN_DATA), "cl-link")
@@ -45,7 +39,9 @@ def data_source(session: Session, purpose: str) -> Html:
         else button("Use your own…", _ASKING.set_to(not asking), "cl-link")
     )
     return row(
-        h("span.cl-note", f"{purpose} on seeded random inputs."), own, asking and array_form()
+        h("span.cl-note", f"{purpose} on seeded random inputs."),
+        own,
+        asking and array_form(session),
     )
 
 

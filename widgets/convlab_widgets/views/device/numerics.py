@@ -3,13 +3,16 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from convlab.check import Thresholds
 from convlab.check.rounding import quantizes
 from convlab.core.graph import Graph
 from convlab.device import Numerics, numeric_verify
+from convlab.draw import cards
+from convlab.draw.accuracy import accuracy_report
 from convlab.draw.device import numerics_card, numerics_diagram, numerics_plot, numerics_table
 from convlab.draw.markup import Html, h, join, note
 from convlab.support.errors import ConvlabError
-from convlab_widgets.controls import button, call, labelled
+from convlab_widgets.controls import button, call, labelled, row
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
@@ -21,13 +24,13 @@ from convlab_widgets.views.device.common import (
     has_own_data,
 )
 from convlab_widgets.views.device.quantizing import to_int8
+from convlab_widgets.views.thresholds import THRESHOLDS, threshold_fields
 
 _TOLERANCE = Setting[float | None]("tolerance", None)
 
 
-def _measured(session: Session, floats: Graph, quantized: Graph, _data: Hashable) -> Numerics:
-    inputs = session.feeds(floats) if has_own_data(session) else None
-    return numeric_verify(floats, quantized, inputs)
+def _measured(session: Session, floats: Graph, quantized: Graph, *_settings: Hashable) -> Numerics:
+    return numeric_verify(floats, quantized, session.data_set, thresholds=session[THRESHOLDS])
 
 
 def _with_tolerance(report: Numerics, tolerance: float) -> Numerics:
@@ -41,7 +44,8 @@ def _graphs(session: Session) -> tuple[Graph, Graph]:
 
 
 def numerics_report(session: Session) -> Numerics:
-    return session.cached(_measured, session, *_graphs(session), has_own_data(session))
+    settings = has_own_data(session), session[THRESHOLDS]
+    return session.cached(_measured, session, *_graphs(session), *settings)
 
 
 @action
@@ -84,11 +88,14 @@ def numerics(session: Session) -> Html:
     return join(
         h(
             "div.cl-row.cl-apart",
-            labelled("tolerance", field, h("span", "quantization steps")),
+            threshold_fields(session[THRESHOLDS] or Thresholds()),
             data_source(session, "Measured"),
         ),
-        numerics_card(report),
+        cards.card(cards.verdict(report.comparison)),
+        accuracy_report(report.comparison),
         h("h5", "Largest error of each layer, in its quantization steps"),
+        row(labelled("tolerance", field, h("span", "quantization steps"))),
+        numerics_card(report),
         numerics_plot(report),
         h("div.cl-scroll.cl-layers", numerics_table(report)),
         diagrams(coloured, sides=[side]),

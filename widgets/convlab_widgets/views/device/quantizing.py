@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from convlab.check.data import by_name
 from convlab.check.rounding import quantizes
 from convlab.core.graph import Graph
 from convlab.core.op import role
@@ -19,7 +20,7 @@ from convlab_widgets.registry import action
 from convlab_widgets.session import VIEW, Session
 from convlab_widgets.timeline import jump, poll
 from convlab_widgets.views.cells import CELL, LAST_STEP, SUBJECT
-from convlab_widgets.views.device.common import cached_diagram, data_source, own_data
+from convlab_widgets.views.device.common import cached_diagram, data_source
 from convlab_widgets.views.keep import objections_message, save
 
 _OPEN = "open-int8-conv"
@@ -29,7 +30,9 @@ _LISTED = 7  # steps around the current one; each lossy one costs a check
 @action
 def to_int8(session: Session, stepwise: bool = False) -> None:
     """`stepwise` takes the first step only, and leaves the others ahead on the timeline."""
-    run = partial(quantize, samples=own_data(session))
+    # Ramps and small integers would not give ranges that suit any real data.
+    data = session.data_set
+    run = partial(quantize, samples=None if data is None else by_name(data, session.work.graph))
     session.move(session.work)
     session.job = Job(session.work.graph, run, stepwise)
     poll(session)
