@@ -25,11 +25,13 @@ def shown_attrs(node: Node) -> dict[str, Any]:
 
 
 def describe_constant(tensor: Tensor) -> str:
-    """A few integers or a scalar in full, anything else by its shape."""
+    """A few integers or a single number in full, anything else by its shape."""
     value = tensor.value
     if value is not None and not tensor.type.quant:
         if value.dtype.kind in "iub" and value.size <= _MOST_SPELLED_OUT:
             return str(value.tolist())
+        if value.size == 1 and value.dtype.kind == "f":
+            return f"{'[' * value.ndim}{value.item():.6g}{']' * value.ndim}"
         if value.ndim == 0:
             return f"{value.item():.6g}"
     return f"<{format_shape(tensor.type.shape)}>"

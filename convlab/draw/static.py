@@ -3,10 +3,13 @@
 from functools import singledispatch
 from importlib.resources import files
 
+import numpy as np
+
 from convlab.cells import Cell, Stage, Taps
 from convlab.check import Comparison
 from convlab.core.execute import run
 from convlab.core.graph import Graph
+from convlab.core.tensors import Array, Tensor
 from convlab.draw import cards
 from convlab.draw.accuracy import accuracy_report
 from convlab.draw.diagram import Diagram, step_diagrams
@@ -23,6 +26,7 @@ from convlab.support.text import count
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = _MOST_STAGES = 12
+_MOST_VALUES = 100
 _PAGE_STYLE = """
 body { max-width: 960px; margin: 24px auto; padding: 0 16px; background: var(--jp-layout-color0) }
 @media (prefers-color-scheme: dark) {
@@ -67,8 +71,12 @@ def _graph(graph: Graph) -> Html:
 
 @body.register
 def _step(step: Step) -> Html:
+    return join(cards.step_card(step), _before_and_after(step))
+
+
+def _before_and_after(step: Step) -> Html:
     pictures = columns(*zip(("Before", "After"), map(body, step_diagrams(step))))
-    return join(cards.step_card(step), cards.LEGEND, pictures, cards.shape_diff(step))
+    return join(cards.LEGEND, pictures, cards.shape_diff(step))
 
 
 body.register(Refusal, cards.refusal_card)
@@ -137,7 +145,27 @@ def _hunt(hunt: Hunt) -> Html:
         return join(card, bool(refusals) and table(("refused", "by the condition"), refusals))
     if hunt.step is None:
         return join(card, body(hunt.finding.graph), h("pre", hunt.finding.traceback))
-    return join(card, _wrong_cell(hunt.step, hunt.finding), body(hunt.step))
+    # The step's own check has other samples, so its figures are left out.
+    step, finding = hunt.step, hunt.finding
+    rewrite = cards.card(cards.heading(step), h("p", step.why))
+    return join(
+        card, _values(finding), _wrong_cell(step, finding), rewrite, _before_and_after(step)
+    )
+
+
+def _values(finding: Finding) -> Html:
+    def spelled(array: Array) -> str:
+        return np.array2string(array.squeeze(), 200, 7, separator=", ", threshold=_MOST_VALUES)
+
+    rows = (
+        (
+            h("code", name),
+            str(Tensor.of(x, finding.graph.type(name).quant).type),
+            h("code", spelled(x)),
+        )
+        for name, x in finding.values.items()
+    )
+    return table(("given", "type", "values"), rows)
 
 
 def _wrong_cell(step: Step, finding: Finding) -> Html | None:

@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.samples import fix_sizes
-from convlab.support.errors import ConvlabError
+from convlab.support.errors import ConvlabError, RuleError
 
 T = TypeVar("T")
 
@@ -75,7 +75,20 @@ class Family:
             yield graph
 
 
+FamilyChoice: TypeAlias = str | Build | Family
 FAMILIES: dict[str, Family] = {}
+
+
+def family_of(wanted: object) -> Family:
+    if isinstance(wanted, Family):
+        return wanted
+    if callable(wanted):
+        return Family(getattr(wanted, "__name__", "own family"), wanted)
+    if isinstance(wanted, str) and wanted in FAMILIES:
+        return FAMILIES[wanted]
+    raise RuleError(
+        f"expected a function of (builder, draw) or one of {', '.join(FAMILIES)}; found {wanted!r}"
+    )
 
 
 def family(*ops: str) -> Callable[[Build], Build]:

@@ -2,14 +2,14 @@
 
 import inspect
 import re
+import symtable
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from convlab.core.execute import run
 from convlab.formats.python import building_lines, literal, with_imports
-from convlab.hunting.finding import Finding, tolerance
+from convlab.hunting.finding import Finding
 from convlab.rewrite import Rule
 
 
@@ -18,9 +18,16 @@ def _importable(thing: object) -> bool:
     return getattr(module, "__spec__", None) is not None and module is not sys.modules["__main__"]
 
 
+def _globals_read(scope: symtable.SymbolTable) -> set[str]:
+    """Not attributes, local variables or words in a comment, which may be spelled like one."""
+    own = {s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced()}
+    return own.union(*map(_globals_read, scope.get_children()))
+
+
 def _names_used(function: Callable[..., Any], seen: set[str]) -> Iterator[str]:
     """Statements that define the globals which a function from a notebook cell reads."""
-    mentioned = set(re.findall(r"\w+", inspect.getsource(function)))
+    source = textwrap.dedent(inspect.getsource(function))
+    mentioned = _globals_read(symtable.symtable(source, "<rule>", "exec"))
     for name in sorted(mentioned & function.__globals__.keys() - seen):
         value = function.__globals__[name]
         seen.add(name)
@@ -56,16 +63,12 @@ def pytest_function(rule: Rule, finding: Finding) -> str:
     body = [*building_lines(finding.graph), f"outcomes = cl.explain(graph, {rule.name!r})"]
     body.append("assert not outcomes.faults")
     if finding.inputs:
-        expected = run(finding.graph, finding.inputs)
-        allowed = max(map(tolerance, expected.values()))
         body += [
             "inputs = {}",
             *(f"inputs[{name!r}] = {literal(value)}" for name, value in finding.inputs.items()),
             "for step in outcomes.steps:",
-            "    for name, expected in cl.run(graph, inputs).items():",
-            "        assert step.after.type(name).quant == graph.type(name).quant",
-            "        found = cl.run(step.after, inputs)[name]",
-            f"        np.testing.assert_allclose(found, expected, 0, {allowed:.1g}, strict=True)",
+            "    for check in step.check, cl.compare(graph, step.after, inputs):",
+            '        assert check.verdict != "different", check.summary',
         ]
     name = re.sub(r"[^A-Za-z0-9]+", "_", rule.name)
     test = f"def test_{name}_keeps_the_result():\n" + textwrap.indent("\n".join(body), "    ")

@@ -18,7 +18,7 @@ class Hunt(Displayed):
     """The counts are of distinct graphs, those met while shrinking included.
 
     `graph`, `step`, `inputs`, `tensor` and `cell` describe the smallest counterexample. They are
-    None if there is none; a rule that raised has no step, and a changed rank has no wrong cell.
+    None if there is none; a rule that raised has no step, and a changed shape has no wrong cell.
     """
 
     definition: Rule
@@ -29,6 +29,7 @@ class Hunt(Displayed):
     refusals: Mapping[str, int]  # how many graphs each condition turned away, the most first
     finding: Finding | None = None
     interrupted: bool = False
+    inconclusive: int = 0  # of the graphs that it rewrote, those on which a fault could hide
 
     @property
     def rule(self) -> str:
@@ -66,6 +67,8 @@ class Hunt(Displayed):
     def summary(self) -> str:
         graphs = f"{self.tried} graphs ({', '.join(self.families)})"
         counts = f"It fired on {self.fired} of {graphs} and refused {self.refused}."
+        if self.inconclusive and not self.finding:
+            counts += f" On {self.inconclusive} the check was inconclusive."
         counts += " The search was interrupted." * self.interrupted
         if self.finding:
             return f"{self.rule} is {self.verdict}: {self.finding.problem}. {counts}"
@@ -88,5 +91,5 @@ class Hunt(Displayed):
         parts = [self.summary, f"Before:\n{self.graph}"]
         if self.step:
             parts.append(f"After {self.step}\n{self.step.after}")
-        parts += [f"{name} = {value.tolist()}" for name, value in self.finding.inputs.items()]
+        parts += [f"{name} = {value.tolist()}" for name, value in self.finding.values.items()]
         return "\n\n".join([*parts, self.finding.traceback]).strip()

@@ -5,17 +5,15 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TypeAlias
 
 from convlab.core.graph import Graph
-from convlab.hunting.choices import FAMILIES, Build, Draw, Family
-from convlab.hunting.finding import Finding, judge
+from convlab.hunting.choices import FAMILIES, Draw, Family, FamilyChoice, family_of
+from convlab.hunting.finding import Finding, finding_of, legible
 from convlab.hunting.layers import stacks_for
 from convlab.hunting.result import Hunt
 from convlab.rewrite import Rule, find_rule, survey
 from convlab.support.errors import ConvlabError, RuleError
-
-FamilyChoice: TypeAlias = str | Build | Family
+from convlab.support.progress import Report, progress_line
 
 _FIRST_LOOK = 40  # graphs from each family, to see in which of them the rule is relevant
 _MOST_SHRINKS = 600
@@ -52,21 +50,22 @@ def _find(condition: Callable[[random.Random], bool], examples: int, seed: int) 
 class _Search:
     """One rule's record on every graph so far."""
 
-    def __init__(self, rule: Rule, seed: int, shrink: bool) -> None:
-        self.rule, self.seed, self.shrink = rule, seed, shrink
+    def __init__(self, rule: Rule, seed: int, shrink: bool, report: Report) -> None:
+        self.rule, self.seed, self.shrink, self.report = rule, seed, shrink, report
         self.judged: dict[tuple[Family, tuple[int, ...]], Finding | None] = {}
-        self.fired = self.refused = 0
+        self.fired = self.refused = self.inconclusive = 0
         self.interest: Counter[Family] = Counter()
         self.refusals: Counter[str] = Counter()
         self.ill_typed: ConvlabError | None = None
 
-    def _judge(self, family: Family, graph: Graph, data_seed: int) -> Finding | None:
+    def _judge(self, family: Family, graph: Graph) -> Finding | None:
         outcomes = survey(graph, [self.rule])
-        findings = [judge(graph, step, data_seed) for step in outcomes.steps]
-        findings += [judge(graph, fault, data_seed) for fault in outcomes.faults]
+        findings = [finding_of(graph, step) for step in outcomes.steps]
+        findings += [finding_of(graph, fault) for fault in outcomes.faults]
         self.interest[family] += 3 if findings else bool(outcomes.refusals)
         if outcomes.steps:
             self.fired += 1
+            self.inconclusive += any(s.check.verdict == "inconclusive" for s in outcomes.steps)
         elif outcomes.refusals:
             self.refused += 1
             self.refusals.update(list({c.demand: 0 for r in outcomes.refusals for c in r.failed}))
@@ -77,7 +76,7 @@ class _Search:
             graph = family.graph(draw)
             key = family, tuple(draw.history)
             if key not in self.judged:
-                self.judged[key] = self._judge(family, graph, draw.history[0])
+                self.judged[key] = self._judge(family, graph)
         except ConvlabError as error:  # these choices make no graph that runs
             self.ill_typed = error
             return None
@@ -87,15 +86,19 @@ class _Search:
         self, family: Family, examples: int, kinds: Collection[str], near: Sequence[int] = ()
     ) -> bool:
         """Shrink the first finding of one of these kinds; return whether the hunt can end."""
-        shrinks = 0
+        shrinks = offered = 0
 
         def wanted(source: random.Random) -> bool:
-            nonlocal shrinks
+            nonlocal shrinks, offered
             finding = self._finding(family, Draw(_near(near, source), self.rule.at))
             found = finding is not None and finding.kind in kinds
             shrinks += found or shrinks > 0
             if shrinks > (_MOST_SHRINKS if self.shrink else 0):
                 raise _SmallEnough
+            offered += 1
+            doing = "shrinking a fault in" if shrinks else "hunting in"
+            share = shrinks / _MOST_SHRINKS if shrinks else offered / examples
+            self.report(f"{doing} {family.name}: {len(self.judged)} graphs so far", share)
             return found
 
         _find(wanted, examples, self.seed)
@@ -156,17 +159,9 @@ def _families(rule: Rule, wanted: FamilyChoice | Iterable[FamilyChoice] | None) 
     if wanted is None:
         fitting = [each for each in FAMILIES.values() if not rule.at or each.ops & set(rule.at)]
         return [stacks_for(rule), *fitting]  # the smallest graphs first
-    if isinstance(wanted, Family):
-        return [wanted]
-    if callable(wanted):
-        return [Family(getattr(wanted, "__name__", "own family"), wanted)]
-    if isinstance(wanted, str) and wanted in FAMILIES:
-        return [FAMILIES[wanted]]
     if isinstance(wanted, list | tuple) and wanted:
         return [family for entry in wanted for family in _families(rule, entry)]
-    raise RuleError(
-        f"expected a function of (builder, draw) or one of {', '.join(FAMILIES)}; found {wanted!r}"
-    )
+    return [family_of(wanted)]
 
 
 def hunt(
@@ -186,17 +181,18 @@ def hunt(
     """
     if examples < 1:
         raise RuleError(f"expected 1 or more examples, found {examples}")
-    search = _Search(find_rule(rule), seed, shrink)
-    families = _families(search.rule, family)
     interrupted = False
-    try:
-        search.through(families, examples)
-    except KeyboardInterrupt:
-        if not search.judged:
-            raise
-        interrupted = True
+    with progress_line() as report:
+        search = _Search(find_rule(rule), seed, shrink, report)
+        try:
+            search.through(_families(search.rule, family), examples)
+        except KeyboardInterrupt:
+            if not search.judged:
+                raise
+            interrupted = True
     if not search.judged:
         raise RuleError(f"the family gave no graph that runs; the last: {search.ill_typed}")
+    smallest = min(filter(None, search.judged.values()), key=_preference, default=None)
     return Hunt(
         search.rule,
         tuple(dict.fromkeys(family.name for family, _ in search.judged)),
@@ -204,6 +200,7 @@ def hunt(
         search.fired,
         search.refused,
         dict(search.refusals.most_common()),
-        min(filter(None, search.judged.values()), key=_preference, default=None),
+        smallest and legible(smallest),
         interrupted,
+        search.inconclusive,
     )

@@ -203,7 +203,9 @@ def _mutant(rng):
     shape = [1, rng.randint(3, 8), rng.choice([4, 5, 6, 7, 8, 9, 12, 40]), rng.randint(1, 3)]
     tensors = [b.input([None if at in free else n for at, n in enumerate(shape)], quant=quant)]
     kinds = rng.choices(INT8_LAYERS if quant else FLOAT_LAYERS, k=rng.randint(1, 4))
-    layers = [(k, {key: rng.choice(options) for key, options in SETTINGS[k].items()}) for k in kinds]
+    layers = [
+        (k, {key: rng.choice(options) for key, options in SETTINGS[k].items()}) for k in kinds
+    ]
     for kind, settings in layers:
         tensors.append(kind(b, tensors[-1], **settings))
     graph, at = b.build(tensors[-1]), rng.randrange(len(layers))

@@ -172,7 +172,7 @@ def test_a_useless_family_is_an_error(family, message):
 
 def test_the_exported_test_fails_until_the_rule_is_mended(define, tmp_path):
     (path := tmp_path / "exported.py").write_text(hunt(define(-3), scaled_relu).to_pytest())
-    with pytest.raises(AssertionError, match="Not equal"):
+    with pytest.raises(AssertionError, match="Different"):
         runpy.run_path(str(path))["test_relu_first_keeps_the_result"]()
     define(0)
     runpy.run_path(str(path))["test_relu_first_keeps_the_result"]()
@@ -183,7 +183,7 @@ def test_the_exported_test_brings_its_rule_and_a_hunt_leaves_no_trace(define, tm
     code += "assert cl.hunt('tidy', 'chains', examples=5).tried\ntest_relu_first_keeps_the_result()"
     (folder := tmp_path / "empty").mkdir()
     run = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
-    assert run.stderr.startswith("Traceback") and "Not equal to tolerance" in run.stderr
+    assert run.stderr.startswith("Traceback") and "AssertionError: Different" in run.stderr
     assert not run.stdout and not list(folder.iterdir())
 
 
