@@ -188,7 +188,9 @@ def _tested(
             result = replace(result, notes=(*result.notes, f"Input shapes: {'; '.join(shapes)}."))
     if around.blind and not (result.verdict == "different" or proved or question.tolerance):
         trial = _first_trial(around, question, given)
-        return _further_in(result, Examination.of([trial], question.outputs), question, False)
+        return _further_in(
+            result, Examination.of([trial], question.outputs), question, False, blind=True
+        )
     layers = None
     if question.lossy and judge.trials:
         question.progress("measuring each layer")
@@ -234,14 +236,19 @@ def _located(
 
 
 def _further_in(
-    result: Comparison, layers: Examination, question: Question, accurate_on_data: bool
+    result: Comparison,
+    layers: Examination,
+    question: Question,
+    accurate_on_data: bool,
+    blind: bool = False,
 ) -> Comparison:
     """Rounding can move the outputs as far as a wrong layer does, and an unknown op hides them."""
     question.progress("comparing the layers one by one")
     found = layers.layer_at_fault()
     if not found or (found.depends_on_data and not accurate_on_data):
         return result
-    if accurate_on_data:
+    # Where the outputs are equal to the bit, later layers may undo the difference.
+    if accurate_on_data or (not blind and all(tensor.identical for tensor in result.tensors)):
         note = f"One layer stands out, {found.tensor.title}: {'; '.join(found.causes)}."
         return replace(result, notes=(*result.notes, note))
     return replace(

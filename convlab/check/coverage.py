@@ -6,7 +6,7 @@ the same samples: the two then clamp the same values alike.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -157,7 +157,9 @@ class Coverage:
                 for gap in gaps[side]
                 if not self._is_among(gap.figures, stacked.get((gap.kind, gap.figures.shape)))
             ]
-        return texts, bool(texts) or any(gap.kind != "channel" for gap in gaps[0])
+        # A later op can hide what a threshold does, which matters if only one graph has it.
+        ours, theirs = (Counter(s for w in ws.values() for s in w.sides) for ws in self._watches)
+        return texts, bool(texts) or ours != theirs or any(g.kind != "channel" for g in gaps[0])
 
     def _is_among(self, figures: Array, others: Array | None) -> bool:
         if others is None:

@@ -199,7 +199,7 @@ class Judge:
         """What could hide a fault, and whether further samples are worth trying."""
         inside, more = self._coverage.unreached() if self._coverage else ([], False)
         outside = self._response.unreached()
-        return inside + outside, more or bool(outside)
+        return inside + outside, more or bool(outside) or self._response.only_flips
 
     def _unless_unreached(self, finding: str, unreached: Sequence[str] = ()) -> Comparison:
         if not self.trials or not (gaps := [*unreached, *self._gaps()[0]]):

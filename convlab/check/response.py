@@ -19,6 +19,7 @@ class Response:
         self._ranges: dict[tuple[str, int], tuple[Array, Array]] = {}
         self._titles: dict[str, str] = {}
         self._responding: set[str] = set()
+        self._graded: set[str] = set()  # seen between the ends of a channel's range
 
     @np.errstate(all="ignore")
     def observe(self, graph: Graph, tensors: Sequence[TensorDiff], pooled: bool) -> None:
@@ -28,6 +29,7 @@ class Response:
             self._titles[name] = tensor.title
             if graph.tensor(name).constant or graph.known(name) is not None:
                 self._responding.add(name)  # there is nothing behind it that it could hide
+                self._graded.add(name)
             if not tensor.a.size:
                 continue
             channels = 1 if pooled or not tensor.a.ndim else tensor.a.shape[-1]
@@ -44,6 +46,13 @@ class Response:
                 noise = noise + _LAST_BITS * eps * np.abs(finite(values)).mean(0)
             if (high - low > noise).any() or (pooled and tensor.a.size == 1):
                 self._responding.add(name)
+            if ((values > low + noise) & (values < high - noise)).any() or tensor.a.dtype == bool:
+                self._graded.add(name)
+
+    @property
+    def only_flips(self) -> bool:
+        """Whether an output went from one end to the other, as a saturated one does."""
+        return bool(self._responding - self._graded)
 
     def unreached(self) -> list[str]:
         texts = [

@@ -22,7 +22,7 @@ class Style(NamedTuple):
     """`spread` is the standard deviation, or a factor on the usual one for a quantized input."""
 
     spread: float
-    kind: Literal["noise", "offset", "positive", "whole"] = "noise"
+    kind: Literal["noise", "offset", "positive", "negative", "whole"] = "noise"
 
 
 ORDINARY = Style(1)
@@ -33,6 +33,7 @@ LADDER = (
     Style(2, "whole"),  # with zeros and ties
     Style(16, "offset"),  # wakes the channels that respond to flat areas
     Style(128, "positive"),  # like pixels
+    Style(128, "negative"),  # gets past a pool that takes the maximum
     Style(4096, "offset"),
     Style(1 / 1024),
     Style(1, "positive"),
@@ -70,7 +71,8 @@ def _draw(held: TensorType, style: Style, rng: np.random.Generator) -> Array:
     bell = sample(TensorType("float32", held.shape), "random", rng)
     if style.kind == "offset":
         bell = bell / 4 + rng.standard_normal(bell.shape[-1:], "float32")
-    bell = np.abs(bell) if style.kind == "positive" else bell
+    elif style.kind in ("positive", "negative"):
+        bell = np.abs(bell) if style.kind == "positive" else -np.abs(bell)
     low: float
     high: float
     if held.quant:

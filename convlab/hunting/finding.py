@@ -10,7 +10,7 @@ from convlab.check import Comparison
 from convlab.check.judge import Judge, Question
 from convlab.core.execute import run
 from convlab.core.graph import Graph
-from convlab.core.samples import sample, sample_inputs
+from convlab.core.samples import sample
 from convlab.core.tensors import Array, Tensor
 from convlab.rewrite import Fault, Step, attempt
 
@@ -58,9 +58,6 @@ def finding_of(graph: Graph, outcome: Step | Fault) -> Finding | None:
     """A fault, or a step whose check has a witness."""
     if isinstance(outcome, Fault):
         return Finding("error", outcome.problem, graph, outcome.site, traceback=outcome.traceback)
-    if added := set(outcome.after.inputs) - set(graph.inputs):
-        problem = f"it builds a graph that cannot run without the new input {min(added)!r}"
-        return Finding("error", problem, graph, outcome.site, outcome, sample_inputs(graph))
     return _shown_by(outcome, outcome.check) if outcome.check.verdict == "different" else None
 
 

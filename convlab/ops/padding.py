@@ -57,6 +57,14 @@ def _pad_type(call: Call) -> TensorType:
     return call.like([front + size + back for size, (front, back) in zip(shape, pairs)])
 
 
+def _mirror_pad_type(call: Call) -> TensorType:
+    padded_type, edge = _pad_type(call), int(call["mode"] == "REFLECT")
+    for size, pair in zip(call.shape(rank=len(padded_type.shape or ())), amounts(call, 1)):
+        if any(call.negative(size - edge - amount) for amount in pair if amount):
+            raise call.error(f"cannot mirror {list(pair)} cells of an axis of {size}")
+    return padded_type
+
+
 def _pad_reads(call: Call, at: Place) -> list[Read]:
     pairs = amounts(call, 1)
     cells = tuple(cell - front for cell, (front, _) in zip(at.cells, pairs))
@@ -83,7 +91,7 @@ define(
 )
 define(
     "MirrorPad",
-    _pad_type,
+    _mirror_pad_type,
     lambda call: np.pad(call.array(), np.array(amounts(call, 1)), call["mode"].lower()),
     arity=(2, 2),
     attrs={"mode": "REFLECT"},

@@ -24,6 +24,8 @@ def splice(graph: Graph, site: Site, replacement: Replacement) -> Splice:
     output_names = _carriers(site, mapping)
     rewired = {reader.name: reader for old in mapping for reader in graph.consumers(old)}
     removed, fresh = _unused(site, mapping, rewired, replacement.discarded)
+    if any(node.op == "Placeholder" for node in fresh):
+        raise ValueError("it adds an input, so the graph cannot run on the old ones")
     names = _final_names(site, fresh, removed, output_names)
     replaced = {old: names.get(new, new) for old, new in mapping.items()}
     added = [node.renamed(names) for node in fresh]

@@ -59,7 +59,10 @@ def test_a_saturated_softmax_is_looked_into():
     def head(scale):
         return lambda b, x: b.op("Softmax", b.add(b.mul(b.mul(x, scale), 0.1), [500, 0]))
 
-    assert verdict(head([1, 2]), head([1, 3])) == "different"
+    for seed in range(10):
+        assert (
+            cl.compare(built(head([1, 2])), built(head([1, 3])), seed=seed).verdict == "different"
+        )
     folded = built(lambda b, x: b.op("Softmax", b.add(b.mul(x, [0.1, 0.2]), [500, 0])))
     result = cl.compare(built(head([1, 2])), folded)
     assert result.agrees and result.samples > 3

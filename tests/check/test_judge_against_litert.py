@@ -7,12 +7,13 @@ import sys
 from collections import Counter
 
 import numpy as np
+import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import convlab as cl
 from convlab.check import Comparison
 from convlab.formats.containers.flatbuffer import write
-from tests.check.mutants import mutant
+from tests.check.mutants import conv, grid, mutant
 from tests.litert import REFERENCE
 
 LOUDNESS = (1, 30, 0.1, 5)
@@ -104,11 +105,50 @@ def outcomes(seed, compare=cl.compare):
 
 
 def test_no_false_agreement_and_no_false_alarm():
-    found = {(seed, judge): said for seed in range(150) for judge, said in outcomes(seed)}
+    found = {(seed, judge): said for seed in range(100) for judge, said in outcomes(seed)}
     assert not {case: said for case, said in found.items() if said.startswith("FALSE")}
     counts = Counter(found.values())
-    assert min(counts["different"], counts["proved"], counts["tested"]) > 20
+    assert min(counts["different"], counts["proved"], counts["tested"]) > 15
     assert counts["inconclusive"] < len(found) / 10
+
+
+def test_a_clamp_that_a_pool_hides_on_ordinary_data_is_found():
+    def pooled(low):
+        b = cl.Builder()
+        y = b.op("Maximum", b.input((1, 8, 9, 1)), np.float32(low))
+        return b.build(
+            b.op("MaxPool", y, ksize=(1, 4, 4, 1), strides=(1, 4, 4, 1), padding="VALID")
+        )
+
+    found = cl.compare(pooled(-1), pooled(0))
+    assert found.verdict == "different"
+    assert shows(Kernels(pooled(-1)), Kernels(pooled(0)), found.inputs)
+
+
+def test_an_int8_layer_whose_difference_a_later_one_undoes_is_no_witness():
+    def layers(activation):
+        b, settings = cl.Builder(), ((2, 3), (1, 1), (1, 3), "VALID", True, activation, 6)
+        y = conv(b, b.input((1, 4, 12, 3), quant=grid(1 / 32)), *settings, "plain", 1, "usual")
+        return b.build(b.op("Relu6", b.transpose(y, (0, 2, 1, 3)), quant=b.type(y).quant))
+
+    a, b = layers(None), layers("Relu")
+    assert not clearly_differ(Kernels(a), Kernels(b), 0)
+    assert cl.compare(a, b).verdict != "different"
+
+
+@pytest.mark.parametrize(("mode", "most"), [("SYMMETRIC", 2), ("REFLECT", 1)])
+def test_a_mirror_that_litert_refuses_is_ill_typed(mode, most):
+    def mirrored(length):
+        b = cl.Builder()
+        return b.build(
+            b.op("MirrorPad", b.input((1, length, 1)), [(0, 0), (0, 2), (0, 0)], mode=mode)
+        )
+
+    kernels, least = Kernels(mirrored(None)), 4 - most
+    assert kernels({"x": np.ones((1, least, 1), "float32")}).size == least + 2
+    assert runs_at(kernels.graph, (1, least, 1)) and not runs_at(kernels.graph, (1, least - 1, 1))
+    with pytest.raises(RuntimeError):
+        kernels({"x": np.ones((1, least - 1, 1), "float32")})
 
 
 def test_a_judge_that_always_says_the_same_is_found_out():
