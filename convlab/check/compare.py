@@ -5,21 +5,22 @@ from dataclasses import replace
 
 from convlab.check.accuracy import Accuracy, Thresholds
 from convlab.check.comparison import Comparison, Progress
+from convlab.check.correspondence import first_trial, in_layout_of, paired
 from convlab.check.data import Data, Inputs, by_name
 from convlab.check.diagnosis import Aligned, Examination, aligned, find_divergence
 from convlab.check.difference import Tolerance
 from convlab.check.judge import Judge, Question
+from convlab.check.layouts import in_own_layout
 from convlab.check.models import at_test_sizes, on_data, proof_of
-from convlab.check.pairing import Mismatch, input_pairings, match
+from convlab.check.pairing import Mismatch
 from convlab.check.rounding import is_coarse, precision, quantizes
-from convlab.check.sampling import ORDINARY
-from convlab.check.trial import OneSideFails, Pair, Runtimes, Trial
+from convlab.check.trial import OneSideFails, Runtimes, Trial
 from convlab.check.unknown_ops import Around, around_unknown_ops
 from convlab.core.graph import Graph
 from convlab.core.tensors import format_shape
 from convlab.runtimes import NAMES, load_failure
 from convlab.runtimes.runtime import RUNTIMES
-from convlab.support.errors import ConvlabError, GraphError, NoKernel
+from convlab.support.errors import ConvlabError, NoKernel
 from convlab.support.options import option
 
 
@@ -64,9 +65,10 @@ def compare(
         seed=seed,
         progress=progress or (lambda _: None),
     )
+    b = in_layout_of(a, b, question, given)
     around = around_unknown_ops(a, b, runtimes)
     try:
-        question, notes = _paired(a, b, around, question, given)
+        question, notes = paired(a, b, around, question, given)
         proof = proof_of(a, b, question) if runtimes == ("numpy", "numpy") else None
         result = _tested(around, around.asking(question), given, samples, proof is not None)
     except Mismatch as mismatch:
@@ -96,7 +98,8 @@ def compare(
         result = replace(
             result, verdict="inconclusive", finding=finding, evidence="tested", for_all_sizes=False
         )
-    return replace(around.renamed(result), notes=(*notes, *result.notes, *around.notes))
+    result = replace(around.renamed(result), notes=(*notes, *result.notes, *around.notes))
+    return in_own_layout(result, a, b, (*question.inputs, *question.outputs))
 
 
 def _runtimes(runtime: str | Runtimes) -> Runtimes:
@@ -119,54 +122,6 @@ def _doubt_of_files(a: Graph, b: Graph) -> str:
     return ""
 
 
-def _paired(
-    a: Graph, b: Graph, around: Around, question: Question, given: Inputs | None
-) -> tuple[Question, tuple[str, ...]]:
-    """The inputs and outputs that correspond; by their values where nothing else tells."""
-    if len(set(a.outputs)) != len(set(b.outputs)):
-        raise Mismatch(
-            f"the first has the outputs {list(a.outputs)}, and the second {list(b.outputs)};"
-            f" load them with {option('outputs')} to compare only some"
-        )
-    pairings, found = input_pairings(a, b), match(a, a.outputs, b, b.outputs)
-    if len(pairings) == 1 and not found.left_a:
-        return replace(question, inputs=pairings[0], outputs=found.pairs), ()
-    question.progress("pairing inputs and outputs by their values")
-    every = [*found.pairs, *((x, y) for x in found.left_a for y in found.left_b)]
-    choices = []
-    for inputs in pairings:
-        gaps = _gaps(around, replace(question, inputs=inputs, outputs=every), given)
-        outputs = dict(found.pairs)
-        taken = set(outputs.values())
-        for ours, theirs in sorted(every, key=gaps.__getitem__):
-            if ours not in outputs and theirs not in taken:
-                outputs[ours] = theirs
-                taken.add(theirs)
-        listed = [(name, outputs[name]) for name in dict.fromkeys(a.outputs)]
-        choices.append((sum(gaps[pair] for pair in listed), inputs, listed))
-    _, inputs, listed = min(choices, key=lambda choice: choice[0])
-    open_ = [pair for pair in inputs if any(pair not in other for other in pairings)]
-    open_ += [pair for pair in listed if pair not in found.pairs]
-    named = ", ".join(f"{ours!r} with {theirs!r}" for ours, theirs in open_)
-    return replace(question, inputs=inputs, outputs=listed), (f"Paired by their values: {named}.",)
-
-
-def _gaps(around: Around, question: Question, given: Inputs | None) -> dict[Pair, float]:
-    """How unlike each pair of outputs is on one sample, or 1 if they cannot be run."""
-    runnable, gaps = around.asking(question), dict.fromkeys(question.outputs, 1.0)
-    try:
-        diffs = _first_trial(around, runnable, given).measure(runnable.outputs)
-    except (GraphError, OneSideFails):
-        return gaps
-    return gaps | {pair: diff.gap for pair, diff in zip(runnable.outputs, diffs)}
-
-
-def _first_trial(around: Around, question: Question, given: Inputs | None) -> Trial:
-    if given:
-        return on_data(around.a, around.b, question, given, around.made_up)[0][0]
-    return question.made_up(at_test_sizes(around.a, around.b, question.inputs)[0][0], ORDINARY, 0)
-
-
 def _tested(
     around: Around, question: Question, given: Inputs | None, samples: int, proved: bool
 ) -> Comparison:
@@ -186,12 +141,10 @@ def _tested(
                 ", ".join(format_shape(a.type(x).shape) for x in a.inputs) for a, _ in instances
             )
             result = replace(result, notes=(*result.notes, f"Input shapes: {'; '.join(shapes)}."))
-    if around.blind and not (result.verdict == "different" or proved or question.tolerance):
-        trial = _first_trial(around, question, given)
-        return _further_in(
-            result, Examination.of([trial], question.outputs), question, False, blind=True
-        )
     layers = None
+    if around.blind and not (result.verdict == "different" or proved or question.tolerance):
+        layers = Examination.of([first_trial(around, question, given)], question.outputs)
+        return _further_in(result, layers, question, False, blind=True)
     if question.lossy and judge.trials:
         question.progress("measuring each layer")
         layers = Examination.of(judge.trials, question.outputs)
@@ -268,11 +221,12 @@ def align(a: Graph, b: Graph, inputs: Inputs | None = None, *, seed: int = 0) ->
     Each tensor of `b` that depends on the inputs is paired with the one of `a` that has its values
     or, failing that, its place. Some have none, such as those inside a chain that `a` lacks.
     """
-    around = Around(a, b)
+    question = Question((), (), precision(a) != precision(b), seed=seed)
+    outer = in_layout_of(a, b, question, inputs)
+    around = Around(a, outer)
     try:
-        question, _ = _paired(
-            a, b, around, Question((), (), precision(a) != precision(b), seed=seed), inputs
-        )
-        return aligned(_first_trial(around, question, inputs), question.outputs)
+        question, _ = paired(a, outer, around, question, inputs)
+        found = aligned(first_trial(around, question, inputs), question.outputs)
+        return [pair for pair in found if pair.b in b]
     except (Mismatch, OneSideFails) as problem:
         raise ConvlabError(f"cannot align the two graphs: {problem}") from None

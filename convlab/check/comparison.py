@@ -25,6 +25,8 @@ class Comparison(Displayed):
     `inputs` and `inputs_b` are the sample that they come from, for the first and the second graph.
     A step that is proved needs no sample, and has none. `for_all_sizes` says that it is proved for
     every value of the free sizes. `accuracy` is measured between graphs of different precision.
+    `transposed` are the inputs and outputs that were paired across layouts; `tensors` has the
+    values of both in the first's layout.
     """
 
     verdict: Verdict
@@ -39,6 +41,7 @@ class Comparison(Displayed):
     divergence: Divergence | None = None
     for_all_sizes: bool = False
     accuracy: Accuracy | None = None
+    transposed: tuple[tuple[str, str], ...] = ()
 
     @property
     def agrees(self) -> bool:
@@ -93,5 +96,6 @@ class Comparison(Displayed):
             "inputs": {name: list(value.shape) for name, value in self.inputs.items()},
             "tensors": [tensor.to_dict() for tensor in self.tensors],
             "divergence": self.divergence and self.divergence.to_dict(),
+            "transposed": [list(pair) for pair in self.transposed],
             "notes": list(self.notes),
         }

@@ -13,6 +13,7 @@ from convlab.core.execute import checked_feeds
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array, Quantization, TensorType, format_shape
 from convlab.formats.data_sets import load_data
+from convlab.runtimes.transposed import SUFFIX, transposed_ends
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import StrPath
 
@@ -72,6 +73,7 @@ def given_samples(
         value = next((arrays[name] for name in spellings[pair] if name in arrays), None)
         if value is None:
             raise ConvlabError(f"expected a value for each input, found none for {pair[0]!r}")
+        value = _in_first_layout(a, b, pair, value)
         batches[pair] = _batches(
             pair[0], value, (a.type(pair[0]), b.type(pair[1])), len(pairs) == 1
         )
@@ -88,6 +90,18 @@ def given_samples(
         )
     sizes = (sum(len(x) if x.ndim > 1 else 1 for x in parts) for parts in batches.values())
     return feeds, max(sizes, default=1)
+
+
+def _in_first_layout(a: Graph, b: Graph, pair: Pair, value: Array) -> Array:
+    """Data that fits only the second model's own layout is transposed."""
+    ends = transposed_ends(b)
+    order = ends.orders.get(pair[1].removesuffix(SUFFIX)) if ends else None
+    if not order or (extra := value.ndim - len(order)) < 0:
+        return value
+    turned = value.transpose(*range(extra), *(extra + axis for axis in order))
+    types = a.type(pair[0]), b.type(pair[1])
+    fits = [all(t.admits((None, *x.shape[extra + 1 :])) for t in types) for x in (value, turned)]
+    return turned if fits == [False, True] else value
 
 
 def _batches(name: str, value: Array, types: Sequence[TensorType], alone: bool) -> list[Array]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from convlab.check.trial import Pair
 from convlab.core.graph import Graph
+from convlab.core.tensors import TensorType
+from convlab.runtimes.transposed import SUFFIX
 
 _MOST_ORDERS = 24
 
@@ -27,12 +29,18 @@ class Matching:
 
 def bare_name(name: str) -> str:
     """A name without what converters add to it."""
-    return re.sub(r"^serving_default_|:0$", "", name)
+    return re.sub(r"^serving_default_|:0$", "", name.removesuffix(SUFFIX))
 
 
 def signature_name(graph: Graph, name: str) -> str:
     """A format with signatures lists their names under "signature" in the metadata."""
-    return str(graph.metadata.get("signature", {}).get(name) or bare_name(name))
+    return str(
+        graph.metadata.get("signature", {}).get(name.removesuffix(SUFFIX)) or bare_name(name)
+    )
+
+
+def _sizes_in_any_order(held: TensorType) -> Hashable:
+    return tuple(sorted(n if isinstance(n, int) else -1 for n in (held.shape or ())[1:]))
 
 
 def match(a: Graph, ours: Sequence[str], b: Graph, theirs: Sequence[str]) -> Matching:
@@ -43,6 +51,7 @@ def match(a: Graph, ours: Sequence[str], b: Graph, theirs: Sequence[str]) -> Mat
         signature_name,
         lambda _, name: bare_name(name),
         lambda graph, name: (graph.type(name).shape or (None,))[1:],
+        lambda graph, name: _sizes_in_any_order(graph.type(name)),
         lambda *_: None,
     ]
     for key in keys:

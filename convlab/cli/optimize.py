@@ -41,7 +41,7 @@ def optimize(options: Namespace) -> Report:
     parts = [steps_table(trace.steps, checked=True) if trace.steps else "No rule applies."]
     parts.append(f"The result, read back, against the input:\n{comparison_text(comparison)}")
 
-    failed = comparison.verdict == "different"
+    failed = comparison.verdict == "different" or bool(comparison.transposed)
     lossy = any(step.definition.kind == "lossy" for step in trace.steps)
     if lossy and not load_failure(result):
         # The change was asked for and is reported; the file must hold what the steps gave.

@@ -11,6 +11,7 @@ from convlab.core.samples import sample_inputs
 from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.runtimes.models import model_for
 from convlab.runtimes.runtime import RUNTIMES
+from convlab.runtimes.transposed import transposed_ends
 from convlab.support.errors import ConvlabError, GraphError
 
 NAMES = ("numpy", *RUNTIMES)
@@ -42,11 +43,16 @@ def run(
         if node.op == "Placeholder":
             raise GraphError(node.name, node.op, "no value was given for this input")
     if keep_all:
-        inner = (name for node in nodes if not is_embedded(graph, node) for name in node.outputs)
-        numeric = [name for name in inner if graph.type(name).dtype in NUMERIC_DTYPES]
+        every = (name for node in nodes if not is_embedded(graph, node) for name in node.outputs)
+        numeric = [name for name in every if graph.type(name).dtype in NUMERIC_DTYPES]
         wanted = [*known, *numeric, *wanted]
     asked = [n for n in dict.fromkeys(wanted) if n not in known and not graph.tensor(n).constant]
-    if asked:
+    if asked and (ends := transposed_ends(graph)):
+        inner = ends.inner
+        fed = {name: x for name, x in stream(graph, known, inner.inputs) if name in inner}
+        own = [name if name in inner else graph.node(name).inputs[0] for name in asked]
+        known |= run(inner, fed, outputs=own, runtime=runtime)
+    elif asked:
         shapes = {name: array.shape for name, array in known.items()}
         known |= model_for(graph, RUNTIMES[runtime], shapes, asked).run(known)
     # What is left are constants, and tensors inside what the file has as one operator.

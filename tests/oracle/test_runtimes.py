@@ -101,7 +101,8 @@ def test_micros_miscomputed_int8_chain_is_found_at_its_layer(last, tmp_path, cap
     cl.save(cl.quantize(graph).graph, path := str(tmp_path / "chain.tflite"))
     (phases,) = (node.output for node in cl.load(path).nodes if node.op == "SpaceToBatchND")
     assert main(["diff", path, path, "--runtime=litert", "--runtime-b=micro", "--json"]) == 1
-    assert json.loads(capsys.readouterr().out)["divergence"]["tensor"]["a"] == phases
+    (cause,) = json.loads(capsys.readouterr().out)["divergence"]["causes"]
+    assert cause.startswith(f"micro computes SpaceToBatchND ({phases!r}) otherwise")
     assert main(["diff", path, path, "--runtime=litert", "--runtime-b=xnnpack"]) == 0
 
 

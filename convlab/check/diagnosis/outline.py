@@ -48,6 +48,33 @@ def copies(graph: Graph, node: Node) -> bool:
     return len(data) == 1 and data[0] in node.inputs[op_of(node).data]
 
 
+def _transposition(graph: Graph, node: Node) -> list[int] | None:
+    order = graph.known(node.inputs[1]) if node.op == "Transpose" and not node.opaque else None
+    return None if order is None else [int(axis) for axis in order]
+
+
+def input_channel_axis(graph: Graph, name: str) -> int | None:
+    """1 or −1, if the first op that knows its channels finds them at that end of an input."""
+    shape = graph.type(name).shape or ()
+    origins: list[int | None] = list(range(len(shape)))  # the input's axis for each present one
+    ends = {1: 1, len(shape) - 1: -1} if len(shape) > 2 else {}
+    while ends and (readers := data_readers(graph, name)):
+        node = max(readers, key=has_weights)
+        before, after = (graph.type(n).shape or () for n in (name, node.output))
+        if has_weights(node) or "strides" in node.attrs:
+            origin = origins[channel_axis(node, len(before))]
+            return None if origin is None else ends.get(origin)
+        if order := _transposition(graph, node):
+            origins = [origins[axis] for axis in order]
+        elif len(before) != len(after):
+            long = [origin for origin, size in zip(origins, before) if size != 1]
+            if not after or len(long) != sum(size != 1 for size in after):
+                return None
+            origins = [None if size == 1 else long.pop(0) for size in after]
+        name = node.output
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     head: Node
@@ -90,8 +117,11 @@ class Outline:
             return -1
         if "data_format" in node.attrs or not data:
             telling = [node] if data else self.graph.consumers(name)
-            return 1 if any(channel_axis(other, len(shape)) == 1 for other in telling) else -1
+            told = any(channel_axis(other, len(shape)) == 1 for other in telling)
+            return 1 if told or (not data and input_channel_axis(self.graph, name) == 1) else -1
         axis, before = self.channel_axis[data[0]], self.graph.type(data[0]).shape
+        if order := _transposition(self.graph, node):
+            return 1 if order[1] % len(order) == axis % len(order) else -1
         moved = copies(self.graph, node) and before and shape[axis] != before[axis] == shape[-axis]
         return -axis if moved else axis
 
