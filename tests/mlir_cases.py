@@ -140,3 +140,46 @@ def random_convolution(seed):
     )
     operands = [rng.integers(-3, 4, shape).astype("float32") for shape in shapes[:2]]
     return function(f"%x: {x}, %w: {w}", y, line), operands, orders, window
+
+
+NEUTRAL = {"add": "0.0", "multiply": "1.0", "maximum": "0xFF800000", "minimum": "0x7F800000"}
+SCALAR = "tensor<f32>"
+
+
+def region(name):
+    return (
+        f"({{ ^bb0(%p: {SCALAR}, %q: {SCALAR}):\n %r = stablehlo.{name} %q, %p : {SCALAR}\n"
+        f" stablehlo.return %r : {SCALAR} }})"
+    )
+
+
+def random_window(seed):
+    """A reduce_window, its input, its op, and (size, stride, dilation, pads) by axis."""
+    rng = np.random.default_rng(seed)
+    name, rank = [*NEUTRAL, "add", "maximum"][seed % 6], int(rng.integers(2, 6))
+    x = rng.integers(-2, 3, rng.integers(3, 6, rank)).astype("float32")
+    fixed = [(0, 1), (0, rank - 1), (0, rank - 1), ()][rng.integers(4)]
+    window = np.array(
+        [
+            (1, 1, 1, 0, 0)
+            if axis in fixed
+            else (*rng.integers(1, [3, 4, 2 + (seed % 5 == 0)]), *rng.integers(0, 3, 2))
+            for axis in range(rank)
+        ]
+    )
+    sizes, strides, dilations, front, back = window.T
+    shape = (x.shape + front + back - (sizes - 1) * dilations - 1) // strides + 1
+    given, result = tensor(x.shape), tensor(shape)
+    attrs = ", ".join(
+        f"window_{key} = array<i64: {str(value.tolist())[1:-1]}>"
+        for key, value in {"dimensions": sizes, "strides": strides, "dilations": dilations}.items()
+    )
+    text = function(
+        f"%x: {given}",
+        result,
+        f"%c = stablehlo.constant dense<{NEUTRAL[name]}> : {SCALAR}",
+        f'%y = "stablehlo.reduce_window"(%x, %c) <{{{attrs},',
+        f"  padding = dense<{window[:, 3:].tolist()}> : tensor<{rank}x2xi64>}}> {region(name)}",
+        f"  : ({given}, {SCALAR}) -> {result}",
+    )
+    return text, x, name, window

@@ -1,6 +1,7 @@
 """The largest or the mean value under a sliding window."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,15 @@ def _pooled(x: Array, geometry: Geometry, combine: np.ufunc, fill: float) -> Arr
     return np.moveaxis(result, -1, 1) if geometry.channels_first else result
 
 
+def cells_in_windows(shape: Sequence[int], geometry: Geometry, dtype: Any = "int32") -> Array:
+    """How many cells of each window are not padding, for one batch entry and channel."""
+    cells = np.ones(geometry.all_axes([shape[axis] for axis in geometry.axes], 1), dtype)
+    return _pooled(cells, geometry, np.add, 0)
+
+
 def window_sums(x: Array, geometry: Geometry) -> tuple[Array, Array]:
     """The sum under each window, and how many of its cells are not padding."""
-    cells = np.ones(geometry.all_axes([x.shape[axis] for axis in geometry.axes], 1), x.dtype)
-    return _pooled(x, geometry, np.add, 0), _pooled(cells, geometry, np.add, 0)
+    return _pooled(x, geometry, np.add, 0), cells_in_windows(x.shape, geometry, x.dtype)
 
 
 def _max_pool(call: Call) -> Array:

@@ -273,3 +273,26 @@ def test_calls_of_known_ops_are_inlined_without_their_leftovers():
 def test_a_call_of_unknown_ops_of_itself_or_of_a_damaged_body_stays(inside):
     graph = parsed(X, call("c", "f", "x"), f"library {{ {function('f', inside)} }}")
     assert ops(graph).count("StatefulPartitionedCall") == 1
+
+
+def test_packed_weights_are_unpacked_and_stay_small():
+    graph = parsed(
+        placeholder("x", 3),
+        const("w", [3], "int_val: [0, 100, 255]", "DT_QUINT8"),
+        const("low", [], "float_val: -1.004"),
+        const("high", [], "float_val: 1.546"),
+        node("real", "Dequantize", "w", "low", "high", T="type: DT_QUINT8", mode='s: "MIN_FIRST"'),
+        node("y", "Mul", "x", "real", T=FLOAT),
+    )
+    np.testing.assert_allclose(cl.run(graph, {"x": [1, 1, 1]})["y"], [-1, 0, 1.55], atol=1e-6)
+    assert graph.type("real/stored").dtype == "uint8" and not any(n.opaque for n in graph.nodes)
+
+
+def test_a_filter_from_an_unknown_op_leaves_the_convolution_unknown():
+    window = {"strides": ints(1, 1, 1, 1), "padding": 's: "SAME"', "T": FLOAT}
+    graph = parsed(
+        placeholder("x", 1, 4, 4, 1),
+        node("w", "Mystery", T=FLOAT),
+        node("y", "Conv2D", *"xw", **window),
+    )
+    assert graph.node("y").opaque

@@ -177,3 +177,28 @@ def test_keras_models(make):
             weight.assign(RNG.normal(0, 0.3, weight.shape))
     data = frozen(lambda x: model(x), tf.TensorSpec(model.input_shape, name="x"))
     check_both_ways(data, {"x": RNG.uniform(0, 9, (2, 32, 32, 3)).astype("float32")})
+
+
+@pytest.mark.parametrize("dtype", ["quint8", "qint16"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"mode": mode} for mode in ("MIN_FIRST", "MIN_COMBINED", "SCALED")),
+        {"mode": "SCALED", "narrow_range": True},
+        {"mode": "MIN_COMBINED", "axis": 2},
+    ],
+)
+def test_packed_weights(dtype, options):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype[1:])
+    stored = rng.integers(limits.min, limits.max, (3, 3, 2, 4), dtype[1:], endpoint=True)
+    low, high = (rng.uniform(0.5, 2, [2] * ("axis" in options)) * sign for sign in (-1, 1))
+
+    def layer(x):
+        packed = tf.constant(stored, getattr(tf, dtype))
+        weights = tf.raw_ops.Dequantize(input=packed, min_range=low, max_range=high, **options)
+        return tf.nn.conv2d(x, weights, 1, "SAME", name="y")
+
+    x = rng.standard_normal((1, 4, 4, 2), "float32")
+    graph = decode(frozen(layer, tf.TensorSpec(x.shape, name="x")), "model.pb")
+    assert not any(node.opaque for node in graph.nodes)
+    np.testing.assert_allclose(*cl.run(graph, {"x": x}).values(), layer(x), atol=1e-5)

@@ -9,7 +9,7 @@ from tensorflow.compiler.tf2xla.python import xla
 import convlab as cl
 from convlab.core.samples import sample_inputs
 from convlab.formats.containers.mlir import read, write
-from tests.mlir_cases import graphs, ops, random_convolution, random_layer, result_of
+from tests.mlir_cases import graphs, ops, random_convolution, random_layer, random_window, result_of
 
 GRAPHS = graphs()
 run_passes = tf.mlir.experimental.run_pass_pipeline
@@ -40,6 +40,27 @@ def test_convolutions_are_read_as_xla_runs_them(seed):
     inputs = [operand.transpose(order) for operand, order in zip(operands, orders)]
     y = result_of(read(text), *inputs)
     np.testing.assert_array_equal(y, run_in_xla(text, inputs, y.shape))
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_windows_are_read_and_written_as_xla_runs_them(seed):
+    text, x, _, _ = random_window(seed)
+    y = result_of(graph := read(text), x)
+    for given in (text, write(graph, "stablehlo")):
+        np.testing.assert_allclose(y, run_in_xla(given, [x], y.shape), 1e-6, 1e-6)
+
+
+def test_xla_runs_reductions_comparisons_and_norms():
+    b = cl.Builder()
+    x = b.op(
+        "AvgPool", b.input((2, 5, 6, 3)), ksize=(1, 3, 2, 1), strides=(1, 2, 1, 1), padding="SAME"
+    )
+    x = b.op("LayerNorm", x, b.weights((3,)), b.weights((3,)))
+    large = b.op("Any", b.op("LogicalNot", b.op("LessEqual", x, 1.0)), [3], keep_dims=True)
+    graph = b.build(b.op("Min", b.op("SelectV2", large, x, 0.5), [1]))
+    (x,) = sample_inputs(graph).values()
+    y = result_of(graph, x)
+    np.testing.assert_allclose(y, run_in_xla(write(graph, "stablehlo"), [x], y.shape), 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize(

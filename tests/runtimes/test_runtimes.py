@@ -122,7 +122,7 @@ def test_some_unknown_ops_are_not_run(name, custom):
 def test_a_runtime_that_is_not_asked_is_told_from_one_that_fails():
     b = cl.Builder()
     with pytest.raises(RuntimeUnavailable, match="cannot be written for LiteRT"):
-        cl.run(b.build(b.op("Erf", b.input((1,)))), runtime="litert")
+        cl.run(b.build(b.op("Sqrt", b.input((1,), "float64"))), runtime="litert")
     with pytest.raises(RuntimeUnavailable, match=r'pip install "tflite-micro>=0\.dev0"'):
         cl.run(cl.example(), runtime="micro")
     with pytest.raises(RuntimeFailure, match="Mine"):

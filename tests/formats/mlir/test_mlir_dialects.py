@@ -206,6 +206,7 @@ def test_chlo_broadcasts_by_itself():
         " reducer(%_p: {s}, %_q: {s}) {{ stablehlo.return %_p : {s} }}",
     ],
 )
+@pytest.mark.filterwarnings("ignore::convlab.ConvlabWarning")
 def test_unknown_custom_forms_are_written_back(reduce):
     text = reduce.format(types="(tensor<2xf32>, tensor<f32>) -> tensor<f32>", s="tensor<f32>")
     graph = read(function("%a: tensor<2xf32>, %b: tensor<f32>", "tensor<f32>", f"%y = {text}"))

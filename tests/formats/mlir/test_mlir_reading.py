@@ -201,10 +201,10 @@ def test_unknown_ops_keep_their_regions_functions_and_effects():
         f'  "my.yield"(%y, %0) {{note = "%x // }}"}} : ({V}, {V}) -> () loc("here")',
         f"}}) {{body = @helper}} : ({V}) -> ({V}, tensor<?x!tf_type.string>)",
         '"tf.PrintV2"(%1#1) : (tensor<?x!tf_type.string>) -> ()',
-        f"%y = chlo.erf %1 : {V} -> {V}",
+        f"%y = chlo.lgamma %1 : {V} -> {V}",
     ) + vectors(unary("Neg")).replace("@main", "private @helper")
     graph = cl.optimize(read(text)).graph
-    assert ops(graph) == ["my.loop", "tf.PrintV2", "chlo.erf"]
+    assert ops(graph) == ["my.loop", "tf.PrintV2", "chlo.lgamma"]
     assert graph.nodes[1].inputs == ("x", "x")
     written = write(graph)
     assert f'"my.yield"(%_y, %x) {{note = "%x // }}"}} : ({V}, {V}) -> ()\n' in written

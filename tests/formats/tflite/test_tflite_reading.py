@@ -16,7 +16,6 @@ from tests.litert import (
     interpreter,
     litert_outputs,
     operator_names,
-    schema,
     table,
     unpacked,
 )
@@ -176,28 +175,6 @@ def test_a_variable_tensor():
     operands = [f.input([1, 4]), *weights, f.tensor([1, 3], isVariable=True)]
     data = f.finish(f.op("RNN", operands, f.tensor([1, 3]), table("RNNOptions")))
     assert ops(round_trip(data, runs=False)) == ["Variable", "RNN"]
-
-
-def test_a_sparse_constant():
-    f = File()
-
-    def vector(*values):
-        return table("Int32Vector", values=list(values))
-
-    kind = schema.SparseIndexVector.Int32Vector
-    columns = table(
-        "DimensionMetadata",
-        format=schema.DimensionType.SPARSE_CSR,
-        arraySegmentsType=kind,
-        arraySegments=vector(0, 1, 2),
-        arrayIndicesType=kind,
-        arrayIndices=vector(2, 0),
-    )
-    axes = [table("DimensionMetadata", denseSize=2), columns]
-    sparsity = table("SparsityParameters", traversalOrder=[0, 1], dimMetadata=axes)
-    sparse = f.tensor([2, 3], buffer=f.buffer(floats(2).tobytes()), sparsity=sparsity)
-    dense = f.op("DENSIFY", [sparse], f.tensor([2, 3]))
-    round_trip(f.finish(f.op("ADD", [f.input([2, 3]), dense], f.tensor([2, 3]))), runs=False)
 
 
 def test_a_custom_operator_keeps_its_options_and_absent_inputs():

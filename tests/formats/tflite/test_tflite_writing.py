@@ -1,5 +1,7 @@
 """Graphs from elsewhere, saved as .tflite and judged by LiteRT."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -166,7 +168,7 @@ def test_other_ops(layer):
         name
         for name, op in OPS.items()
         if op.role == "elementwise" and op.arity in ((1, 1), (2, 2))
-        if not name.startswith(("Logical", "Cast", "Quantize", "Dequantize", "Widen", "Erf"))
+        if not name.startswith(("Logical", "Cast", "Quantize", "Dequantize", "Widen"))
     ],
 )
 def test_every_elementwise_op(op):
@@ -185,6 +187,32 @@ def test_ops_that_may_be_spelled_out(op, free):
         for dialect in ("tf", "tfl", "stablehlo") if not free else ():
             back = cl.from_mlir(cl.to_mlir(graph, dialect))
             case.check(*cl.run(back, dict(zip(back.inputs, feeds.values()))).values(), case.want)
+
+
+def erf_gate(b, x, factor):
+    return b.add(b.op("Erf", b.op("RealDiv", x, factor)), 1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "is_gelu"),
+    [
+        (lambda b, x: b.mul(b.mul(x, erf_gate(b, x, 2**0.5)), 0.5), True),
+        (lambda b, x: b.mul(b.mul(x, 0.5), b.op("Erfc", b.mul(b.op("Neg", x), 0.5**0.5))), True),
+        (lambda b, x: b.mul(b.mul(x, erf_gate(b, x, 1.4)), 0.5), False),
+        (lambda b, x: b.mul(b.mul(x, erf_gate(b, x, 2**0.5)), 0.6), False),
+        (lambda b, x: b.mul(b.mul(x, erf_gate(b, b.relu(x), 2**0.5)), 0.5), False),
+        (lambda b, x: b.mul(b.mul(x, 0.5), b.op("Erfc", b.mul(x, 0.5**0.5))), False),
+    ],
+)
+def test_gelu_that_is_spelled_out_becomes_one_operator(layer, is_gelu):
+    assert (checked(built(layer)) == "GELU") == is_gelu
+
+
+@pytest.mark.parametrize("op", ["Erf", "Erfc"])
+def test_the_error_function_at_its_ends(op):
+    x = np.float32([-np.inf, -30, -3, -1e-3, -1e-42, 0, 1e-30, 0.5, 4, 1e38, np.inf])
+    (y,) = litert_outputs(write(built(lambda b, x: b.op(op, x), x.shape)), [x])
+    np.testing.assert_allclose(y, [*map(getattr(math, op.lower()), x)], atol=2e-7)
 
 
 def test_ops_with_several_results():
@@ -292,7 +320,7 @@ def skewed(b, x):
         (built(lambda b, x: b.space_to_batch(x, (2,)), (1, 4)), "one or two axes"),
         (built(lambda b, x: b.conv(x, groups=2, filters=2), (1, 4, 4, 4, 4)), "no groups"),
         (built(lambda b, x: transposed(b, x, dilations=(1, 2, 2, 1))), "neither dilation"),
-        (built(lambda b, x: b.op("Erf", x)), "no such operator"),
+        (built(lambda b, x: b.op("UnsortedSegmentSum", x, [0], 1)), "no such operator"),
         (built(lambda b, x: b.conv(x), dtype="float64"), "cannot compute float64"),
         (built(lambda b, x: b.relu(x), dtype="float64"), "computes in float32"),
         (built(skewed, quant=Quantization("int8", (1.0,), (0,))), "with zero point 0"),

@@ -16,6 +16,7 @@ from convlab.formats.dialects.legalize import (
     separate_padding,
 )
 from convlab.formats.dialects.litert import lowering as litert
+from convlab.formats.dialects.litert.gelu import gather_gelu
 from convlab.formats.dialects.litert.layers import Options
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, is_native
 from convlab.formats.draft import Draft, Unsupported
@@ -27,7 +28,12 @@ from convlab.support.options import option
 def lower(graph: Graph, origin: Origin) -> list[Node]:
     """Inputs, constants, ops of the table of builtins, and operators as opaque nodes."""
     graph = legalize(
-        graph, decomposing(is_native), separate_padding, round_ties_first, _clamp_narrow_range
+        graph,
+        gather_gelu,
+        decomposing(is_native),
+        separate_padding,
+        round_ties_first,
+        _clamp_narrow_range,
     )
     carried = [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
     roots = [*graph.inputs, *graph.outputs, *carried]

@@ -14,14 +14,18 @@ from convlab.formats.containers.flatbuffer import subgraphs
 from convlab.formats.containers.flatbuffer.carried import FORMAT, Operator, Origin
 from convlab.formats.containers.flatbuffer.encoding import appended_files, listed, text, unpack
 from convlab.formats.containers.flatbuffer.options import decode_options
+from convlab.formats.containers.flatbuffer.sparse import dense_value, sparse_operand
 from convlab.formats.containers.flatbuffer.tensors import declared_type, is_plain, stored_value
 from convlab.formats.dialects.foreign import ForeignOp
+from convlab.formats.dialects.litert import mediapipe
 from convlab.formats.dialects.litert import reader as litert
 from convlab.formats.dialects.litert.table import BUILTINS
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import ConvlabWarning, FormatError, GraphError
+from convlab.support.limits import limits
 from convlab.support.options import option
 
+_VELA_OP = "ethos-u"
 _NOTHING = TensorType("nothing", ())  # stands for the result of an operator that has none
 
 
@@ -32,6 +36,11 @@ def read(data: bytes, function: str | None = None) -> Graph:
     subgraph = model.subgraphs[chosen]
     names = _tensor_names(subgraph)
     operators = subgraphs.operators(model, chosen)
+    if any(operator.label == _VELA_OP for operator in operators):
+        raise FormatError(
+            f"Vela has compiled this model for an Ethos-U. Its layers are inside the op {_VELA_OP},"
+            " and its memory plan allows no change; open the .tflite that was given to Vela"
+        )
     origin = Origin(
         model,
         appended_files(data),
@@ -105,7 +114,10 @@ def _decode(
         inputs = inputs[:-1]
     if not inputs or "" in inputs or not outputs:
         raise Unsupported("an input or its output is absent")
-    attrs = decode_options(operator.name, operator.options)
+    if operator.name == "CUSTOM":
+        attrs = {"custom_options": bytes(listed(operator.source.customOptions))}
+    else:
+        attrs = decode_options(operator.name, operator.options)
     return ForeignOp("tfl", operator.name, inputs, attrs, declared, outputs)
 
 
@@ -117,6 +129,7 @@ class _Reader:
         self.misstated: list[str] = []
         self._origin, self._names = origin, names
         self._tensors: dict[str, str] = {}  # from the file's names to the draft's
+        self._dense_bytes = 0
 
     @cached_property
     def other_subgraphs(self) -> bytes:
@@ -161,21 +174,34 @@ class _Reader:
     def add_operator(self, operator: Operator) -> None:
         reads = [self._names[i] if i >= 0 else "" for i in listed(operator.source.inputs)]
         outputs = [self._names[index] for index in listed(operator.source.outputs)]
-        inputs = [name and self.operand(name, operator.label) for name in reads]
         declared = [declared_type(self._origin.tensor(n), n, computed=True) for n in outputs]
+        sparse = sparse_operand(self._origin, operator)
+        if sparse and is_plain(self._origin.tensor(outputs[0])):
+            self._add_dense(sparse, outputs[0], declared[0])
+            return
+        inputs = [name and self.operand(name, operator.label) for name in reads]
         results: Sequence[str] = ()
-        if operator.name in BUILTINS:
+        from_mediapipe = operator.label == mediapipe.TRANSPOSED_CONVOLUTION
+        if operator.name in BUILTINS or from_mediapipe:
             try:
                 self._require_plain([*filter(None, reads), *outputs])
-                translated = litert.read(self.draft, _decode(operator, inputs, outputs, declared))
+                op = _decode(operator, inputs, outputs, declared)
+                translated = (mediapipe.read if from_mediapipe else litert.read)(self.draft, op)
                 self._require_types(outputs, translated, declared)
                 results = translated
             except (FormatError, GraphError, Unsupported, ValueError) as error:
                 reason = error.problem if isinstance(error, GraphError) else error
-                self.untranslated.append(f"{operator.name} {outputs[:1]} ({reason})")
+                self.untranslated.append(f"{operator.label} {outputs[:1]} ({reason})")
         results = results or self._carry(operator, inputs, outputs, declared)
         for name, tensor in zip(outputs, results):
             self._define(name, tensor)
+
+    def _add_dense(self, sparse: Any, name: str, held: TensorType) -> None:
+        self._dense_bytes += held.least_bytes
+        limits.enforce("file_bytes", self._dense_bytes, "the sparse constants, written out")
+        value = dense_value(self._origin, sparse, held)
+        (tensor,) = self.draft.append(Node(name, "Const", (), {"value": value}, quant=held.quant))
+        self._define(name, tensor)
 
     def _require_plain(self, names: list[str]) -> None:
         for name in names:

@@ -10,7 +10,13 @@ from convlab.formats.containers.flatbuffer.encoding import changed, listed, pack
 from convlab.formats.containers.flatbuffer.lowering import lower
 from convlab.formats.containers.flatbuffer.operators import Step, operators
 from convlab.formats.containers.flatbuffer.options import default_options, encode_options
-from convlab.formats.containers.flatbuffer.tensors import TYPE_CODES, encoded_tensor, is_plain
+from convlab.formats.containers.flatbuffer.sparse import dense_value, sparse_operand
+from convlab.formats.containers.flatbuffer.tensors import (
+    TYPE_CODES,
+    declared_type,
+    encoded_tensor,
+    is_plain,
+)
 from convlab.formats.containers.flatbuffer.versions import Versions
 from convlab.formats.dialects.litert.table import BIAS_OPERAND, BUILTINS
 from convlab.support.errors import ConvlabWarning, FormatError
@@ -41,13 +47,16 @@ class _Writer:
         self._buffers: dict[bytes, int] = {b"": 0}
         self._codes: dict[tuple[int, bytes | None, int], int] = {}
         self._tensors: list[Any] = []
+        self._operators: list[Any] = []
         self._indices: dict[str, int] = {}
         self._versions = Versions(origin)
 
     def file(self) -> bytes:
         graph, model = self._graph, self._origin.model
         inputs = [self._index(name) for name in graph.inputs]
-        encoded = [self._operator(step) for step in operators(graph, self._origin)]
+        for step in operators(graph, self._origin):
+            encoded = self._operator(step)
+            self._operators.append(encoded)
         outputs = [self._index(name) for name in graph.outputs]
         main = changed(
             schema.SubGraphT(),
@@ -55,7 +64,7 @@ class _Writer:
             tensors=self._tensors,
             inputs=inputs,
             outputs=outputs,
-            operators=encoded,
+            operators=self._operators,
         )
         subgraphs = [
             main if index == self._origin.index else self._carried_subgraph(subgraph)
@@ -112,10 +121,26 @@ class _Writer:
                 tensor = self._carried_tensor(original)
             else:
                 tensor = encoded_tensor(self._graph.type(name), name, original)
-            if node.op == "Const":
-                tensor.buffer = self._buffer(node.attrs["value"].tobytes())
             self._indices[name] = self._append(tensor)
+            if node.op == "Const" and not self._densify(name):
+                tensor.buffer = self._buffer(node.attrs["value"].tobytes())
         return self._indices[name]
+
+    def _densify(self, name: str) -> bool:
+        """Add the operator that gave this constant in the source file, if it is unchanged."""
+        operator, held = self._origin.operators.get(name), self._graph.type(name)
+        sparse = operator and sparse_operand(self._origin, operator)
+        if not operator or not sparse or declared_type(self._origin.tensor(name), name) != held:
+            return False
+        value = self._graph.node(name).attrs["value"]
+        if dense_value(self._origin, sparse, held).tobytes() != value.tobytes():
+            return False
+        ends = {
+            "inputs": [self._append(self._carried_tensor(sparse))],
+            "outputs": [self._indices[name]],
+        }
+        self._operators.append(self._carried_operator(operator.source, **ends))
+        return True
 
     def _operator(self, step: Step) -> Any:
         name, source = step.operator.name, step.operator.source

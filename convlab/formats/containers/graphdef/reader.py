@@ -10,12 +10,14 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
+from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph, placeholder
 from convlab.core.node import Node, Opaque
 from convlab.core.op import OPS
 from convlab.core.sizes import unknown
 from convlab.core.tensors import NUMERIC_DTYPES, TensorType
 from convlab.formats.containers.graphdef.calls import inlined
+from convlab.formats.containers.graphdef.packed_weights import unpacked
 from convlab.formats.containers.graphdef.values import (
     Proto,
     declared_dtypes,
@@ -34,6 +36,7 @@ from convlab.support.options import option
 
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _FED = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_MOST_ALIASES = 8  # Identity nodes in a row that are looked through
 _SCALAR_PLACEHOLDERS_SINCE = 22  # before this version, an empty shape meant an unknown one
 
 
@@ -48,7 +51,7 @@ def read(content: bytes | str, inputs: Sequence[str] = (), outputs: Sequence[str
     """The graph in a binary or a text GraphDef, cut at `inputs` and `outputs` if given."""
     definition = _parse(content)
     limits.enforce("nodes", len(definition.node), "the graph")
-    wiring = Wiring(inlined(definition))
+    wiring = Wiring(unpacked(inlined(definition)))
     fed = list(dict.fromkeys(map(wiring.resolve, inputs)))
     wanted = list(map(wiring.resolve, outputs)) or wiring.marked_outputs() or wiring.sinks(fed)
     reader = _Reader(wiring, definition)
@@ -133,7 +136,7 @@ class _Reader:
         outputs = [f"{tensor}/unused" if tensor in fed else tensor for tensor in results]
         if native == "Placeholder" and not in_branch:
             return [placeholder(name, self._declared_type(name))]
-        if native and not in_branch and _is_numeric(definition):
+        if native and not in_branch and _is_numeric(definition) and self._has_kernel_size(name):
             with suppress(Unsupported):
                 return tensorflow.read(_decode(definition, inputs, outputs))
         original = Original(definition.SerializeToString(), len(guards))
@@ -142,6 +145,19 @@ class _Reader:
         opaque = Opaque("graphdef", tuple(map(self._declared_type, results)), original, settings)
         shown = f"tf.{definition.op}" if definition.op in OPS else definition.op
         return [Node(outputs[0], shown, (*inputs, *guards), {}, tuple(outputs), opaque=opaque)]
+
+    def _has_kernel_size(self, name: str) -> bool:
+        """False for a convolution whose filter comes from an unknown op, with no shape stated."""
+        nodes, operands = self._wiring.nodes, self._wiring.operands
+        sources = operands[name][1:2] if nodes[name].op in CONV_OPS else []
+        for _ in range(_MOST_ALIASES):
+            source = nodes.get(split_name(sources[0])[0]) if sources else None
+            if source is None:
+                break
+            if native_name(source.op) is None:
+                return self._declared_type(sources[0]).static_shape is not None
+            sources = operands[source.name][:1] if native_name(source.op) == "Identity" else []
+        return True
 
     def _calls_function(self, definition: Proto) -> bool:
         """A function is named in an attribute, or is itself used as the node's op."""

@@ -1,14 +1,15 @@
 """StableHLO's own syntax: its dimension numbers, windows and slices, read and written."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
+from convlab.core.tensors import TensorType
 from convlab.formats.containers.mlir.attributes import write_attribute
 from convlab.formats.containers.mlir.carried import holes
+from convlab.formats.containers.mlir.syntax import Block, Operation, Verbatim
 from convlab.formats.containers.mlir.type_text import write_type
 from convlab.formats.dialects.foreign import ForeignOp
-from convlab.formats.dialects.stablehlo.table import BINARY, UNARY
+from convlab.formats.dialects.stablehlo.table import BINARY, LOGIC, UNARY
 from convlab.support.errors import FormatError
 
 _WINDOW_KEYS = {
@@ -27,6 +28,12 @@ _RAW_FIELDS = (
     ),
     ("output_batch_dimension", "output_spatial_dimensions", "output_feature_dimension"),
 )
+_GATHER_FIELDS = (
+    *("offset_dims", "collapsed_slice_dims", "operand_batching_dims"),
+    *("start_index_map", "index_vector_dim"),
+)
+_USUAL_ORDERS = ("FLOAT", "SIGNED", "UNSIGNED", "NOTYPE")
+_MOST_REGION_OPS = 10  # an argmax takes as many
 
 
 def _field(text: str, name: str) -> list[int]:
@@ -56,8 +63,55 @@ def _axis_orders(text: str) -> list[list[int]]:
     return orders
 
 
-def read_custom_attrs(name: str, attrs: dict[str, Any], literals: Sequence[Any]) -> dict[str, Any]:
+def _comparison(operation: Operation) -> dict[str, str]:
+    """Direction and type are words of a custom form, or end an attribute such as #mhlo<… GT>."""
+    keys = ("comparison_direction", "compare_type")
+    given = {key: operation.attrs[key] for key in keys if key in operation.attrs}
+    given = given or dict(zip(keys, operation.literals))
+    return {key: "".join(re.findall("[A-Z]", str(text))) for key, text in given.items()}
+
+
+def _expressions(region: Block) -> tuple[str, ...]:
+    """What a small region returns, such as add(0,1). Empty if it reads more than its arguments."""
+    terms = {name: str(number) for number, (name, _) in enumerate(region.arguments)}
+    for operation in region.operations if len(region.operations) <= _MOST_REGION_OPS else ():
+        dialect, _, name = operation.name.partition(".")
+        operands = [terms.get(operand, "") for operand in operation.operands]
+        if dialect not in ("stablehlo", "mhlo") or not all(operands) or len(operands) > 3:
+            break
+        if name == "return":
+            return tuple(operands)
+        if name == "compare":
+            name = "".join(w for w in _comparison(operation).values() if w not in _USUAL_ORDERS)
+        for result, _ in operation.results:
+            terms[result] = f"{name}({','.join(operands)})"
+    return ()
+
+
+def _reduction_body(operation: Operation) -> tuple[str, ...]:
+    if operation.literals[:2] == ["init", "applies"]:
+        dialect, _, name = operation.literals[2].partition(".")
+        return (f"{name}(0,1)",) if dialect in ("stablehlo", "mhlo") else ()
+    region = operation.reducer or next(iter(operation.regions), None)
+    return _expressions(region) if region else ()
+
+
+def in_signature_order(operation: Operation, operands: list[str]) -> list[str]:
+    """A reduce has all inputs first, but its custom form has each beside its initial value."""
+    return operands[::2] + operands[1::2] if operation.reducer else operands
+
+
+def read_custom_attrs(name: str, attrs: dict[str, Any], operation: Operation) -> dict[str, Any]:
     """The attributes that an op has in a syntax of its own."""
+    literals = operation.literals
+    if name == "compare":
+        return _comparison(operation)
+    if name in ("reduce", "reduce_window"):
+        return {"body": _reduction_body(operation)}
+    if name == "gather":
+        return {
+            key: tuple(_field(str(attrs.get("dimension_numbers")), key)) for key in _GATHER_FIELDS
+        }
     if name == "convolution":
         numbers, window = (
             attrs.get("dimension_numbers", attrs.get("dim_numbers")),
@@ -87,6 +141,13 @@ def write_custom_form(op: ForeignOp) -> tuple[str, str] | None:
         return None
     if op.name == "convolution":
         return f"{name}({operands}) {_convolution(op)}", ""
+    if op.name == "compare":
+        return f"{name} {op.attrs['comparison_direction']}, {operands}", ""
+    if op.name == "reduce":
+        how = f"applies stablehlo.{op.attrs['by']} across dimensions = {op.attrs['axes']}"
+        return f"{name}({holes(1)} init: {holes(1)}) {how}", ""
+    if op.name == "reduce_window":
+        return f'"{name}"({operands}) {_window_and_region(op)}', ""
     if op.name == "slice":
         listed = [f"{a}:{b}{f':{step}' * (step > 1)}" for a, b, step in op.attrs["ranges"]]
         rest = f" [{', '.join(listed)}]"
@@ -94,7 +155,7 @@ def write_custom_form(op: ForeignOp) -> tuple[str, str] | None:
         rest = ", contracting_dims = {} x {}".format(*op.attrs["contracting_dims"])
     else:
         rest = "".join(f", {key} = {value}" for key, value in op.attrs.items())
-    one_type = op.name in (*UNARY.values(), *BINARY.values(), "reverse")
+    one_type = op.name in (*UNARY.values(), *BINARY.values(), *LOGIC.values(), "reverse")
     return f"{name} {operands}{rest}", write_type(op.type) if one_type else ""
 
 
@@ -110,4 +171,17 @@ def _convolution(op: ForeignOp) -> str:
     return (
         f"dim_numbers = {image}x[{spatial}, i, o]->{image}, window = {{{window}}}"
         f" {write_attribute(groups)}"
+    )
+
+
+def _window_and_region(op: ForeignOp) -> str:
+    attrs = {
+        key: Verbatim(f"array<i64: {', '.join(map(str, op.attrs[key]))}>")
+        for key in ("window_dimensions", "window_strides")
+    }
+    cell = write_type(TensorType(op.type.dtype, ()))
+    return (
+        f"<{write_attribute(attrs | {'padding': op.attrs['padding']})}>"
+        f" ({{ ^bb0(%_a: {cell}, %_b: {cell}): %_c = stablehlo.{op.attrs['by']} %_a, %_b : {cell}"
+        f" stablehlo.return %_c : {cell} }})"
     )

@@ -10,7 +10,7 @@ from convlab.core.op import OPS
 from convlab.core.tensors import NUMERIC_DTYPES, TensorType
 from convlab.formats.containers.mlir.attributes import read_attribute
 from convlab.formats.containers.mlir.calls import own_op
-from convlab.formats.containers.mlir.custom_forms import read_custom_attrs
+from convlab.formats.containers.mlir.custom_forms import in_signature_order, read_custom_attrs
 from convlab.formats.containers.mlir.dense import is_elided, read_dense
 from convlab.formats.containers.mlir.syntax import Dense, Operation, Verbatim
 from convlab.formats.containers.mlir.type_text import write_type
@@ -66,8 +66,9 @@ def read_operation(
         return _litert(draft, op, read_attribute(operation.attrs))
     if dialect in _STABLEHLO:
         attrs = read_attribute(operation.attrs)
-        attrs |= read_custom_attrs(name, attrs, operation.literals)
-        return stablehlo.read(draft, replace(op, dialect="stablehlo", attrs=attrs))
+        attrs |= read_custom_attrs(name, attrs, operation)
+        inputs = in_signature_order(operation, inputs)
+        return stablehlo.read(draft, replace(op, dialect="stablehlo", inputs=inputs, attrs=attrs))
     raise Unsupported
 
 

@@ -87,7 +87,7 @@ class _Assemble(Transformer[Token, Any]):
     def custom(self, name: Token, pieces: list[Any], *parts: Any) -> Operation:
         colon, signature, tail = parts
         made = self._operation(str(name), name, colon, signature)
-        made.tail = tail or made.tail
+        made.tail, made.reducer = tail or (made.tail, None)
         for piece in pieces:
             if isinstance(piece, _Operand):
                 made.operands.append(piece)
@@ -117,8 +117,16 @@ class _Assemble(Transformer[Token, Any]):
             )
         return Operation(str(name), _position(name), regions=[inner])
 
-    def tail(self, first: Token, *parts: Any) -> tuple[int, int]:
-        return first.start_pos or 0, parts[-1].end_pos
+    def tail(self, first: Token, *parts: Any) -> tuple[tuple[int, int], Block | None]:
+        """A reducer has a group of two arguments for each input: all the first ones come first."""
+        pairs = [
+            [str(x) for x in part if isinstance(x, _Operand)]
+            for part in parts
+            if type(part) is tuple
+        ]
+        arguments = [(name, "") for side in zip(*pairs) for name in side]
+        reducer = Block(arguments, [part for part in parts if isinstance(part, Operation)])
+        return (first.start_pos or 0, parts[-1].end_pos), reducer if first == "reducer" else None
 
     def pieces(self, *pieces: Any) -> list[Any]:
         return [one for piece in pieces for one in (piece if type(piece) is tuple else [piece])]

@@ -12,6 +12,7 @@ from convlab.core.node import Node, Opaque
 from convlab.core.tensors import TensorType
 from convlab.formats.containers.mlir.calls import callee, inlined_size, is_spelled_out, referenced
 from convlab.formats.containers.mlir.carried import FORMAT, Spelling, spell
+from convlab.formats.containers.mlir.custom_forms import in_signature_order
 from convlab.formats.containers.mlir.decoding import CONSTANTS, read_operation
 from convlab.formats.containers.mlir.source import Definition
 from convlab.formats.containers.mlir.syntax import Block, Function, Operation, Position
@@ -98,7 +99,7 @@ class _Reading:
                 raise FormatError(f"{name} is not defined before this use")
         inputs = [scope[name] for name in operation.operands if scope.get(name)]
         if declared := [held for held in types or () if held != "!tf_executor.control"]:
-            self.check(inputs, declared, "operand")
+            self.check(in_signature_order(operation, inputs), declared, "operand")
         return inputs
 
     def check(self, tensors: Sequence[str], declared: Sequence[str], what: str) -> None:
@@ -176,6 +177,9 @@ class _Reading:
         if operation.operand_types is None:
             listed = operation.separator.join(operation.types)
             spelling = Spelling(head, None, tail, listed, functions)
+        elif operation.reducer and operands[2:]:  # its types are in another order than its text
+            types_text = f"({', '.join(operation.operand_types)}) -> ({', '.join(operation.types)})"
+            spelling = Spelling(head, None, tail, types_text, functions)
         else:
             spelling = Spelling(head, len(operands), tail, "", functions)
         # An op of which the text leaves something out equals no other.

@@ -67,6 +67,7 @@ class Operation:
     results: list[tuple[str, int]] = field(default_factory=list)  # names and group sizes
     separator: str = ", "  # between the types of such a list
     tail: tuple[int, int] = (0, 0)  # where a custom form has regions after its types
+    reducer: Block | None = None  # that region, if the op is a reduce
 
     @property
     def result_count(self) -> int:

@@ -13,6 +13,7 @@ from convlab.formats.dialects.legalize import (
     separate_padding,
     used_nodes,
 )
+from convlab.formats.dialects.litert.gelu import gather_gelu
 from convlab.formats.dialects.litert.table import is_native
 
 _BOUNDS = {"Maximum": -1, "Minimum": 1}
@@ -39,7 +40,7 @@ def _pair_bounds(b: Builder, graph: Graph, node: Node) -> str | None:
 
 def fused(graph: Graph) -> Graph:
     """The graph as LiteRT's converter groups it. Its other nodes may be left unused."""
-    paired = legalize(graph, _pair_bounds)
+    paired = legalize(graph, _pair_bounds, gather_gelu)
     graph = Graph(used_nodes(paired), graph.outputs, graph.inputs)
     spots = {spot.nodes[-1]: spot.nodes for spot in find_composites(graph) if spot.nodes[1:]}
 

@@ -12,6 +12,7 @@ from convlab.core.execute import run_node
 from convlab.core.node import Node
 from convlab.core.op import channel_axis
 from convlab.core.tensors import Array, Tensor
+from convlab.formats.dialects.litert.gelu import spell_error_function
 from convlab.formats.draft import Draft, Unsupported
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge
 
@@ -180,5 +181,6 @@ SPELLINGS: dict[str, Callable[[Draft, Node], str | None]] = {
     "Size": _size,
     "Softplus": _softplus,
     "SpaceToBatchND": _blocks,
+    **dict.fromkeys(("Erf", "Erfc"), spell_error_function),
     **dict.fromkeys(FAKE_QUANT_OPS, _fake_quant),
 }

@@ -1,6 +1,8 @@
 """convlab's nodes in StableHLO, which has padding as numbers and explicit broadcasts."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,19 @@ from convlab.core.op import channel_axis
 from convlab.core.tensors import NUMERIC_DTYPES, TensorType
 from convlab.formats.dialects.foreign import ForeignOp, Lowering, emit
 from convlab.formats.dialects.legalize import decomposing, legalize, unfuse
-from convlab.formats.dialects.stablehlo.table import BINARY, CLAMPS, UNARY
+from convlab.formats.dialects.stablehlo.table import (
+    BINARY,
+    CLAMPS,
+    COMPARISONS,
+    LOGIC,
+    REDUCTIONS,
+    UNARY,
+    neutral_element,
+)
 from convlab.formats.dialects.tensorflow.lowering import expand_activations
 from convlab.formats.draft import Draft, Unsupported
+from convlab.ops.pooling import cells_in_windows, pool_geometry
+from convlab.ops.reductions import reduced_axes
 from convlab.ops.slicing import strided_index
 
 _CONVERSIONS = {
@@ -23,6 +35,7 @@ _CONVERSIONS = {
     "Quantize": "uniform_quantize",
     "Dequantize": "uniform_dequantize",
 }
+_ELEMENTWISE = BINARY | LOGIC | {"SelectV2": "select"}
 
 
 def _hlo(draft: Draft, node: Node, name: str, inputs: Sequence[str], **attrs: Any) -> str:
@@ -41,23 +54,36 @@ def _broadcast(draft: Draft, x: str, like: str, axes: Sequence[int] | None = Non
     target, rank = draft.type(like), draft.rank(like)
     if draft.type(x).shape == target.shape:
         return x
+    target = replace(draft.type(x), shape=target.shape)
     attrs = {"dims": list(range(rank - draft.rank(x), rank) if axes is None else axes)}
     if target.static_shape is not None:
         return emit(draft, ForeignOp("stablehlo", "broadcast_in_dim", [x], attrs, [target]))[0]
     extents = TensorType("index", (rank,))
     sizes = emit(
-        draft, ForeignOp("shape", "shape_of", [like], {}, [extents], operand_types=[target])
+        draft,
+        ForeignOp("shape", "shape_of", [like], {}, [extents], operand_types=[draft.type(like)]),
     )
     op = ForeignOp("stablehlo", "dynamic_broadcast_in_dim", [x, *sizes], attrs, [target])
     return emit(draft, op)[0]
 
 
-def _binary(draft: Draft, node: Node) -> str:
+def _elementwise(draft: Draft, node: Node) -> str:
     (result,) = draft.result_types(node)
     whole = next((x for x in node.inputs if draft.type(x).shape == result.shape), None)
     if whole is None or (node.op == "RealDiv" and not result.is_float):
         raise Unsupported
-    return _hlo(draft, node, BINARY[node.op], [_broadcast(draft, x, whole) for x in node.inputs])
+    operands = [_broadcast(draft, x, whole) for x in node.inputs]
+    if node.op in COMPARISONS:
+        return _hlo(draft, node, "compare", operands, comparison_direction=COMPARISONS[node.op])
+    return _hlo(draft, node, _ELEMENTWISE[node.op], operands)
+
+
+def _broadcast_to(draft: Draft, node: Node) -> str:
+    (result,), x = draft.result_types(node), node.inputs[0]
+    if result.static_shape is None:
+        raise Unsupported
+    rank = len(result.static_shape)
+    return _hlo(draft, node, "broadcast_in_dim", [x], dims=[*range(rank - draft.rank(x), rank)])
 
 
 def _bias_add(draft: Draft, node: Node) -> str:
@@ -67,7 +93,7 @@ def _bias_add(draft: Draft, node: Node) -> str:
     )
 
 
-def _scalar(draft: Draft, like: str, value: int, name: str) -> str:
+def _scalar(draft: Draft, like: str, value: float, name: str) -> str:
     if draft.type(like).dtype not in NUMERIC_DTYPES:
         raise Unsupported
     return draft.constant(np.array(value).astype(draft.type(like).dtype), name)
@@ -170,19 +196,63 @@ def _batch_norm(draft: Draft, node: Node) -> str:
     )
 
 
+def _initial_value(draft: Draft, x: str, name: str) -> str:
+    return _scalar(draft, x, neutral_element(name, draft.type(x).dtype), "initial")
+
+
+def _reduction(draft: Draft, node: Node) -> str:
+    x, name = node.inputs[0], REDUCTIONS.get(node.op, "add")
+    _ints(draft, node.inputs[1])
+    axes, shape = reduced_axes(draft.call(node)), draft.shape(x)
+    count = math.prod(shape[axis] for axis in axes)
+    if node.op == "Mean" and not (isinstance(count, int) and draft.type(x).is_float):
+        raise Unsupported
+    dropped = replace(node, attrs={"keep_dims": False})
+    y = _hlo(draft, dropped, "reduce", [x, _initial_value(draft, x, name)], by=name, axes=[*axes])
+    if node.op == "Mean":
+        y = draft.op("RealDiv", y, _scalar(draft, x, count, "count"))
+    for axis in axes if node.attrs["keep_dims"] else ():
+        y = draft.expand_dims(y, axis)
+    return y
+
+
+def _pool(draft: Draft, node: Node) -> str:
+    """A mean is a sum, divided by how many of the window's cells are not padding."""
+    (x,), window = node.inputs, pool_geometry(draft.call(node))
+    name, shape = "maximum" if node.op in ("MaxPool", "MaxPool3D") else "add", draft.shape(x)
+    pads = window.pads(shape)
+    amounts = sum(pads, ())
+    if not all(isinstance(amount, int) and amount >= 0 for amount in amounts):
+        raise Unsupported
+    counts = np.array(math.prod(window.kernel))
+    if name == "add" and any(amounts):
+        counts = cells_in_windows(draft.static_shape(x), window)
+    attrs = {
+        "padding": np.array(window.all_axes(pads, (0, 0)), "int64"),
+        "window_dimensions": window.all_axes(window.kernel, 1),
+        "window_strides": window.all_axes(window.strides, 1),
+    }
+    y = _hlo(draft, node, "reduce_window", [x, _initial_value(draft, x, name)], by=name, **attrs)
+    return draft.op("RealDiv", y, counts.astype(draft.type(x).dtype)) if name == "add" else y
+
+
 _LOWERINGS: dict[str, Lowering] = {
     **dict.fromkeys(("Conv2D", "DepthwiseConv2dNative", "Conv3D"), _convolution),
     **dict.fromkeys(("Reshape", "ExpandDims", "Squeeze"), _reshape),
     **dict.fromkeys(("Pad", "PadV2"), _pad),
-    **dict.fromkeys(BINARY, _binary),
+    **dict.fromkeys((*_ELEMENTWISE, *COMPARISONS), _elementwise),
+    **dict.fromkeys((*REDUCTIONS, "Mean"), _reduction),
+    **dict.fromkeys(("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D"), _pool),
     **dict.fromkeys(CLAMPS, _clamp),
     "BiasAdd": _bias_add,
+    "BroadcastTo": _broadcast_to,
     "ConcatV2": _with_axes("concatenate", "dim"),
     "FusedBatchNormV3": _batch_norm,
     "Identity": lambda draft, node: node.inputs,
     "MatMul": _matmul,
     "Relu": _relu,
     "ReverseV2": _with_axes("reverse", "dims"),
+    "Square": lambda draft, node: draft.op("Mul", *node.inputs * 2),
     "StridedSlice": _strided_slice,
     "Transpose": _with_axes("transpose", "dims"),
 }

@@ -9,18 +9,21 @@ import numpy as np
 
 from convlab.core.builder import Operand
 from convlab.core.conv import CONV_OPS, Conv, conv_of
+from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.formats.dialects.foreign import (
     ForeignOp,
     Reader,
     add_native,
-    is_splat,
     read_dequantize,
     read_quantize,
 )
+from convlab.formats.dialects.stablehlo.broadcasts import broadcast_source, scalar_value
 from convlab.formats.dialects.stablehlo.products import convolution, dot_general
-from convlab.formats.dialects.stablehlo.table import BINARY, CLAMPS, UNARY
+from convlab.formats.dialects.stablehlo.reductions import mean, reduce, reduce_window
+from convlab.formats.dialects.stablehlo.table import BINARY, CLAMPS, COMPARISONS, LOGIC, UNARY
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import FormatError
+from convlab.support.limits import limits
 
 
 def _aligned(draft: Draft, x: str, axes: Sequence[int], rank: int) -> str:
@@ -56,20 +59,6 @@ def _broadcast_in_dim(draft: Draft, op: ForeignOp) -> str:
     return draft.op("BroadcastTo", x, sizes, quant=op.quant)
 
 
-def _source(draft: Draft, x: str) -> str:
-    """What a tensor is a broadcast of."""
-    while (node := draft.producers[x]).op == "BroadcastTo":
-        x = node.inputs[0]
-    return x
-
-
-def _scalar(draft: Draft, x: str) -> float | None:
-    """The one value that all elements of a constant have."""
-    value = draft.known(_source(draft, x))
-    plain = value is not None and is_splat(value) and not draft.type(x).quant
-    return value.flat[0].item() if plain and value is not None else None
-
-
 def _binary(kind: str, draft: Draft, op: ForeignOp) -> Sequence[str]:
     """TensorFlow's ops broadcast by themselves, and have names for a bias and for Relu."""
     a, b = op.operands(2)
@@ -81,18 +70,24 @@ def _binary(kind: str, draft: Draft, op: ForeignOp) -> Sequence[str]:
     if op.name in BINARY.values():  # and not one of chlo's, which broadcast by themselves
         if not draft.type(a).admits(draft.type(b).shape):
             raise FormatError(f"expected one shape, found {draft.type(a)} and {draft.type(b)}")
+        if kind == "RealDiv" and (averaged := mean(draft, a, b)):
+            return [averaged]
         for x, other in ((a, b), (b, a)):
-            if kind == "Maximum" and _scalar(draft, other) == 0 and op.type.is_float:
+            if kind == "Maximum" and scalar_value(draft, other) == 0 and op.type.is_float:
                 return [draft.relu(x)]
             if kind == "AddV2" and (biased := _bias_add(draft, x, other)):
                 return [biased]
-        a, b = (a, _source(draft, b)) if _source(draft, b) != b else (_source(draft, a), b)
+        a, b = (
+            (a, broadcast_source(draft, b))
+            if broadcast_source(draft, b) != b
+            else (broadcast_source(draft, a), b)
+        )
     return add_native(draft, op, kind, [a, b])
 
 
 def _bias_add(draft: Draft, x: str, addend: str) -> str | None:
     """A BiasAdd, if the addend is a vector that is broadcast along the channels of `x`."""
-    bias, shape = _source(draft, addend), draft.type(x).shape or ()
+    bias, shape = broadcast_source(draft, addend), draft.type(x).shape or ()
     sizes = draft.type(bias).static_shape
     if bias == addend or not sizes or len(shape) < 2 or draft.type(x).quant:
         return None
@@ -106,9 +101,13 @@ def _bias_add(draft: Draft, x: str, addend: str) -> str | None:
 def _clamp(draft: Draft, op: ForeignOp) -> str:
     low, x, high = op.operands(3)
     for kind, bounds in CLAMPS.items():
-        if (_scalar(draft, low), _scalar(draft, high)) == bounds and op.type.is_float:
+        if (scalar_value(draft, low), scalar_value(draft, high)) == bounds and op.type.is_float:
             return draft.op(kind, x)
-    return draft.op("Minimum", draft.op("Maximum", x, _source(draft, low)), _source(draft, high))
+    return draft.op(
+        "Minimum",
+        draft.op("Maximum", x, broadcast_source(draft, low)),
+        broadcast_source(draft, high),
+    )
 
 
 def _integer_convolution(draft: Draft, op: ForeignOp) -> str | None:
@@ -117,7 +116,7 @@ def _integer_convolution(draft: Draft, op: ForeignOp) -> str | None:
     node, bias = draft.producers[total], None
     if node.op == "AddV2":
         sums, bias = sorted(node.inputs, key=lambda x: draft.producers[x].op not in CONV_OPS)
-        node, bias = draft.producers[sums], _source(draft, bias)
+        node, bias = draft.producers[sums], broadcast_source(draft, bias)
     if node.op not in CONV_OPS or not node.quant or node.quant.dtype != "int32":
         return None
     conv, channels = conv_of(draft.call(node)), draft.shape(node.output)[-1]
@@ -177,7 +176,7 @@ def _pad(draft: Draft, op: ForeignOp) -> str:
     if added.any() or not pairs.any():
         x = (
             draft.op("Pad", x, added)
-            if _scalar(draft, fill) == 0
+            if scalar_value(draft, fill) == 0
             else draft.op("PadV2", x, added, fill)
         )
     return draft.crop(x, (added - pairs).tolist()) if (pairs < 0).any() else x
@@ -206,22 +205,86 @@ def _plain(kind: str, draft: Draft, op: ForeignOp) -> Sequence[str]:
     return add_native(draft, op, kind, op.inputs)
 
 
+def _compare(draft: Draft, op: ForeignOp) -> Sequence[str]:
+    kinds = {direction: kind for kind, direction in COMPARISONS.items()}
+    if op.get("compare_type", default="") == "TOTALORDER":
+        raise Unsupported("it orders NaNs and signed zeros")
+    a, b = (draft.op("Dequantize", x) if draft.type(x).quant else x for x in op.operands(2))
+    return add_native(draft, op, kinds[op.get("comparison_direction")], [a, b])
+
+
+def _logic(kind: str, draft: Draft, op: ForeignOp) -> Sequence[str]:
+    if op.type.dtype != "bool":
+        raise Unsupported("it works on the bits of integers")
+    return _plain(kind, draft, op)
+
+
+def _exp_minus_one(draft: Draft, op: ForeignOp) -> str:
+    """Elu is exact for the small values, which subtracting 1 would lose."""
+    (x,) = op.operands(1)
+    if not op.type.is_float:
+        raise Unsupported
+    below = draft.op("Elu", draft.op("Neg", draft.op("Abs", x)))  # exp(−|x|) − 1
+    above = draft.mul(draft.op("Neg", below), draft.op("Exp", x))
+    positive = draft.op("Greater", x, np.zeros((), op.type.dtype))
+    return draft.op("SelectV2", positive, above, below)
+
+
+def _iota(draft: Draft, op: ForeignOp) -> str:
+    shape, axis = op.type.static_shape, op.number("iota_dimension", "dim")
+    if shape is None or op.type.dtype not in NUMERIC_DTYPES or op.quant:
+        raise Unsupported
+    limits.enforce("nodes", shape[axis], "the numbers that it counts")
+    numbers = draft.constant(np.arange(shape[axis]).astype(op.type.dtype))
+    return draft.op("BroadcastTo", _aligned(draft, numbers, [axis], len(shape)), np.array(shape))
+
+
+def _gather(draft: Draft, op: ForeignOp) -> str:
+    """The form that picks along one axis. An index outside it is moved to the nearest end."""
+    x, indices = op.operands(2)
+    shape, rows = draft.static_shape(x), draft.static_shape(indices)[:-1]
+    axis = next(iter(op.ints("start_index_map")), 0)
+    wanted = {
+        "start_index_map": [axis],
+        "collapsed_slice_dims": [axis],
+        "index_vector_dim": [len(rows)],
+        "offset_dims": [*range(axis), *range(axis + len(rows), len(shape) + len(rows) - 1)],
+        "slice_sizes": [*shape[:axis], 1, *shape[axis + 1 :]],
+        "operand_batching_dims": [],
+    }
+    if any(op.ints(key) != value for key, value in wanted.items()):
+        raise Unsupported("convlab has the gather of whole slices along one axis")
+    first, last = np.array([0, shape[axis] - 1], "int64")
+    indices = draft.op("Cast", draft.reshaped(indices, rows), DstT="int64")
+    indices = draft.op("Minimum", draft.op("Maximum", indices, first), last)
+    return draft.op("GatherV2", x, indices, axis)
+
+
 _READERS: dict[str, Reader] = {
     **{name: partial(_plain, kind) for kind, name in UNARY.items()},
     **{name: partial(_binary, kind) for kind, name in BINARY.items()},
     **{f"broadcast_{name}": partial(_binary, kind) for kind, name in BINARY.items()},
+    **{name: partial(_logic, kind) for kind, name in LOGIC.items()},
+    **{kind.lower(): partial(_plain, kind) for kind in ("Erf", "Erfc", "Square")},  # chlo's
     **dict.fromkeys(("broadcast_in_dim", "dynamic_broadcast_in_dim"), _broadcast_in_dim),
     **dict.fromkeys(("dot", "dot_general"), dot_general),
     "batch_norm_inference": _batch_norm,
     "clamp": _clamp,
+    "compare": _compare,
     "concatenate": lambda draft, op: add_native(
         draft, op, "ConcatV2", [*op.inputs, op.number("dimension", "dim")]
     ),
     "convert": partial(_plain, "Cast"),
     "convolution": convolution,
+    "exponential_minus_one": _exp_minus_one,
+    "gather": _gather,
+    "iota": _iota,
     "pad": _pad,
+    "reduce": reduce,
+    "reduce_window": reduce_window,
     "reshape": _reshape,
     "reverse": partial(_with_axes, "ReverseV2", ("dimensions", "dims")),
+    "select": partial(_plain, "SelectV2"),
     "slice": _slice,
     "transpose": partial(_with_axes, "Transpose", ("permutation", "dims")),
     "uniform_dequantize": read_dequantize,

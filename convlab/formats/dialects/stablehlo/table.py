@@ -1,4 +1,6 @@
-"""StableHLO's elementwise ops, for reading and for writing."""
+"""StableHLO's elementwise ops and reductions, for reading and for writing."""
+
+import numpy as np
 
 from convlab.ops import activations
 
@@ -28,5 +30,31 @@ BINARY = {
     "Minimum": "minimum",
     "Pow": "power",
 }
+LOGIC = {"LogicalAnd": "and", "LogicalOr": "or", "LogicalNot": "not"}  # on integers, bitwise
+COMPARISONS = {
+    "Equal": "EQ",
+    "NotEqual": "NE",
+    "Greater": "GT",
+    "GreaterEqual": "GE",
+    "Less": "LT",
+    "LessEqual": "LE",
+}
+# With the op that a reduction's region applies.
+REDUCTIONS = {
+    "Sum": "add",
+    "Prod": "multiply",
+    "Max": "maximum",
+    "Min": "minimum",
+    "All": "and",
+    "Any": "or",
+}
 # stablehlo.clamp takes two bounds, so Relu is a maximum instead.
 CLAMPS = {op: (low, high) for op, (low, high) in activations.CLAMPS.items() if high is not None}
+
+
+def neutral_element(name: str, dtype: str) -> float:
+    """The initial value of a reduction by this op."""
+    if name not in ("maximum", "minimum"):
+        return int(name in ("multiply", "and"))
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if "int" in dtype else (-np.inf, np.inf)
+    return low if name == "maximum" else high
