@@ -151,6 +151,9 @@ class Op:
     # Cells. A move without `reads` is followed by running its kernel on numbered cells.
     reads: Callable[[Call, Place], Sequence[Read]] | None = None
     window: Callable[[Call], Shape] = lambda call: ()  # the axes that one cell sums or pools over
+    # For an op that has no such formula: from a mask of result cells to a mask of all that they
+    # read, by operand. Each need only broadcast against its operand.
+    reach: Callable[[Call, Array], Mapping[int, Array]] | None = None
 
     # Values. `thresholds` are those of the first operand at which the op changes branch or goes
     # flat. Where another operand is one, it is left out unless the call holds its value.

@@ -1,6 +1,7 @@
 """The sliding window of one convolution, and the receptive field of a stack of them."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import numpy.typing as npt
@@ -10,13 +11,14 @@ from convlab.core.execute import run
 from convlab.core.tensors import Array
 from convlab.course.boards import MARGIN, SIDE, Board, amounts, canvas, is_margin, small, tile, wire
 from convlab.course.pictures import Picture
-from convlab.draw.markup import Html, h, join, note, text
+from convlab.draw.markup import Html, h, join, note, stretches, text
 from convlab.draw.planes import Index
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count, factor, number
 
-_WIDEST_FIELD = 128
-_FIELD_SIDE, _FIELD_DROP = 24, 62
+_WIDEST_IN_TILES, _WIDEST_FIELD = 128, 50_000
+_FIELD_LEFT, _FIELD_SIDE, _FIELD_DROP = MARGIN + 40, 24, 62
+_BAND_WIDTH, _BAND_DROP = 640, 18
 
 
 def convolve(
@@ -117,28 +119,55 @@ def receptive_field(dilations: Sequence[int], kernel: int = 3) -> Picture:
     (kernel,) = per_axis(kernel, 1, "a kernel size")
     width = 1 + (kernel - 1) * sum(rates)
     if width > _WIDEST_FIELD:
-        raise ConvlabError(f"expected a field of up to {_WIDEST_FIELD} cells, found {width}")
-    left, parts = MARGIN + 40, []
-    lit = {(kernel - 1) * sum(rates) // 2 + 1}  # one spare cell stands on each side
-
-    def place(layer: int, cell: int) -> tuple[float, float]:
-        return left + _FIELD_SIDE * cell, _FIELD_DROP * layer
-
-    for layer in range(len(rates), -1, -1):
-        name = f"layer {layer}, dilation {rates[layer - 1]}" if layer else "input"
-        parts.append(text(0, place(layer, 0)[1] + 16, name, "cl-strong"))
-        for cell in range(width + 2):
-            kinds = "lit" if cell in lit else "weight"
-            parts.append(tile(place(layer, cell), None, kinds, side=_FIELD_SIDE))
-        if layer:
-            # The fronts add up to half of the whole width, also where a layer's own span is even.
-            before, through = ((kernel - 1) * sum(rates[:n]) // 2 for n in (layer - 1, layer))
-            offsets = [rates[layer - 1] * k - (through - before) for k in range(kernel)]
-            links = [(cell + offset, cell) for cell in sorted(lit) for offset in offsets]
-            parts += [wire(place(layer - 1, a), place(layer, b), _FIELD_SIDE) for a, b in links]
-            lit = {read for read, _ in links}
-    summary = f"The field is {count(width, 'cell')} wide, and the output reads {len(lit)} of them."
-    right, bottom = place(len(rates), width + 2)
-    return Picture(
-        join(canvas(right, bottom + _FIELD_SIDE, summary, parts), note(summary)), summary
+        raise ConvlabError(f"expected a field of up to {_WIDEST_FIELD:,} cells, found {width:,}")
+    # The fronts add up to half of the whole width, also where a layer's own span is even.
+    fronts = [(kernel - 1) * total // 2 for total in (0, *accumulate(rates))]
+    offsets = [
+        [rate * k - (through - before) for k in range(kernel)]
+        for rate, (before, through) in zip(rates, pairwise(fronts))
+    ]
+    lit = [{fronts[-1] + 1}]  # by layer; one spare cell stands on each side
+    for reads in reversed(offsets):
+        lit.insert(0, {cell + offset for cell in lit[0] for offset in reads})
+    names = ["input", *(f"layer {n}, dilation {rate}" for n, rate in enumerate(rates, 1))]
+    summary = (
+        f"The field is {count(width, 'cell')} wide, and the output reads {len(lit[0]):,} of them."
     )
+    if width > _WIDEST_IN_TILES:
+        parts, size = _field_in_bands(names, lit, width + 2)
+    else:
+        parts, size = _field_in_tiles(names, lit, offsets, width + 2)
+    return Picture(join(canvas(*size, summary, parts), note(summary)), summary)
+
+
+def _field_in_tiles(
+    names: Sequence[str], lit: Sequence[set[int]], offsets: Sequence[list[int]], cells: int
+) -> tuple[list[Html], tuple[float, float]]:
+    def place(layer: int, cell: int) -> tuple[float, float]:
+        return _FIELD_LEFT + _FIELD_SIDE * cell, _FIELD_DROP * layer
+
+    parts = []
+    for layer, name in enumerate(names):
+        parts.append(text(0, place(layer, 0)[1] + 16, name, "cl-strong"))
+        for cell in range(cells):
+            kinds = "lit" if cell in lit[layer] else "weight"
+            parts.append(tile(place(layer, cell), None, kinds, side=_FIELD_SIDE))
+    for layer, reads in enumerate(offsets, 1):
+        links = [(cell + offset, cell) for cell in sorted(lit[layer]) for offset in reads]
+        parts += [wire(place(layer - 1, a), place(layer, b), _FIELD_SIDE) for a, b in links]
+    right, bottom = place(len(offsets), cells)
+    return parts, (right, bottom + _FIELD_SIDE)
+
+
+def _field_in_bands(
+    names: Sequence[str], lit: Sequence[set[int]], cells: int
+) -> tuple[list[Html], tuple[float, float]]:
+    """Where tiles would be too small, each layer is a band with a stroke for each run of cells."""
+    parts = []
+    for layer, (name, places) in enumerate(zip(names, lit)):
+        top = _BAND_DROP * layer
+        placed = f"translate({_FIELD_LEFT + 20} {top + 2}) scale({_BAND_WIDTH / cells:g} 1)"
+        band = h("rect.cl-band-of-cells", width=cells, height=_BAND_DROP - 4)
+        runs = h("path.cl-runs", d=stretches(places, _BAND_DROP - 4))
+        parts += [text(0, top + 13, name, "cl-strong"), h("g", band, runs, transform=placed)]
+    return parts, (_FIELD_LEFT + 20 + _BAND_WIDTH, _BAND_DROP * len(names))

@@ -1,6 +1,6 @@
 """Building HTML and SVG in which every plain string stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -53,6 +53,14 @@ def svg(kind: str, width: float, height: float, label: str, *children: Any, **at
 
 def text(x: float, y: float, words: str, kind: str = "", anchor: str = "start") -> Html:
     return h(f"text.{kind}", words, x=f"{x:g}", y=f"{y:g}", text_anchor=anchor)
+
+
+def stretches(places: Collection[int], height: float) -> str:
+    """A path with a rectangle over each run of places."""
+    members = set(places)
+    starts = sorted(place for place in members if place - 1 not in members)
+    stops = sorted(place + 1 for place in members if place + 1 not in members)
+    return "".join(f"M{a} 0H{b}v{height}H{a}z" for a, b in zip(starts, stops))
 
 
 def table(head: Sequence[Any], rows: Iterable[Sequence[Any]], kind: str = "") -> Html:

@@ -77,6 +77,13 @@ def _input_gradient(call: Call) -> Array:
     return _transposed(conv_of(conv), conv.type().static_shape or (), call.array(1), call.array(2))
 
 
+def _transposed_reach(call: Call, mask: Array) -> dict[int, Array]:
+    """It reads just the cells whose window in the forward convolution covers a masked one."""
+    conv = conv_of(forward(call))
+    ones = np.ones(call.type(1).static_shape or (), "float32")
+    return {2: correlate(mask.astype("float32"), grouped_filter(conv, ones), conv.geometry) > 0}
+
+
 def _filter_gradient(call: Call) -> Array:
     conv, shape = conv_of(forward(call)), call.ints(1)
     geometry = conv.geometry
@@ -116,5 +123,6 @@ for _name, (_op, _sized) in _FORWARD.items():
         attrs=OPS[_op].attrs,
         data=slice(2, 3),
         weights=None if _sized else 1,
+        reach=None if _sized else _transposed_reach,
         multiply_adds=_multiply_adds,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from convlab.core.execute import run_node
 from convlab.core.op import OPS, Call, Kernel, Op, ShapeRule, channel_axis
 from convlab.core.reads import Place, Read, broadcast_from
-from convlab.core.tensors import Tensor
+from convlab.core.tensors import Array, Tensor
 from convlab.ops.gradient import Edge, Gradient
 
 
@@ -47,6 +47,11 @@ def quantized_kernel(*names: str) -> Callable[[Kernel], Kernel]:
 def undone_by(opposite: str) -> Gradient:
     """The gradient of a move that another one, with the same settings, takes back."""
     return lambda e, dy: e.b.op(opposite, dy, *e.node.inputs[1:], **e.node.attrs)
+
+
+def across(axes: Callable[[Call], tuple[int, ...]]) -> Callable[[Call, Array], dict[int, Array]]:
+    """The reach of an op that keeps its shape, and in which a cell reads all along some axes."""
+    return lambda call, mask: {0: np.asarray(mask.any(axes(call), keepdims=True))}
 
 
 def _elementwise_reads(call: Call, at: Place) -> list[Read]:

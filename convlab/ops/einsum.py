@@ -89,6 +89,18 @@ def _einsum(call: Call) -> Array:
     return np.asarray(y, arrays[0].dtype)
 
 
+def _reach(call: Call, mask: Array) -> dict[int, Array]:
+    """An operand of which only a diagonal is read is left out."""
+    operands, result, _ = _equation(call)
+    found = {}
+    for index, letters in enumerate(operands):
+        if len(set(letters)) == len(letters):
+            kept = "".join(letter for letter in letters if letter in result)
+            summed = [axis for axis, letter in enumerate(letters) if letter not in result]
+            found[index] = np.expand_dims(np.einsum(f"{result}->{kept}", mask), summed)
+    return found
+
+
 def _multiply_adds(call: Call, _: TensorType) -> Size:
     """Those of the plain loop over all axes."""
     try:
@@ -180,6 +192,7 @@ define(
     arity=(1, None),
     attrs={"equation": REQUIRED},
     data=slice(None),
+    reach=_reach,
     multiply_adds=_multiply_adds,
     decompose=_decompose,
 )

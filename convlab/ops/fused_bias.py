@@ -30,7 +30,7 @@ def per_channel(call: Call, values: Array) -> Array:
 
 def _define_with_bias(name: str, plain: str, gradient: Gradient | None = None) -> None:
     op = OPS[plain]
-    bias, counted = op.arity[0], op.multiply_adds
+    bias, counted, reach = op.arity[0], op.multiply_adds, op.reach
 
     def infer(call: Call) -> TensorType | Sequence[TensorType]:
         call.shape(bias, rank=1)
@@ -47,6 +47,7 @@ def _define_with_bias(name: str, plain: str, gradient: Gradient | None = None) -
         gradient=gradient,
         arity=(bias + 1, bias + 1),
         unfused=plain,
+        reach=reach and (lambda call, mask: reach(unfused(call), mask)),
         multiply_adds=counted and (lambda call, result: counted(unfused(call), result)),
         arithmetic=lambda call: 1,
     )

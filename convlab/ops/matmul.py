@@ -41,6 +41,12 @@ def _multiply_adds(call: Call, result: TensorType) -> Size:
     return product(result.shape or ()) * _factor_shape(call, 1)[-2]
 
 
+def _reach(call: Call, mask: Array) -> dict[int, Array]:
+    """A row of the first factor, and a column of the second."""
+    lines = (np.asarray(mask.any(axis, keepdims=True)) for axis in (-1, -2))
+    return {i: m.swapaxes(-1, -2) if _transposed(call, i) else m for i, m in enumerate(lines)}
+
+
 def _matmul_gradient(e: Edge, dy: str) -> str:
     """For y = a · b they are dy · bᵀ and aᵀ · dy, transposed if the operand is."""
     flips = [_transposed(e.call, index) for index in (0, 1)]
@@ -61,5 +67,6 @@ for _name, _flags in _TRANSPOSE_FLAGS.items():
         arity=(2, 2),
         attrs=dict.fromkeys(_flags, False),
         weights=1,
+        reach=_reach,
         multiply_adds=_multiply_adds,
     )

@@ -5,7 +5,7 @@ import numpy as np
 from convlab.core.builder import Builder
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import Array, TensorType, format_shape
-from convlab.ops.base import define
+from convlab.ops.base import across, define
 from convlab.ops.elementwise import along_channels, joint_type
 
 _OPERANDS = ("input", "scale", "offset")
@@ -107,6 +107,7 @@ define(
     arity=(2, 3),
     attrs={"axis": -1, "epsilon": 1e-5},
     operands=_OPERANDS,
+    reach=across(_layer_axes),
     decompose=_decompose_layer_norm,
 )
 define(
@@ -116,6 +117,7 @@ define(
     arity=(3, 3),
     attrs={"epsilon": 1e-5, "data_format": "NHWC"},  # for any rank, as with BiasAdd
     operands=_OPERANDS,
+    reach=across(_spatial_axes),
     decompose=_decompose_instance_norm,
 )
 
@@ -148,5 +150,6 @@ define(
     _l2_normalize,
     attrs={"axis": -1, "epsilon": 1e-12},
     bounds=(-1, 1),
+    reach=across(lambda call: (call["axis"],)),
     decompose=_decompose_l2_normalize,
 )

@@ -43,8 +43,14 @@ def _spread(e: Edge, dy: str, averaged: bool) -> str:
     return e.b.op("BroadcastTo", kept, int32(shape))
 
 
+def _reach(call: Call, mask: Array) -> dict[int, Array]:
+    kept = mask.ndim == len(call.shape())
+    return {0: mask if kept else np.expand_dims(mask, reduced_axes(call))}
+
+
 def _define_reduction(name: str, run: Kernel, **facts: Any) -> None:
-    define(name, _reduced_type, run, arity=(2, 2), attrs={"keep_dims": False}, **facts)
+    attrs = {"keep_dims": False}
+    define(name, _reduced_type, run, arity=(2, 2), attrs=attrs, reach=_reach, **facts)
 
 
 _sum, _mean = _reducing(np.sum, widen=True), _reducing(np.mean, widen=True)
@@ -76,6 +82,7 @@ for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.ar
         _kernel,
         arity=(2, 2),
         attrs={"output_type": "int64"},
+        reach=_reach,
         quantized=_kernel,  # quantizing keeps the order
     )
 

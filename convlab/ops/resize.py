@@ -1,6 +1,7 @@
 """Resizing images, one axis after the other. Positions are float32, as in TensorFlow."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _bilinear_type(call: Call) -> TensorType:
 
 def positions(call: Call, axis: int) -> Array:
     """Where the cells of the result lie along an axis of the input."""
-    old, new = call.array().shape[axis], call.ints(1)[axis - 1]
+    old, new = cast("int", call.shape()[axis]), call.ints(1)[axis - 1]
     corner = call["align_corners"] and new > 1
     scale = np.float32(old - corner) / np.float32(new - corner)
     offset = np.float32(0.5 * call["half_pixel_centers"])
@@ -49,6 +50,18 @@ def _bilinear(call: Call) -> Array:
     return x
 
 
+def _bilinear_reach(call: Call, mask: Array) -> dict[int, Array]:
+    for axis in (2, 1):
+        at = positions(call, axis) - np.float32(0.5 * call["half_pixel_centers"])
+        rows, length = np.moveaxis(mask, axis, 0), cast("int", call.shape()[axis])
+        read = np.zeros((length, *rows.shape[1:]), bool)
+        for side in (np.floor, np.ceil):
+            for source, row in zip(side(at).astype(int).clip(0, length - 1), rows):
+                read[source] |= row
+        mask = np.moveaxis(read, 0, axis)
+    return {0: mask}
+
+
 def _nearest(call: Call) -> Array:
     x = call.array()
     for axis in (2, 1):
@@ -58,5 +71,13 @@ def _nearest(call: Call) -> Array:
 
 
 _GRID = {"align_corners": False, "half_pixel_centers": False}
-define("ResizeBilinear", _bilinear_type, _bilinear, arity=(2, 2), attrs=_GRID, int8_result="kept")
+define(
+    "ResizeBilinear",
+    _bilinear_type,
+    _bilinear,
+    arity=(2, 2),
+    attrs=_GRID,
+    reach=_bilinear_reach,
+    int8_result="kept",
+)
 define("ResizeNearestNeighbor", _resized_type, _nearest, arity=(2, 2), attrs=_GRID, role="move")

@@ -7,7 +7,7 @@ import numpy as np
 from convlab.core.op import Call
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.activations import TRANSCENDENTAL_COST, UNIT_INTERVAL
-from convlab.ops.base import define
+from convlab.ops.base import across, define
 from convlab.ops.gradient import Edge
 
 
@@ -41,6 +41,7 @@ define(
     _softmax_type,
     _softmax,
     gradient=_softmax_gradient,
+    reach=across(lambda call: (-1,)),
     bounds=(0, 1),
     saturates=True,
     arithmetic=lambda call: TRANSCENDENTAL_COST,
@@ -50,6 +51,7 @@ define(
     "LogSoftmax",
     _softmax_type,
     _log_softmax,
+    reach=across(lambda call: (-1,)),
     bounds=(-math.inf, 0),
     arithmetic=lambda call: TRANSCENDENTAL_COST,
 )

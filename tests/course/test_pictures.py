@@ -75,7 +75,7 @@ def test_a_prediction_keeps_its_answer_inside_the_reveal():
         (lambda: course.window([1, 2], [1], stride=0), "a stride of 1 or more"),
         (lambda: course.phases([1, 2, 3], 2), "SpaceToBatchND"),
         (lambda: course.receptive_field([]), "at least one layer"),
-        (lambda: course.receptive_field([1000]), "up to 128 cells"),
+        (lambda: course.receptive_field([10**5]), "up to 50,000 cells"),
         (lambda: course.follow(cl.example(), (0, 0, 0, 0), [1]), "1×5×5×1, found 1"),
         (lambda: course.predict("nothing"), "there are spelled-cell"),
         (lambda: course.litert(cl.sample_model("keras_tcn.tflite"), [1]), "LiteRT cannot run"),
@@ -89,3 +89,10 @@ def test_what_cannot_be_shown_is_refused(call, words):
 def test_importing_convlab_leaves_the_course_out():
     code = "import sys, convlab; sys.exit('convlab.course' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_wide_field_is_drawn_in_bands_with_its_gaps():
+    wavenet = course.receptive_field([2**power for power in range(10)] * 3, kernel=2)
+    assert "3,070 cells wide, and the output reads 3,070" in str(wavenet)
+    gridded = drawn(course.receptive_field([100, 100])).having("cl-runs")
+    assert [band.attrs["d"].count("M") for band in gridded] == [5, 3, 1]

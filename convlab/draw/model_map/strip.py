@@ -1,10 +1,10 @@
 """The whole model in one strip, from its inputs on the left to its outputs on the right."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from string import digits
 
-from convlab.draw.markup import Html, h
+from convlab.draw.markup import Html, h, stretches
 from convlab.draw.model_map.groups import ModelMap
 from convlab.draw.model_map.marks import Marks
 from convlab.draw.model_map.parts import Part
@@ -34,14 +34,6 @@ def strip(model: ModelMap, marks: Marks, here: int | None) -> Html:
         h("svg.cl-window", h("path"), **box),
         here is not None and h("i.cl-pin", style=f"left: {(here + 0.5) / length:.2%}"),
     )
-
-
-def stretches(places: Collection[int], height: float) -> str:
-    """A path with a rectangle over each run of places."""
-    members = set(places)
-    starts = sorted(place for place in members if place - 1 not in members)
-    stops = sorted(place + 1 for place in members if place + 1 not in members)
-    return "".join(f"M{a} 0H{b}v{height}H{a}z" for a, b in zip(starts, stops))
 
 
 def _bars(marks: Marks, places: Mapping[str, int]) -> Html:
