@@ -7,7 +7,7 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.formats import load
 from convlab.formats.data_sets import load_data
-from convlab.runtimes.loading import is_tflite_file
+from convlab.runtimes.operators import count_operators
 from convlab.support.errors import ConvlabError
 from convlab.support.options import named_as
 
@@ -42,14 +42,7 @@ def describe(graph: Graph) -> dict[str, Any]:
     return {
         "inputs": {name: str(graph.type(name)) for name in graph.inputs},
         "outputs": {name: str(graph.type(name)) for name in graph.outputs},
-        "ops": _count_ops(graph),
+        "ops": count_operators(graph),
         "chains": sum(node.op == "BatchToSpaceND" for node in graph.nodes),
         "unknown_ops": sorted({node.op for node in graph.nodes if node.opaque}),
     }
-
-
-def _count_ops(graph: Graph) -> int:
-    """Those of the file. One of LiteRT's operators can be several of convlab's ops."""
-    if is_tflite_file(graph):
-        return len(graph.metadata["tflite"].subgraph.operators or ())
-    return sum(node.op not in ("Const", "Placeholder") for node in graph.nodes)

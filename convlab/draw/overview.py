@@ -1,6 +1,8 @@
 """What many steps changed overall, on one card."""
 
+import math
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from convlab.check import Comparison
@@ -9,9 +11,12 @@ from convlab.device import Cost, cost
 from convlab.draw import cards
 from convlab.draw.markup import Html, h, join, note
 from convlab.rewrite import Trace
+from convlab.runtimes.operators import operators_in_file
 from convlab.support.text import count
 
 _MOST_OPS = 8
+
+_operators = lru_cache(maxsize=4)(operators_in_file)
 
 
 def overview_card(trace: Trace, *controls: Any) -> Html:
@@ -19,7 +24,7 @@ def overview_card(trace: Trace, *controls: Any) -> Html:
     chains = _chains(trace.start), _chains(trace.graph)
     figures = (
         any(chains) and _figure("chains", *chains),
-        map(_figure, ("ops", "multiply-adds", "bytes moved"), old.total, new.total),
+        (_figure(*row) for row in totals(old, new)),
     )
     rules = Counter(step.rule for step in trace.steps).most_common()
     return h(
@@ -33,16 +38,35 @@ def overview_card(trace: Trace, *controls: Any) -> Html:
     )
 
 
+def totals(old: Cost, new: Cost) -> list[tuple[str, int, int]]:
+    """Each measure with its two amounts. The ops are those of the files, where there are such."""
+    rows = list(zip(("ops", "multiply-adds", "bytes moved"), old.total, new.total))
+    before, after = _operators(old.graph), _operators(new.graph)
+    if before is not None and after is not None:
+        rows[0] = "ops in the file", before, after
+    return rows
+
+
+def percent_change(old: int, new: int) -> str:
+    """With enough digits that neither a small change reads as none, nor a large one as all."""
+    if not old or new == old:
+        return ""
+    share = 100 * (new - old) / old
+    if new and share < -99.9:
+        return "−99.9%"
+    digits = 1 if abs(share) >= 1 else 1 - math.floor(math.log10(abs(share)))
+    return _signed(f"{share:+,.{digits}f}".rstrip("0").rstrip(".") + "%")
+
+
 def _chains(graph: Graph) -> int:
     return sum(node.op == "BatchToSpaceND" for node in graph.nodes)
 
 
 def _figure(measure: str, old: int, new: int) -> Html:
-    share = old and new != old and f" {_signed(f'{100 * (new - old) / old:+.3g}')}%"
     tone = "good" if new < old else "bad"
     return h(
         "div",
-        h("div.cl-note", measure, h(f"span.cl-{tone}", share or None)),
+        h("div.cl-note", measure, " ", h(f"span.cl-{tone}", percent_change(old, new))),
         new != old and f"{old:,} → ",
         h("b", f"{new:,}"),
     )
@@ -69,4 +93,4 @@ def _op_changes(old: Cost, new: Cost) -> Html | None:
     listed = [f"{_signed(f'{n:+}')} {op}" for n, op in sorted(changes[:_MOST_OPS])]
     if changes[_MOST_OPS:]:
         listed.append(f"and {count(len(changes) - _MOST_OPS, 'other kind')}")
-    return h("p", h("span.cl-note", "Ops: "), ", ".join(listed)) if listed else None
+    return h("p", h("span.cl-note", "Nodes: "), ", ".join(listed)) if listed else None

@@ -1,14 +1,17 @@
 import random
 
 import pytest
+from ai_edge_litert.schema_py_generated import Model
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import convlab as cl
+from convlab.draw.markup import stretches
 from convlab.draw.model_map import marks
 from convlab.draw.model_map.groups import ModelMap
 from convlab.draw.model_map.lanes import lanes, links
 from convlab.draw.model_map.outline import outline
-from convlab.draw.model_map.strip import stretches, strip
-from convlab.draw.overview import overview_card
+from convlab.draw.model_map.strip import strip
+from convlab.draw.overview import overview_card, percent_change
 from tests.models_to_map import residual_network
 from tests.pages import HOSTILE, Page, hostile_graph
 
@@ -142,3 +145,34 @@ def test_the_overview_counts_what_changed_and_hides_no_wrong_step():
     graph = cl.example("guessed-padding")
     wrong = cl.apply(graph, "tflite-recover-dilation")
     assert "1 ✗ different" in Page(overview_card(cl.Trace(graph, (wrong,)))).text
+
+
+@pytest.mark.parametrize("name", ["keras_tcn.tflite", "keras_tcn.pb"])
+def test_the_overview_counts_the_ops_of_the_files(name, tmp_path):
+    trace = cl.optimize(cl.load(cl.sample_model(name)), check=False)
+    cl.save(trace.graph, tmp_path / name)
+    counts = [ops_in(path) for path in (cl.sample_model(name), tmp_path / name)]
+    assert "{} → {}".format(*counts) in Page(overview_card(trace)).text
+
+
+def ops_in(path):
+    """By the format's own schema."""
+    if path.suffix == ".tflite":
+        return Model.GetRootAs(path.read_bytes()).Subgraphs(0).OperatorsLength()
+    nodes = GraphDef.FromString(path.read_bytes()).node
+    return sum(node.op not in ("Const", "Placeholder", "NoOp") for node in nodes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [(400, 399, "−0.25%"), (10, 0, "−100%"), (10**6, 1, "−99.9%"), (30, 60, "+100%"), (5, 5, "")],
+)
+def test_a_change_is_never_rounded_to_nothing_or_to_everything(old, new, shown):
+    assert percent_change(old, new) == shown
+
+
+def test_the_outline_counts_sizes_that_have_no_formula():
+    b = cl.Builder()
+    model = ModelMap.of(b.build(b.conv(b.input((1, None, 1)), stride=3, padding="SAME")))
+    sizes = Page(outline(model.flow, model.rows(), marks.Marks(), None)).having("cl-size")
+    assert (sizes[0].text, sizes[-1].text) == ("1×T×1", "1×86×1")

@@ -8,7 +8,7 @@ from convlab.draw.model_map.flow import Flow
 from convlab.draw.model_map.groups import Row
 
 ROW_HEIGHT = 24
-_MARGIN, _PITCH, _MOST_WIDTH = 14, 10, 90
+_MARGIN, _PITCH, _MOST_WIDTH = 14, 10, 48
 
 
 def links(flow: Flow, rows: Sequence[Row]) -> dict[tuple[int, int], bool]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from convlab.core.op import role
 from convlab.core.tensors import format_shape
+from convlab.device.cost import assumed_sizes
+from convlab.device.nominal import nominal_type
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.draw.model_map.flow import Flow
 from convlab.draw.model_map.groups import Row
@@ -74,8 +76,11 @@ def _badge(flow: Flow, part: Part, marks: Marks) -> Html | None:
 
 def _shape(flow: Flow, row: Row) -> Html:
     """Of the last result; an unfolded group leaves that to its last row."""
-    shape = flow.graph.type(flow.nodes[row.part.stop - 1].output).shape
-    return h("span.cl-size", not row.unfolded and format_shape(shape))
+    held = flow.graph.type(flow.nodes[row.part.stop - 1].output)
+    if row.unfolded or "?" not in format_shape(held.shape):
+        return h("span.cl-size", not row.unfolded and format_shape(held.shape))
+    counted = format_shape(nominal_type(flow.graph, held).shape)
+    return h("span.cl-size", h("i", counted), title=assumed_sizes(flow.graph))
 
 
 def _amount(flow: Flow, part: Part, marks: Marks) -> float | None:

@@ -1,13 +1,14 @@
 """What a run costs, at the start and now."""
 
-from convlab.device.cost import Counts, cost, cost_change
+from convlab.device.cost import Cost, cost, cost_change
 from convlab.draw.cards import capped
 from convlab.draw.markup import Html, h, join, note, table
+from convlab.draw.overview import percent_change, totals
 from convlab_widgets.controls import section
 from convlab_widgets.registry import view
 from convlab_widgets.session import Session
 
-_MEASURES = ("ops", "multiply-adds", "bytes moved")
+_MEASURES = ("nodes", "multiply-adds", "bytes moved")
 
 
 def _signed(count: int) -> str:
@@ -15,9 +16,9 @@ def _signed(count: int) -> str:
 
 
 def _change(old: int, new: int) -> Html:
-    share = f" ({abs(new - old) / old:.0%})" if old and new != old else ""
+    share = percent_change(old, new)
     tone = "good" if new < old else "bad" if new > old else "note"
-    return h(f"span.cl-{tone}", _signed(new - old), share)
+    return h(f"span.cl-{tone}", _signed(new - old), share and f" ({share})")
 
 
 def _bars(old: int, new: int) -> Html:
@@ -25,10 +26,10 @@ def _bars(old: int, new: int) -> Html:
     return h("div.cl-bars", (h("div", style=width) for width in widths))
 
 
-def _totals(old: Counts, new: Counts, titles: tuple[str, str]) -> Html:
+def _totals(old: Cost, new: Cost, titles: tuple[str, str]) -> Html:
     rows = (
         (measure, f"{a:,}", f"{b:,}", _change(a, b), _bars(a, b))
-        for measure, a, b in zip(_MEASURES, old, new)
+        for measure, a, b in totals(old, new)
     )
     return table(("", *titles, "change", ""), rows, "cl-numbers")
 
@@ -52,10 +53,12 @@ def costs(session: Session) -> Html:
         return join(table(("node", *_MEASURES[1:]), rows, "cl-numbers"), rest)
 
     return join(
-        _totals(
-            old.total, new.total, ("first", "second") if work.other else ("at the start", "now")
+        _totals(old, new, ("first", "second") if work.other else ("at the start", "now")),
+        note(
+            "Saving can join or split nodes, so a file's ops need not be as many."
+            " Bytes moved are what every op reads and writes, weights included. ",
+            new.note,
         ),
-        note("Bytes moved are what every op reads and writes, weights included. ", new.note),
         work.step and section(session, "By step", by_step, opened=True),
         section(session, "By node, the costliest first", by_node, opened=not work.step),
     )

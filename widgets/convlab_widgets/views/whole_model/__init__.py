@@ -1,5 +1,6 @@
 """The whole model as an outline of groups that fold, beside a diagram of where the user is."""
 
+from convlab.device.cost import assumed_sizes
 from convlab.draw.diagram import Diagram
 from convlab.draw.markup import Html, h, join, note
 from convlab.draw.model_map.marks import Marks
@@ -37,7 +38,9 @@ def whole_model(session: Session) -> Html:
     pictures = diagrams(*((t or "Here", _diagram(session, side, m)) for t, side, m in marked))
     hint = note(
         "Groups in italics come from the wiring, the others from names."
-        " Choose a node a second time for its values."
+        " Choose a node a second time for its values. ",
+        (sizes := assumed_sizes(session.work.graph))
+        and f"{sizes} Sizes in italics follow from that.",
     )
     if len(outlines) > 1:
         return join(h("div.cl-columns", outlines), hint, pictures)
