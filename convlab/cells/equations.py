@@ -82,7 +82,7 @@ def _abridged(parts: Sequence[str]) -> Sequence[str]:
 
 
 def _sum(parts: Sequence[str]) -> str:
-    return " + ".join(_abridged(parts))
+    return " + ".join(_abridged(parts)) or "0"
 
 
 def equations(graph: Graph, cell: Cell, values: Mapping[str, Array]) -> tuple[Equation, ...]:
@@ -159,6 +159,8 @@ class _Writer:
     def _convolution(self, node: Node, cell: Cell, flat: Array, value: float) -> Equation:
         conv = self.graph.conv(node)
         reads = flat_reads(self.graph, cell.tensor, flat)
+        made = reads[1][1][0] >= 0  # a transposed convolution uses some weights for each cell
+        reads[:2] = [(name, read[:, made]) for name, read in reads[:2]]
         xs, weights, *bias = (self.operands(name, read[0], node.name) for name, read in reads)
         shape = fixed_shape(self.graph, conv.filter)
         terms = tuple(map(Term, xs, weights, (_index(at, shape) for at in reads[1][1][0])))
@@ -166,9 +168,11 @@ class _Writer:
         names = _sum([f"{term.x}·{term.weight}" for term in terms] + list(map(str, added)))
         quants = [self.graph.type(name).quant for name in (conv.x, conv.filter, cell.tensor)]
         offset = added[0].value if added else None
+        channel = cell.at[conv.geometry.channel_axis]
+        tap = terms[0].tap if terms else tuple(min(channel, size - 1) for size in shape)
         grids = [
             _grid(quant, at) if quant else None
-            for quant, at in zip(quants, (cell.at, terms[0].tap, cell.at))
+            for quant, at in zip(quants, (cell.at, tap, cell.at))
         ]
         if grids[0] and grids[1]:
             total, lines = _in_integers(terms, offset, grids[0], grids[1])

@@ -29,6 +29,8 @@ def direct_reads(graph: Graph, tensor: str, cells: Cells, rank: int = 1) -> list
     for read in formula(call, Place(cells, shape, taps, node.outputs.index(tensor))):
         name, found = node.inputs[read.operand], tuple(map(compact, read.cells))
         inside = within(found, fixed_shape(graph, name), read.may_leave)
+        for guard in read.guards:
+            inside = inside & compact(guard >= 0)
         sources.append(Source(name, found, inside, read.per_tap))
     return sources
 

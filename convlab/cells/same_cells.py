@@ -117,14 +117,14 @@ class SameCells:
             window_lengths(g, g.node(at.tensor)) for g, at in ((self.a, p), (self.b, q))
         )
         taps = [domain.index(length) for length in theirs]
-        x_b, *others_b = operands(self.b, q, domain, taps)
+        x_b, *others_b = _factors(self.b, q, domain, taps)
         if [n for n in ours if n != 1] == [n for n in theirs if n != 1]:
             moving = (tap for tap, length in zip(taps, theirs) if length != 1)
             orders = [([0 if length == 1 else next(moving) for length in ours], domain)]
         else:
             orders = self._orders_by_weight(p, others_b[0], ours, taps, domain)
         for order, terms in orders:
-            x_a, *others_a = operands(self.a, p, terms, order)
+            x_a, *others_a = _factors(self.a, p, terms, order)
             x_a, x_b_masked = (
                 x._replace(guards=mask + x.guards) for x, mask in zip((x_a, x_b), masks)
             )
@@ -160,6 +160,12 @@ class SameCells:
         return [(order, terms)] if once and inside else []
 
 
+def _factors(graph: Graph, at: Masked, domain: Domain, taps: Sequence[Size]) -> list[Masked]:
+    """A term's input, weight and bias. That the input is not read is enough to make the term 0."""
+    x, *others = operands(graph, at, domain, taps)
+    return [x, *(other._replace(guards=()) for other in others)]
+
+
 def _taken(values: Array, flat: Array) -> bytes:
     return values.take(flat, mode="clip").tobytes()
 
@@ -176,7 +182,7 @@ def _same_padding(ours: Sequence[Masked], theirs: Sequence[Masked], domain: Doma
 def _keeps_zeros(graph: Graph, tensor: str) -> bool:
     node = graph.node(tensor)
     if role(node) == "conv":
-        return graph.type(tensor).is_float and len(node.inputs) == 2 and not op_of(node).unfused
+        return graph.type(tensor).is_float and not op_of(node).unfused
     return op_of(node).keeps_zeros(graph.call(node))
 
 
@@ -186,11 +192,14 @@ def _function(graph: Graph, tensor: str) -> object:
     quants = [operand.type.quant for operand in call.inputs]
     if role(node) == "conv":
         conv = graph.conv(node)
-        if quants[1] and not quants[0]:
+        quantized = graph.type(conv.x).quant
+        if quants[1] and not quantized:
             raise Untraceable(f"{node.name!r} quantizes by the range of all its data")
-        channels = shape_of(graph, conv.x)[conv.geometry.channel_axis]
+        channels = shape_of(graph, tensor if conv.transposed else conv.x)[
+            conv.geometry.channel_axis
+        ]
         free = None if isinstance(channels, int) else (channels, shape_of(graph, conv.filter)[-2:])
-        return "sum", len(node.inputs), conv.activation, quants[0] and conv.depthwise, free
+        return "sum", bool(conv.bias), conv.activation, quantized and conv.depthwise, free
     if role(node) not in ("elementwise", "channelwise"):
         return object()
     op = "AddV2" if node.op == "BiasAdd" and not any(quants) else node.op

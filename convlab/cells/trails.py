@@ -52,7 +52,8 @@ def operands(graph: Graph, at: Masked, domain: Domain, taps: Sequence[Size] = ()
         ends = (
             end for axis in read.may_leave for end in (cells[axis], sizes[axis] - 1 - cells[axis])
         )
-        found.append(Masked(name, cells, tuple(end for end in ends if not _is_met(end))))
+        guards = (*ends, *map(domain.simplified, read.guards))
+        found.append(Masked(name, cells, tuple(one for one in guards if not _is_met(one))))
     return found
 
 

@@ -33,4 +33,4 @@ def unfused(graph: Graph, nodes: Iterable[Node]) -> tuple[Graph, list[Node]]:
 
 
 def _is_quantized(graph: Graph, node: Node) -> bool:
-    return bool(node.quant or graph.type(node.inputs[0]).quant)
+    return bool(node.quant or graph.type(graph.conv(node).x).quant)

@@ -1,19 +1,18 @@
 """The window that a region slides over its input, read from its taps whatever ops it is made of."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from convlab.cells.indices import all_cells, compact, fixed_shape
 from convlab.cells.reads import direct_reads, window_lengths
-from convlab.core.conv import conv_of
+from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.geometry import same_padding, span
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import OPS, Call, op_of, role
+from convlab.core.op import OPS, op_of
 from convlab.core.reads import Cells, Place, Untraceable
 from convlab.core.tensors import Array
-from convlab.ops.backprop import forward
 
 FILLING_PADS = ("PadV2", "MirrorPad")  # they place the data as Pad does
 
@@ -58,7 +57,7 @@ class Window:
 
 
 def is_transposed_convolution(node: Node) -> bool:
-    return op_of(node).weights is not None and "strides" in node.attrs and role(node) != "conv"
+    return node.op in TRANSPOSED_OPS and not node.opaque
 
 
 def windows(graph: Graph) -> dict[int, Window] | None:
@@ -127,8 +126,7 @@ def _window(axis: int, size: int, cells: Array) -> Window:
 
 def _transposed(graph: Graph, node: Node, kept: dict[int, Window]) -> dict[int, Window]:
     """`kept` tells which cells of the transposed convolution's result reach the output."""
-    unfused = replace(node, op=op_of(node).unfused or node.op)
-    geometry = conv_of(forward(Call(unfused, graph.call(node).inputs))).geometry
+    geometry = graph.conv(node).geometry
     shape, sizes = fixed_shape(graph, node.output), fixed_shape(graph, node.inputs[2])
     if sizes != fixed_shape(graph, graph.inputs[0]):
         raise Untraceable("its input is rearranged")

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -190,6 +191,7 @@ class Builder:
         groups: int = 1,
         depthwise: bool = False,
         channels_first: bool = False,
+        transposed: bool = False,
         name: str = "conv",
     ) -> str:
         """Add a 1-D, 2-D or 3-D convolution, by the rank of `x`.
@@ -197,6 +199,9 @@ class Builder:
         `weights` is (*kernel, inputs, filters); without it, `kernel`, `filters` and `groups` shape
         a seeded one. If `depthwise`, `filters` counts for each channel. As in TensorFlow, a 1-D
         convolution is a Conv2D between ExpandDims and Squeeze.
+
+        If `transposed`, `weights` is (*kernel, filters, inputs), the stride spreads the cells out,
+        and the padding is cropped from the result.
         """
         rank = len(self.shape(x)) - 2
         if rank not in ((1, 2) if depthwise else (1, 2, 3)):
@@ -207,7 +212,9 @@ class Builder:
         unit = (1,) * (rank == 1)
         if weights is None:
             reads = self._channels(x, 1 if channels_first else -1) // groups
-            shape = (*unit, *per_axis(kernel, rank, "a kernel size"), reads, filters)
+            channels = (filters // groups, reads * groups) if transposed else (reads, filters)
+            channels = (reads // filters, filters) if transposed and depthwise else channels
+            shape = (*unit, *per_axis(kernel, rank, "a kernel size"), *channels)
             weights = self.weights(shape, self.type(x).dtype, f"{name}/filter")
         elif not isinstance(weights, str) and np.ndim(weights) == 3 and unit:
             weights = np.asarray(weights)[None]
@@ -227,12 +234,42 @@ class Builder:
             amounts = tuple(mode_padding(amounts, k, d) for k, d in zip(sizes, dilations))
         geometry = Geometry(sizes[:-2], strides, dilations, amounts, channels_first)
         x = self.expand_dims(x, geometry.axes[0]) if unit else x
-        y = self.add_conv(Conv(x, weights, geometry, depthwise), name)
+        conv = Conv(x, weights, geometry, depthwise)
+        y = self.add_transposed(conv, groups, name) if transposed else self.add_conv(conv, name)
         return self.squeeze(y, geometry.axes[0]) if unit else y
 
     def add_conv(self, conv: Conv, name: str = "conv") -> str:
         """Add a convolution from its parts."""
         return self.op(conv.op, *conv.inputs, name=name, quant=conv.quant, **conv.attrs)
+
+    def add_transposed(self, conv: Conv, groups: int = 1, name: str = "conv") -> str:
+        """Add a transposed convolution from its parts, with the `sizes` that its padding implies.
+
+        SAME makes stride times as many cells. Otherwise the amounts are cropped from all the cells
+        that the input reaches; a negative one adds cells.
+        """
+        geometry, x = conv.geometry, self.shape(conv.x)
+        crops = None if geometry.padding == "SAME" else geometry.pads(x)
+        scales, offsets = np.array(geometry.all_axes(geometry.strides, 1)), np.zeros(len(x), int)
+        if crops:
+            offsets[geometry.axes] = np.subtract(geometry.spans, geometry.strides) - np.sum(
+                crops, 1
+            )
+        channels = self._channels(conv.filter, -2) * (1 if conv.depthwise else groups)
+        scales[geometry.channel_axis], offsets[geometry.channel_axis] = 0, channels
+        shape = [size * int(scale) + int(more) for size, scale, more in zip(x, scales, offsets)]
+        if all(isinstance(size, int) for size in shape):
+            sizes = self.constant(np.array(shape, "int32"), f"{name}/sizes")
+        else:
+            sizes = self.mul(
+                self.op("Shape", conv.x, name=f"{name}/shape"), scales, f"{name}/spread"
+            )
+            sizes = self.add(sizes, offsets, f"{name}/sizes")
+        if crops:
+            # Less than a stride of further cells is implied by the sizes alone.
+            pads = [(f, 0 if -s < e < 0 else e) for (f, e), s in zip(crops, geometry.strides)]
+            geometry = replace(geometry, padding=geometry.name_padding(pads, shape))
+        return self.add_conv(replace(conv, geometry=geometry, sizes=sizes), name)
 
     def _blocks(
         self, op: str, x: str, block: PerAxis, amounts: Amounts | None, name: str | None

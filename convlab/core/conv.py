@@ -12,8 +12,22 @@ from convlab.core.op import Call
 from convlab.core.tensors import Quantization, Shape, format_shape
 
 SPATIAL_RANKS = {"Conv2D": 2, "DepthwiseConv2dNative": 2, "Conv3D": 3}
-UNFUSED = {f"_Fused{name}": name for name in SPATIAL_RANKS}
-CONV_OPS = (*SPATIAL_RANKS, *UNFUSED)
+# TensorFlow names a transposed convolution after what else it is: the gradient of an input.
+TRANSPOSES = {
+    "Conv2D": "Conv2DBackpropInput",
+    "DepthwiseConv2dNative": "DepthwiseConv2dNativeBackpropInput",
+    "Conv3D": "Conv3DBackpropInputV2",
+}
+UNFUSED = {f"_Fused{name}": name for name in (*SPATIAL_RANKS, *TRANSPOSES.values())}
+# For each op, the plain convolution that it is, or is the transpose of.
+FORWARD = {
+    fused + name: plain
+    for fused in ("", "_Fused")
+    for plain, transposed in TRANSPOSES.items()
+    for name in (plain, transposed)
+}
+CONV_OPS = tuple(op for op, plain in FORWARD.items() if UNFUSED.get(op, op) == plain)
+TRANSPOSED_OPS = tuple(op for op in FORWARD if op not in CONV_OPS)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,9 @@ class Conv:
 
     The filter is (*kernel, inputs per group, outputs), or (*kernel, channels, multiplier) if
     depthwise. On quantized tensors the bias is int32 and `quant` is the result's quantization.
+
+    A transposed convolution has the `sizes` of its result as a further operand. Its filter and its
+    geometry are those of the convolution that leads from the result back to `x`.
     """
 
     x: str
@@ -31,32 +48,39 @@ class Conv:
     bias: str | None = None
     activation: str | None = None
     quant: Quantization | None = None
+    sizes: str | None = None
 
     @staticmethod
     @lru_cache(maxsize=1024)  # a rule, its check and each run all take the same node apart
     def of(node: Node, filter_shape: Shape | None) -> Conv:
-        plain = UNFUSED.get(node.op, node.op)
+        plain, transposed = FORWARD[node.op], node.op in TRANSPOSED_OPS
         rank = SPATIAL_RANKS[plain]
         kernel = [size for size in (filter_shape or ())[:rank] if isinstance(size, int)]
         if len(kernel) != rank:
             raise ValueError(f"expected a filter of fixed size, found {format_shape(filter_shape)}")
         fused = node.attrs.get("fused_ops", ())
         activations = fused[1:] if fused[:1] == ("BiasAdd",) else fused
-        if len(node.inputs) != 2 + ("BiasAdd" in fused) or activations[1:]:
+        if len(node.inputs) != 2 + transposed + ("BiasAdd" in fused) or activations[1:]:
             raise ValueError(f"{len(node.inputs)} inputs do not fit fused_ops {list(fused)}")
         return Conv(
-            node.inputs[0],
+            node.inputs[2 if transposed else 0],
             node.inputs[1],
             Geometry.from_attrs(node.attrs, kernel),
             plain == "DepthwiseConv2dNative",
-            node.inputs[2] if "BiasAdd" in fused else None,
+            node.inputs[-1] if "BiasAdd" in fused else None,
             activations[0] if activations else None,
             node.quant,
+            node.inputs[0] if transposed else None,
         )
 
     @property
+    def transposed(self) -> bool:
+        return self.sizes is not None
+
+    @property
     def unfused_op(self) -> str:
-        return "DepthwiseConv2dNative" if self.depthwise else f"Conv{len(self.geometry.kernel)}D"
+        plain = "DepthwiseConv2dNative" if self.depthwise else f"Conv{len(self.geometry.kernel)}D"
+        return TRANSPOSES[plain] if self.transposed else plain
 
     @property
     def op(self) -> str:
@@ -64,7 +88,8 @@ class Conv:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return (self.x, self.filter, self.bias) if self.bias else (self.x, self.filter)
+        plain = (self.sizes, self.filter, self.x) if self.sizes else (self.x, self.filter)
+        return (*plain, self.bias) if self.bias else plain
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -73,7 +98,7 @@ class Conv:
 
 
 def conv_of(call: Call) -> Conv:
-    rank = SPATIAL_RANKS[UNFUSED.get(call.node.op, call.node.op)] + 2
+    rank = SPATIAL_RANKS[FORWARD[call.node.op]] + 2
     try:
         return Conv.of(call.node, call.shape(1, rank))
     except ValueError as error:

@@ -82,6 +82,11 @@ class Geometry:
         return range(first, first + len(self.kernel))
 
     @property
+    def spans(self) -> tuple[int, ...]:
+        """How many cells a window covers on each spatial axis."""
+        return tuple(map(span, self.kernel, self.dilations))
+
+    @property
     def channel_axis(self) -> int:
         return 1 if self.channels_first else len(self.kernel) + 1
 
@@ -106,11 +111,10 @@ class Geometry:
         sizes = [shape[axis] for axis in self.axes]
         if self.padding == "SAME":
             return [(size + stride - 1) // stride for size, stride in zip(sizes, self.strides)]
-        spans = map(span, self.kernel, self.dilations)
         return [
             (size + front + back - reach) // stride + 1
             for size, (front, back), reach, stride in zip(
-                sizes, self.pads(shape), spans, self.strides
+                sizes, self.pads(shape), self.spans, self.strides
             )
         ]
 

@@ -33,13 +33,15 @@ class Place(NamedTuple):
 class Read(NamedTuple):
     """Cells of an operand. On the axes `may_leave` they can lie outside it, and are then not read.
 
-    A read that is `per_tap` is made once for each position in the op's window.
+    A read that is `per_tap` is made once for each position in the op's window. No read
+    is made where one of the `guards` is below 0.
     """
 
     operand: int
     cells: Cells
     may_leave: tuple[int, ...] = ()
     per_tap: bool = False
+    guards: tuple[Any, ...] = ()
 
 
 def ravel(cells: Sequence[Any], shape: Sequence[Size]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
@@ -150,7 +151,7 @@ def place(graph: Graph, targets: Sequence[Target] = (ACCELERATOR, CPU)) -> Place
 
 def demand(graph: Graph, node: Node) -> tuple[str, str]:
     """The row and the column of a target's table that decide about a node."""
-    by_result = node.op in ("Quantize", "Conv2DBackpropInput") or not node.inputs
+    by_result = node.op in ("Quantize", *TRANSPOSED_OPS) or not node.inputs
     held = graph.type(node.output if by_result else node.inputs[0])
     if role(node) == "conv":
         return replace(graph.conv(node), bias=None, activation=None).op, held.dtype

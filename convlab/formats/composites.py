@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from convlab.core.conv import Conv
+from convlab.core.conv import CONV_OPS, Conv
 from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
-from convlab.core.op import channel_axis, role
+from convlab.core.op import channel_axis
 from convlab.ops.activations import ACTIVATIONS
 
 
@@ -42,7 +42,7 @@ def find_composites(graph: Graph) -> list[Composite]:
     """One for each convolution, named as TensorFlow's quantizer names its lifted functions."""
     found, counts = [], Counter[str]()
     for node in graph.nodes:
-        if role(node) == "conv":
+        if node.op in CONV_OPS and not node.opaque:
             kind, nodes = _spot(graph, node, graph.conv(node))
             counts[kind] += 1
             found.append(Composite(f"composite_{kind}_fn_{counts[kind]}", nodes))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS
@@ -142,7 +143,7 @@ def _spellings(graph: Graph, nodes: Sequence[Node]) -> Iterator[tuple[str, _Call
     elif node.op == "Const":
         for value in (*plain([node.attrs["value"]]), node.attrs["value"]):
             yield node.name, _Call("constant", [value], quant)
-    elif OPS[node.op].role == "conv":
+    elif node.op in CONV_OPS:
         yield node.name, _Call("conv", plain(given), _conv_keywords(graph, node, 0))
     elif node.op == "Squeeze":
         yield node.name, _Call("squeeze", [*given, *node.attrs["squeeze_dims"]], {})

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from convlab.core.builder import Builder
-from convlab.core.conv import UNFUSED, Conv
+from convlab.core.conv import FORWARD, TRANSPOSED_OPS, UNFUSED, Conv
 from convlab.core.geometry import Geometry, Padding, span
 from convlab.core.op import OPS
 from convlab.core.tensors import format_shape
@@ -70,14 +70,38 @@ def conv(b: Builder, draw: Draw, x: str, op: str = "", first: bool | None = None
     groups = channels if not depthwise and draw.flag(8) else 1
     filters = draw.choice([1, 2, 3, shape[-2]]) * groups
     weights = b.weights((*geometry.kernel, channels // groups, filters), dtype, "filter")
-    parts = Conv(x, weights, geometry, depthwise)
-    if op in UNFUSED if op else draw.flag():
-        activation = draw.choice(list(ACTIVATIONS)) if draw.flag(3) else None
-        biased = not activation or not draw.flag(3)
-        length = filters * channels if depthwise else filters
-        bias = b.weights((length,), dtype, "bias") if biased else None
-        parts = replace(parts, bias=bias, activation=activation)
-    return b.add_conv(parts)
+    length = filters * channels if depthwise else filters
+    return b.add_conv(_perhaps_fused(b, draw, Conv(x, weights, geometry, depthwise), op, length))
+
+
+def transposed_conv(b: Builder, draw: Draw, x: str, op: str = "") -> str:
+    """A transposed convolution of any kind. Its strides are often equal, as in a decoder."""
+    shape, first = sizes(b, x), draw.flag(6)
+    rank, channels = len(shape) - 2, shape[1 if first else -1]
+    if rank not in (2, 3):
+        raise ConvlabError(f"cannot slide a window over {format_shape(shape)}")
+    strides = draw.integers(1, 3, 3) if draw.flag(4) else [draw.choice([2, 2, 1, 3])] * 3
+    kernel, dilations = draw.integers(1, 4, 3), draw.integers(1, 1 + draw.flag(4), 3)
+    padding: Padding = draw.choice(["VALID", "SAME", tuple(pairs(draw, 3, -1, 1)[:rank])])
+    steps = tuple(strides[:rank]), tuple(dilations[:rank])
+    geometry = Geometry(tuple(kernel[:rank]), *steps, padding, first)
+    depthwise = FORWARD[op] == "DepthwiseConv2dNative" if op else rank == 2 and draw.flag(8)
+    groups = channels if depthwise or draw.flag(4) else 1
+    filters = 1 if depthwise else draw.integer(1, 2)
+    last = (channels, 1) if depthwise else (filters, channels)
+    conv = Conv(
+        x, b.weights((*geometry.kernel, *last), b.type(x).dtype, "filter"), geometry, depthwise
+    )
+    return b.add_transposed(_perhaps_fused(b, draw, conv, op, filters * groups), groups)
+
+
+def _perhaps_fused(b: Builder, draw: Draw, conv: Conv, op: str, channels: int) -> Conv:
+    if not (op in UNFUSED if op else draw.flag()):
+        return conv
+    activation = draw.choice(list(ACTIVATIONS)) if draw.flag(3) else None
+    biased = not activation or not draw.flag(3)
+    bias = b.weights((channels,), b.type(conv.x).dtype, "bias") if biased else None
+    return replace(conv, bias=bias, activation=activation)
 
 
 def operand(b: Builder, draw: Draw, x: str) -> str:
@@ -206,7 +230,7 @@ def _layers() -> dict[str, Layer]:
         if op.role == "elementwise" and not op.converts and name != "SelectV2":  # it mixes types
             layers[name] = elementwise
         elif op.role == "conv":
-            layers[name] = conv
+            layers[name] = transposed_conv if name in TRANSPOSED_OPS else conv
         elif "ksize" in op.attrs:
             layers[name] = pool
     return layers | _BY_NAME

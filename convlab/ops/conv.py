@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convlab.core.builder import Operand
-from convlab.core.conv import CONV_OPS, SPATIAL_RANKS, UNFUSED, Conv, conv_of
+from convlab.core.conv import CONV_OPS, FORWARD, SPATIAL_RANKS, TRANSPOSES, UNFUSED, Conv, conv_of
 from convlab.core.geometry import Geometry, span
 from convlab.core.op import OPS, REQUIRED, Call
 from convlab.core.reads import Place, Read, unravel
@@ -15,18 +15,10 @@ from convlab.core.tensors import Array, Shape, TensorType
 from convlab.ops.activations import ACTIVATIONS, CLAMPS, clamp
 from convlab.ops.base import define
 from convlab.ops.correlate import correlate
-from convlab.ops.elementwise import along_channels
 from convlab.ops.gradient import Edge, int32
 
 # For each convolution, the ops for the gradient of its input and of its filter.
-BACKPROP_OPS = {
-    "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
-    "Conv3D": ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
-    "DepthwiseConv2dNative": (
-        "DepthwiseConv2dNativeBackpropInput",
-        "DepthwiseConv2dNativeBackpropFilter",
-    ),
-}
+BACKPROP_OPS = {op: (name, name.replace("Input", "Filter")) for op, name in TRANSPOSES.items()}
 
 
 def grouped_filter(conv: Conv, weights: Array) -> Array:
@@ -63,15 +55,19 @@ def window_shape(call: Call, geometry: Geometry) -> list[Size]:
     return result
 
 
-def _conv_type(call: Call) -> TensorType:
-    conv = conv_of(call)
+def check_fused(call: Call, conv: Conv, channels: Size) -> None:
     if conv.activation and conv.activation not in ACTIVATIONS:
         fused = list(call["fused_ops"])
         raise call.error(f"expected one of {list(ACTIVATIONS)} to be fused, found {fused}")
+    if conv.bias and call.differ(length := call.shape(-1, rank=1)[0], channels):
+        raise call.error(f"expected a bias for {channels} channels, found one for {length}")
+
+
+def _conv_type(call: Call) -> TensorType:
+    conv = conv_of(call)
     shape, axis = window_shape(call, conv.geometry), conv.geometry.channel_axis
     shape[axis] = _output_channels(call, conv, shape[axis])
-    if conv.bias and call.differ(length := call.shape(2, rank=1)[0], shape[axis]):
-        raise call.error(f"expected a bias for {shape[axis]} channels, found one for {length}")
+    check_fused(call, conv, shape[axis])
     for operand in call.inputs[1:]:
         if operand.type.dtype != call.type().dtype and not (
             operand.type.quant or call.type().quant
@@ -82,12 +78,17 @@ def _conv_type(call: Call) -> TensorType:
 
 def _convolve(call: Call) -> Array:
     conv = conv_of(call)
-    result = correlate(call.array(), grouped_filter(conv, call.array(1)), conv.geometry)
+    sums = correlate(call.array(), grouped_filter(conv, call.array(1)), conv.geometry)
+    return with_fused_ops(call, conv, sums)
+
+
+def with_fused_ops(call: Call, conv: Conv, result: Array) -> Array:
+    """Add the bias to the sums, in place, and apply the activation."""
     if conv.bias and conv.geometry.channels_first:
-        result += along_channels(call, 2)
+        result += call.array(-1).reshape(-1, *[1] * len(conv.geometry.kernel))
     elif conv.bias and result.size:
         rows = result.reshape(-1, math.prod(result.shape[-2:]))  # long runs are faster to add to
-        rows += np.tile(call.array(2), result.shape[-2])
+        rows += np.tile(call.array(-1), result.shape[-2])
     if conv.activation in CLAMPS:
         return clamp(conv.activation, result, out=result)
     return ACTIVATIONS[conv.activation](result) if conv.activation else result
@@ -125,10 +126,14 @@ def _conv_reads(call: Call, at: Place) -> list[Read]:
     return [window_read(call, conv.geometry, at, channel), Read(1, weight, per_tap=True), *bias]
 
 
+def through_activation(e: Edge, conv: Conv, dy: str) -> str:
+    slope = OPS[conv.activation].gradient if conv.activation else None
+    return slope(e, dy) if slope else dy
+
+
 def _conv_gradient(e: Edge, dy: str) -> str:
     conv = conv_of(e.call)
-    if conv.activation and (slope := OPS[conv.activation].gradient):
-        dy = slope(e, dy)
+    dy = through_activation(e, conv, dy)
     if e.operand == 2:
         return e.sum_by_channel(dy)
     operands: list[Operand] = [conv.x, conv.filter]
@@ -138,7 +143,7 @@ def _conv_gradient(e: Edge, dy: str) -> str:
 
 
 for _name in CONV_OPS:
-    _ones, _fused = (1,) * SPATIAL_RANKS[UNFUSED.get(_name, _name)], _name in UNFUSED
+    _ones, _fused = (1,) * SPATIAL_RANKS[FORWARD[_name]], _name in UNFUSED
     define(
         _name,
         _conv_type,

@@ -1,4 +1,4 @@
-"""Products that take a bias as a further operand. An integer one is added before any rounding."""
+"""Matrix products with a bias as a further operand. An integer one is added before rounding."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,7 @@ import numpy as np
 import convlab.ops.matmul  # noqa: F401
 from convlab.core.op import OPS, Call
 from convlab.core.tensors import Array, Tensor, TensorType
-from convlab.ops.backprop import transposed_gradient
 from convlab.ops.elementwise import along_channels
-from convlab.ops.gradient import Gradient
 
 
 def unfused(call: Call) -> Call:
@@ -28,7 +26,7 @@ def per_channel(call: Call, values: Array) -> Array:
     return along_channels(Call(call.node, [data, Tensor.of(values)]), 1)
 
 
-def _define_with_bias(name: str, plain: str, gradient: Gradient | None = None) -> None:
+def _define_with_bias(name: str, plain: str) -> None:
     op = OPS[plain]
     bias, counted, reach = op.arity[0], op.multiply_adds, op.reach
 
@@ -44,7 +42,7 @@ def _define_with_bias(name: str, plain: str, gradient: Gradient | None = None) -
         name=name,
         infer=infer,
         run=run,
-        gradient=gradient,
+        gradient=None,
         arity=(bias + 1, bias + 1),
         unfused=plain,
         reach=reach and (lambda call, mask: reach(unfused(call), mask)),
@@ -53,10 +51,5 @@ def _define_with_bias(name: str, plain: str, gradient: Gradient | None = None) -
     )
 
 
-_define_with_bias(
-    "_FusedConv2DBackpropInput",
-    "Conv2DBackpropInput",
-    gradient=lambda e, dy: e.sum_by_channel(dy) if e.operand == 3 else transposed_gradient(e, dy),
-)
 _define_with_bias("_FusedMatMul", "MatMul")
 _define_with_bias("_FusedBatchMatMulV2", "BatchMatMulV2")

@@ -115,7 +115,7 @@ def test_what_a_graphdef_cannot_hold_is_refused():
     b = cl.Builder()
     cropping = {"padding": "EXPLICIT", "explicit_paddings": (0, 0, -1, 0, 0, 0, 0, 0)}
     weights, dy = b.weights([1, 1, 1, 1]), b.input([1, 2, 3, 1])
-    b.op("Conv2DBackpropInput", [1, 3, 3, 1], weights, dy, **cropping)
+    b.op("Conv2DBackpropInput", b.input([4], "int32", "sizes"), weights, dy, **cropping)
     with pytest.raises(FormatError, match="TensorFlow has no padding"):
         encode(b.build(), "model.pb")
 

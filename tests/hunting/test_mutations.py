@@ -43,6 +43,8 @@ MUTATIONS = {
         ("fuse-activation", "require(not found,", "require(True,"),
         ("add-to-bias", "set(varying) <= {self.channel_axis}", "True"),
         ("fold-scale", "require(not widens,", "require(True,"),
+        ("fold-scale", "(rows, columns) if self.conv.depthwise else columns", "columns"),
+        ("fold-scale", "values.reshape(-1, rows).T", "values.reshape(rows, -1)"),
     ],
     "fusion.add_to_bias": [
         ("add-to-bias", "-bias if subtracts else bias", "bias"),
@@ -53,7 +55,6 @@ MUTATIONS = {
         ("fold-scale", "require(not constant_first,", "require(True,"),
         ("fold-scale", "(1 if factor is None else factor)", "1"),
         ("fold-scale", "result.require_fusable()", "pass"),
-        ("fold-scale", "old.shape[-1 - conv.depthwise :]", "old.shape[-1:]"),
         ("fold-shift", "-addend if subtracts else addend", "addend"),
         ("fold-shift", "-1.0)", "1.0)"),
     ],

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from convlab.core.conv import CONV_OPS
+from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS, UNFUSED
 from convlab.ops.conv import BACKPROP_OPS
 from tests.loops import loop_conv, loop_conv_gradients, loop_pool
 from tests.op_cases.arithmetic import UNARY
@@ -127,10 +127,10 @@ def matrix_product(d, op):
     return Case(operands, want, dict(zip(names, flips)))
 
 
-@case("_FusedMatMul", "_FusedBatchMatMulV2", "_FusedConv2DBackpropInput")
+@case("_FusedMatMul", "_FusedBatchMatMulV2", *(op for op in TRANSPOSED_OPS if op in UNFUSED))
 def with_bias(d, op):
     plain = CASES[op.removeprefix("_Fused")](d, op.removeprefix("_Fused"))
-    y, axis = plain.want, 1 if plain.attrs.get("data_format") == "NCHW" else -1
+    y, axis = plain.want, 1 if plain.attrs.get("data_format", "").startswith("NC") else -1
     bias = d.data([y.shape[axis]])
     want = cells(y.shape, lambda index: y[index] + bias[index[axis]])
     return Case([*plain.operands, bias], want, plain.attrs, fixed=plain.fixed)

@@ -258,7 +258,7 @@ def test_a_transposed_convolution_is_named_as_what_keeps_its_pair():
     x = b.space_to_batch(b.input((1, 4, 4, 1)), 2)
     attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
     y = b.op("Conv2DBackpropInput", [4, 3, 3, 1], b.weights((2, 2, 1, 1)), x, name="up", **attrs)
-    assert "up is a Conv2DBackpropInput" in refusal(b.build(b.batch_to_space(y, 2)), RULE)
+    assert "up has stride 2 on axis 1" in refusal(b.build(b.batch_to_space(y, 2)), RULE)
 
 
 @pytest.mark.parametrize(

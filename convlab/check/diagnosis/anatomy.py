@@ -131,7 +131,11 @@ class Anatomy:
     def weights(self, constants: Constants) -> Array:
         """With the input channels on the last axis but one, and the output channels on the last."""
         head, weights = self.head, self.part.run(constants, self.weights_name).astype("float64")
-        if role(head) == "conv" and self.graph.conv(head).depthwise:
+        if (
+            role(head) == "conv"
+            and self.graph.conv(head).depthwise
+            and not is_transposed_convolution(head)
+        ):
             return weights.reshape(*weights.shape[:-2], 1, -1)
         turned = head.attrs.get("transpose_b") or head.attrs.get("adj_y")
         return (

@@ -7,15 +7,16 @@ from typing import TypeAlias
 import numpy as np
 
 from convlab.core.builder import Builder
-from convlab.core.conv import CONV_OPS, SPATIAL_RANKS
+from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS, UNFUSED
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import OPS, Call, UnknownRank
+from convlab.core.respelling import group_count, transposed_crops
 from convlab.support.errors import GraphError
 
-FUSED_CONVS = tuple(op for op in CONV_OPS if op not in SPATIAL_RANKS)
+FUSED_CONVS = tuple(UNFUSED)
 # The other ops that take a bias as their last operand, and what they are without it.
-FUSED_PRODUCTS = {f"_Fused{op}": op for op in ("MatMul", "BatchMatMulV2", "Conv2DBackpropInput")}
+FUSED_PRODUCTS = {f"_Fused{op}": op for op in ("MatMul", "BatchMatMulV2")}
 
 # Adds the nodes that replace a node and returns their result, or returns None to keep the node.
 Expansion: TypeAlias = Callable[[Builder, Graph, Node], str | None]
@@ -51,7 +52,7 @@ def unfuse(b: Builder, graph: Graph, node: Node) -> str | None:
         y = b.op(
             FUSED_PRODUCTS[node.op], *node.inputs[:-1], name=f"{node.name}/product", **node.attrs
         )
-        return b.bias_add(y, node.inputs[-1], node.attrs.get("data_format") == "NCHW", node.name)
+        return b.bias_add(y, node.inputs[-1], name=node.name)
     conv = graph.conv(node)
     y = b.add_conv(replace(conv, bias=None, activation=None), f"{node.name}/conv")
     if conv.bias:
@@ -77,8 +78,10 @@ def decomposing(native: Callable[[Call], bool] = lambda call: False) -> Expansio
 
 def separate_padding(b: Builder, graph: Graph, node: Node) -> str | None:
     """Explicit padding as SAME or VALID if it is that, or else as a Pad and a slice in front."""
-    if node.op not in CONV_OPS or node.attrs["padding"] != "EXPLICIT":
+    if node.op not in (*CONV_OPS, *TRANSPOSED_OPS) or node.attrs["padding"] != "EXPLICIT":
         return None
+    if node.op in TRANSPOSED_OPS:
+        return _separate_crops(b, graph, node)
     conv = graph.conv(node)
     geometry, x = conv.geometry, conv.x
     shape = graph.call(node).shape(rank=len(geometry.kernel) + 2)
@@ -90,6 +93,25 @@ def separate_padding(b: Builder, graph: Graph, node: Node) -> str | None:
         if amounts.min() < 0:
             x = b.crop(x, np.maximum(-amounts, 0).tolist(), f"{node.name}/crop")
     return b.add_conv(replace(conv, x=x, geometry=replace(geometry, padding=padding)), node.name)
+
+
+def _separate_crops(b: Builder, graph: Graph, node: Node) -> str | None:
+    """The padding of a transposed convolution is a slice behind it."""
+    conv, shape = graph.conv(node), graph.type(node.output).shape
+    geometry, x = conv.geometry, conv.x
+    padding = geometry.name_padding(geometry.pads(shape), shape) if shape else None
+    if isinstance(padding, str):
+        return b.add_conv(replace(conv, geometry=replace(geometry, padding=padding)), node.name)
+    crops, groups = transposed_crops(graph, node), group_count(graph, node)
+    if crops is None or groups is None:
+        return None
+    amounts = np.array(geometry.all_axes(crops, (0, 0)))
+    strides = np.array(geometry.all_axes(geometry.strides, 1))[:, None]
+    more = np.maximum(-(amounts // strides), 0)  # zeros in the input give the cells that are added
+    x = b.pad(x, more.tolist(), f"{node.name}/pad") if more.any() else x
+    whole = replace(conv, x=x, geometry=replace(geometry, padding="VALID"))
+    y, left = b.add_transposed(whole, groups, f"{node.name}/whole"), amounts + more * strides
+    return b.crop(y, left.tolist(), node.name) if left.any() else y
 
 
 def round_ties_first(b: Builder, graph: Graph, node: Node) -> str | None:

@@ -9,7 +9,8 @@ LiteRT rounds such an input to 8 bits on the way, by the range of each batch ent
 
 import numpy as np
 
-from convlab.core.conv import CONV_OPS, conv_of
+import convlab.ops.transposed_conv  # noqa: F401
+from convlab.core.conv import CONV_OPS, FORWARD, TRANSPOSED_OPS, conv_of
 from convlab.core.op import OPS, Call, channel_axis
 from convlab.core.tensors import Array, Quantization, Tensor, round_away
 from convlab.ops.base import quantized_kernel
@@ -18,6 +19,7 @@ from convlab.ops.integer.fixed_point import rescale, rescale_wide, store
 from convlab.ops.integer.operands import operand_quant, scale, steps
 
 _EXACT_IN_FLOAT32 = 2**24
+_TRANSPOSED = [op for op in TRANSPOSED_OPS if FORWARD[op] == "Conv2D"]  # LiteRT has no other
 _WITH_BIAS = {name: op.unfused for name, op in OPS.items() if op.unfused and op.role != "conv"}
 _WEIGHTS = 1  # the position of the weights among the operands, in all of these ops
 
@@ -40,8 +42,7 @@ def _output_axes(call: Call) -> tuple[int, ...]:
     rank, attrs = len(call.shape(_WEIGHTS)), call.node.attrs
     if _is_depthwise(call):
         return (2, 3)
-    transposed = unfused(call).node.op == "Conv2DBackpropInput"
-    flipped = transposed or attrs.get("transpose_b") or attrs.get("adj_y")
+    flipped = call.node.op in _TRANSPOSED or attrs.get("transpose_b") or attrs.get("adj_y")
     return (rank - 2,) if flipped else (rank - 1,)
 
 
@@ -105,10 +106,10 @@ def _result_steps(call: Call) -> Array:
     return (rescale_wide if wide else rescale)(sums, real)
 
 
-@quantized_kernel(*CONV_OPS, *_WITH_BIAS, *_WITH_BIAS.values())
+@quantized_kernel(*CONV_OPS, *_TRANSPOSED, *_WITH_BIAS, *_WITH_BIAS.values())
 def _product(call: Call) -> Array:
     if not call.type(_data(call)).quant:
         quantized = [(i, t.type.quant) for i, t in enumerate(call.inputs) if t.type.quant]
         return _in_floats(call, {i: quant.dequantize(call.array(i)) for i, quant in quantized})
-    activation = conv_of(call).activation if call.node.op in CONV_OPS else None
+    activation = conv_of(call).activation if call.node.op in FORWARD else None
     return store(_result_steps(call), _result_quant(call), activation)

@@ -77,7 +77,7 @@ def fold_affine(
             demand = "the filter is not quantized or stored as float16"
             site.require(not narrow, demand, found, result.node)
             site.stop_if_refused()
-            weights = (old * np.resize(factor, old.shape[-1 - conv.depthwise :])).astype(held.dtype)
+            weights = (old * result.along_filter(factor)).astype(held.dtype)
         if conv.bias or addend is not None:
             old = _constant(result, conv.bias, "bias") if conv.bias else np.zeros(1)
             site.stop_if_refused()

@@ -56,7 +56,7 @@ def fold_pad(site: Site) -> Replacement | None:
 def fold_crop(site: Site) -> Replacement | None:
     """crop(conv(x, padding u, stride s), c) = conv(x, padding u − c·s, stride s)"""
     result = conv_result(site, site.node.inputs[0])
-    if result is None or (crops := _crops(site)) is None:
+    if result is None or result.conv.transposed or (crops := _crops(site)) is None:
         return None
     for view in reversed(result.views):
         crops = Margins(view.backward(crops, NONE))

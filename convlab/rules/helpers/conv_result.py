@@ -75,6 +75,14 @@ class ConvResult:
         )
         return np.resize(constant, channels)
 
+    def along_filter(self, values: Array) -> Array:
+        """A value for each channel of the result, placed so as to meet that channel's weights."""
+        rows, columns = (self.site.type(self.conv.filter).static_shape or ())[-2:]
+        if not self.conv.transposed:
+            return np.resize(values, (rows, columns) if self.conv.depthwise else columns)
+        by_group = values.reshape(-1, rows).T
+        return by_group.repeat(columns // by_group.shape[1], axis=1)
+
     def rebuilt(self, conv: Conv) -> str:
         """`tensor` as it is with another convolution in this one's place."""
         return repeat_views(self.site, self.views, self.site.add_conv(conv, self.node.name))

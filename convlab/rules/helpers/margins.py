@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from convlab.core.conv import Conv
+from convlab.core.geometry import Geometry, Pairs
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Shape
 from convlab.rewrite import Site
@@ -61,8 +62,15 @@ def shape_of(site: Site, tensor: str, rank: int) -> Shape:
 
 
 def conv_margins(site: Site, conv: Conv) -> Margins:
-    shape = shape_of(site, conv.x, len(conv.geometry.kernel) + 2)
-    return Margins(conv.geometry.all_axes(conv.geometry.pads(shape), NONE))
+    """What the convolution pads. A transposed one must have stride 1."""
+    geometry = conv.geometry
+    pads = geometry.pads(shape_of(site, conv.x, len(geometry.kernel) + 2))
+    return Margins(geometry.all_axes(_opposite(geometry, pads) if conv.transposed else pads, NONE))
+
+
+def _opposite(geometry: Geometry, amounts: Sequence[Pair]) -> Pairs:
+    """At stride 1, a transposed convolution that crops c reads as if padded by span − 1 − c."""
+    return tuple((n - 1 - front, n - 1 - back) for n, (front, back) in zip(geometry.spans, amounts))
 
 
 def with_margins(site: Site, x: str, margins: Margins, name: str = "pad") -> str:
@@ -72,8 +80,11 @@ def with_margins(site: Site, x: str, margins: Margins, name: str = "pad") -> str
     return x if margins.cut.is_zero else site.crop(x, margins.cut)
 
 
-def padded_conv(site: Site, conv: Conv, margins: Margins, name: str) -> str:
-    """Add `conv` with these margins for its input: as its own padding, as far as that can be."""
+def padded_conv(site: Site, conv: Conv, margins: Margins, name: str, groups: int = 1) -> str:
+    """Add `conv` with these margins for its input: as its own padding, as far as that can be.
+
+    Only a transposed convolution needs to be told its `groups`.
+    """
     geometry, shape = conv.geometry, shape_of(site, conv.x, len(margins))
     own = []
     for axis in geometry.axes:
@@ -82,5 +93,8 @@ def padded_conv(site: Site, conv: Conv, margins: Margins, name: str) -> str:
         crop_first = margins.cut[axis] == NONE or (isinstance(left, int) and left > 0)
         own.append(margins.added[axis] if crop_first else NONE)
     x = with_margins(site, conv.x, margins - Margins(geometry.all_axes(own, NONE)))
+    if conv.transposed:
+        cropping = replace(geometry, padding=_opposite(geometry, own))
+        return site.add_transposed(replace(conv, x=x, geometry=cropping), groups, name)
     padding = geometry.name_padding(own, shape_of(site, x, len(margins)))
     return site.add_conv(replace(conv, x=x, geometry=replace(geometry, padding=padding)), name)

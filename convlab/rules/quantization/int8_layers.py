@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.core.conv import CONV_OPS
+from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS
 from convlab.core.tensors import Quantization
 from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Replacement, Site, rule
@@ -17,6 +17,8 @@ from convlab.rules.quantization.helpers.pairs import Tail, int8_operand, tail_of
 from convlab.rules.quantization.helpers.weights import (
     Weights,
     add_int32_bias,
+    data_and_bias,
+    has_output_axis,
     require_bias,
     require_weights,
     sum_scales,
@@ -35,7 +37,7 @@ class _Layer(NamedTuple):
     why: str
 
 
-@rule(at=CONV_OPS, kind="lossy")
+@rule(at=(*CONV_OPS, *TRANSPOSED_OPS), kind="lossy")
 def int8_conv(site: Site) -> Replacement | None:
     """Quantize(activation(conv(Dequantize(x), Dequantize(w)) + b)) ≈ one int8 convolution
 
@@ -51,6 +53,8 @@ def int8_conv(site: Site) -> Replacement | None:
     )
     found = f"it is {conv.activation}" if conv.activation else ""
     site.require(conv.activation in (None, *CLAMPS), "a fused activation is a clamp", found)
+    if not has_output_axis(site.graph, node):
+        raise site.refuse("a transposed convolution has no groups", f"{node.name} has some")
     layer = _integer_parts(site)
     activation = conv.activation or layer.tail.activation
     conv = replace(conv, x=layer.x, bias=layer.bias, activation=activation, quant=layer.quant)
@@ -77,10 +81,11 @@ def int8_matmul(site: Site) -> Replacement | None:
 
 def _integer_parts(site: Site) -> _Layer:
     node = site.node
-    x, weights = int8_operand(site, node.inputs[0]), require_weights(site, node)
+    data, biased = data_and_bias(site.graph, node)
+    x, weights = int8_operand(site, data), require_weights(site, node)
     found = f"they run from {weights.levels.min()} to {weights.levels.max()}"
     site.require(weights.fit_int8, "the weights less their zero point fit int8", found)
-    tail = tail_of(site.graph, node, takes_bias=len(node.inputs) == 2)
+    tail = tail_of(site.graph, node, takes_bias=not biased)
     quant = tail.result_quantization(site)
     given = site.type(x).quant
     scales = sum_scales(given, weights)

@@ -319,7 +319,6 @@ def skewed(b, x):
         (built(lambda b, x: b.space_to_batch(x, 2), (1, 4, 4, 4, 1)), "up to 4 axes"),
         (built(lambda b, x: b.space_to_batch(x, (2,)), (1, 4)), "one or two axes"),
         (built(lambda b, x: b.conv(x, groups=2, filters=2), (1, 4, 4, 4, 4)), "no groups"),
-        (built(lambda b, x: transposed(b, x, dilations=(1, 2, 2, 1))), "neither dilation"),
         (built(lambda b, x: b.op("UnsortedSegmentSum", x, [0], 1)), "no such operator"),
         (built(lambda b, x: b.conv(x), dtype="float64"), "cannot compute float64"),
         (built(lambda b, x: b.relu(x), dtype="float64"), "computes in float32"),

@@ -17,7 +17,7 @@ from convlab.formats.dialects.legalize import (
 )
 from convlab.formats.dialects.litert import lowering as litert
 from convlab.formats.dialects.litert.gelu import gather_gelu
-from convlab.formats.dialects.litert.layers import Options
+from convlab.formats.dialects.litert.layers import Options, plain_transposed
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, is_native
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import FormatError, GraphError
@@ -31,6 +31,7 @@ def lower(graph: Graph, origin: Origin) -> list[Node]:
         graph,
         gather_gelu,
         decomposing(is_native),
+        plain_transposed,
         separate_padding,
         round_ties_first,
         _clamp_narrow_range,

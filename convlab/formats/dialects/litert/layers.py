@@ -6,10 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from convlab.core.conv import CONV_OPS, conv_of
+from convlab.core.builder import Builder
+from convlab.core.conv import CONV_OPS, FORWARD, TRANSPOSED_OPS, conv_of
 from convlab.core.geometry import Geometry
+from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import channel_axis
+from convlab.core.respelling import (
+    as_convolution,
+    can_spread,
+    group_count,
+    transposed_crops,
+    with_filled_kernel,
+)
 from convlab.core.tensors import Quantization
 from convlab.formats.dialects.foreign import ForeignOp, emit
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, FUSED_ACTIVATIONS
@@ -143,12 +152,24 @@ def _convolution(draft: Draft, node: Node, options: Options) -> str:
     return _channels_back(draft, y, geometry, options)
 
 
+def plain_transposed(b: Builder, graph: Graph, node: Node) -> str | None:
+    """TRANSPOSE_CONV is 2-D, with no dilation and no groups. Others are spelled without those."""
+    if node.op not in TRANSPOSED_OPS:
+        return None
+    conv, crops, groups = graph.conv(node), transposed_crops(graph, node), group_count(graph, node)
+    geometry, dense = conv.geometry, FORWARD[node.op] == "Conv2D" and groups in (1, None)
+    if (dense and max(geometry.dilations) == 1) or b.type(conv.filter).static_shape is None:
+        return None
+    strided = max(geometry.strides) > 1
+    if crops and groups and (not strided or (not dense and can_spread(b, conv.x))):
+        return b.add_conv(as_convolution(b, conv, crops, groups, node.name), node.name)
+    return b.add_conv(with_filled_kernel(b, conv, (1, 1), node.name), node.name) if dense else None
+
+
 def _transposed_convolution(draft: Draft, node: Node, options: Options) -> str:
-    sizes, weights, x, *bias = node.inputs
-    *kernel, filters, _ = draft.static_shape(weights, 4)
-    geometry, shape = Geometry.from_attrs(node.attrs, kernel), draft.result_types(node)[0].shape
-    if shape and not isinstance(geometry.padding, str):
-        geometry = replace(geometry, padding=geometry.name_padding(geometry.padding, shape))
+    conv, (sizes, weights, x, *bias) = conv_of(draft.call(node)), node.inputs
+    geometry, shape = conv.geometry, draft.result_types(node)[0].shape
+    filters = draft.static_shape(weights, 4)[2]
     if not isinstance(geometry.padding, str) or max(geometry.dilations) > 1:
         raise Unsupported("LiteRT's TRANSPOSE_CONV has neither dilation nor explicit padding")
     if shape and isinstance(channels := shape[geometry.channel_axis], int) and channels != filters:
@@ -163,7 +184,11 @@ def _transposed_convolution(draft: Draft, node: Node, options: Options) -> str:
     weights = _fitted_weights(draft, x, weights, 0, True, options)
     bias = [_bias(draft, node, x, weights, given, filters, options) for given in bias]
     inputs = [sizes, weights, x, *(bias or options.no_bias(draft))]
-    y = _operator(draft, node, "TRANSPOSE_CONV", inputs, _window(geometry), options)
+    attrs = _window(geometry)
+    attrs["fused_activation_function"] = FUSED_ACTIVATIONS.get(conv.activation or "", "NONE")
+    y = _operator(draft, node, "TRANSPOSE_CONV", inputs, attrs, options)
+    if conv.activation and conv.activation not in FUSED_ACTIVATIONS:
+        y = draft.op(conv.activation, y)
     return _channels_back(draft, y, geometry, options)
 
 

@@ -34,6 +34,8 @@ def read(draft: Draft, op: ForeignOp, *, drop_zero_bias: bool = False) -> Sequen
     activation = _activation(op)
     if op.name in ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D"):
         return _convolution(draft, op, activation)
+    if op.name == "TRANSPOSE_CONV":
+        return _transposed_convolution(draft, op, activation)
     results = _READERS.get(op.name, _plain)(draft, op)
     return add_native(draft, _unquantized(op), activation, results) if activation else results
 
@@ -131,11 +133,12 @@ def _product(
     return add_native(draft, op, "BiasAdd", [*result, bias]) if bias else result
 
 
-def _transposed_convolution(draft: Draft, op: ForeignOp) -> Sequence[str]:
+def _transposed_convolution(draft: Draft, op: ForeignOp, activation: str | None) -> Sequence[str]:
     sizes, weights, x, bias = op.operands(3, 1)
-    attrs = _geometry(op, _weights_shape(draft, weights, 4)[1:3]).to_attrs()
+    geometry = _geometry(op, _weights_shape(draft, weights, 4)[1:3])
     weights = draft.transposed(weights, (1, 2, 0, 3))  # from IHWO
-    return _product(draft, op, "Conv2DBackpropInput", [sizes, weights, x], bias, **attrs)
+    conv = Conv(x, weights, geometry, False, bias or None, activation, sizes=sizes)
+    return add_native(draft, op, conv.op, conv.inputs, **conv.attrs)
 
 
 def _fully_connected(draft: Draft, op: ForeignOp) -> Sequence[str]:
@@ -174,5 +177,4 @@ _READERS: dict[str, Callable[[Draft, ForeignOp], Sequence[str]]] = {
     "RELU_0_TO_1": _relu_0_to_1,
     "RESHAPE": _reshape,
     "STRIDED_SLICE": _strided_slice,
-    "TRANSPOSE_CONV": _transposed_convolution,
 }

@@ -11,6 +11,7 @@ from functools import cached_property
 from convlab.core.conv import Conv
 from convlab.core.node import Node
 from convlab.core.op import OPS, channel_axis, role
+from convlab.core.respelling import group_count
 from convlab.core.tensors import format_shape
 from convlab.ops.padding import amounts
 from convlab.rewrite import Site
@@ -83,7 +84,8 @@ class InnerOp:
         """
         site, node, x = self.site, self.node, outside[self.sources[0]]
         if self.conv:
-            return {node.output: padded_conv(site, self.dilated(x), margins, node.name)}
+            groups = group_count(site.graph, node) or 1
+            return {node.output: padded_conv(site, self.dilated(x), margins, node.name, groups)}
         if self.view:
             return {node.output: self.view.repeat(site, x)}
         if node.op == "Pad":
@@ -107,6 +109,12 @@ class InnerOp:
         if not (moves or copied or role(node) in ("conv", "elementwise", "channelwise")):
             requantizes = " that requantizes" if node.quant and role(node) == "move" else ""
             return f"{node.name} is a {node.op}{requantizes}"
+        if self.conv and self.conv.transposed and not self.why_strided:
+            if max(self.conv.geometry.strides) > 1:
+                return f"{node.name} is a transposed convolution with a stride"
+            ranked = self.site.type(self.conv.x).shape is not None
+            if not (ranked and group_count(self.site.graph, node)):
+                return f"only a run can tell the channels of {node.name}"
         if not (self.why_strided or self.margins.is_fixed):
             return f"{node.name} pads by {self.margins}, which only a run can tell"
         return ""

@@ -8,7 +8,7 @@ import numpy as np
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import role
+from convlab.core.op import op_of, role
 from convlab.core.tensors import Array, Quantization
 from convlab.ops.activations import CLAMPS
 from convlab.ops.fake_quant import nudge
@@ -20,7 +20,12 @@ from convlab.rules.quantization.helpers.pairs import (
     moved_operand,
     tail_of,
 )
-from convlab.rules.quantization.helpers.weights import quantized_weights, summed_axes
+from convlab.rules.quantization.helpers.weights import (
+    data_and_bias,
+    has_output_axis,
+    quantized_weights,
+    summed_axes,
+)
 from convlab.rules.quantization.int8_layers import PRODUCT_OPS
 from convlab.rules.quantization.int8_ops import INT8_OPS, dictated_quantization, float_operands
 
@@ -42,7 +47,9 @@ class Needs:
         for node, is_layer, tail in _integer_ops(graph):
             if node.op in CLAMPS and self._stays_float(self._origin(node.inputs[0])):
                 continue  # rounding just to clamp would gain nothing
-            for operand in node.inputs[:1] if is_layer else float_operands(graph, node):
+            for operand in (
+                node.inputs[op_of(node).data] if is_layer else float_operands(graph, node)
+            ):
                 if self._given(origin := self._origin(operand)) is None:
                     self.tensors.setdefault(origin, None)
             if not (tail.quantize and is_plain_int8(tail.quantize.quant)):
@@ -72,14 +79,15 @@ class Needs:
         chosen: dict[str, Quantization] = {}
 
         def of_input(node: Node) -> Quantization | None:
-            origin = self._origin(node.inputs[0])
+            origin = self._origin(node.inputs[op_of(node).first_data])
             return chosen.get(origin) or self._given(origin)
 
         for tensor, node in self.tensors.items():
             dictated = node and dictated_quantization(node.op, of_input(node))
             chosen[tensor] = dictated or _asymmetric(*ranges[self._joined(tensor)])
         for tensor, (layer, tail) in self.weights.items():
-            bias = constant_value(self.graph, layer.inputs[2]) if layer.inputs[2:] else tail.bias
+            _, fused = data_and_bias(self.graph, layer)
+            bias = constant_value(self.graph, fused) if fused else tail.bias
             given, values = of_input(layer), constant_value(self.graph, tensor)
             assert given is not None and values is not None
             least = 0 if bias is None else np.abs(bias) / given.scales[0] / _BIAS_ROOM
@@ -106,7 +114,7 @@ def _integer_ops(graph: Graph) -> Iterator[tuple[Node, bool, Tail]]:
             continue
         is_layer = _is_layer(graph, node)
         if (is_layer or node.op in INT8_OPS) and node.name not in taken_in:
-            tail = tail_of(graph, node, takes_bias=is_layer and len(node.inputs) == 2)
+            tail = tail_of(graph, node, takes_bias=is_layer and not data_and_bias(graph, node)[1])
             taken_in.update(n.name for n in graph.ancestors([tail.end.output], node.inputs))
             yield node, is_layer, tail
 
@@ -115,12 +123,16 @@ def _is_layer(graph: Graph, node: Node) -> bool:
     if role(node) == "conv":
         conv = graph.conv(node)
         fits = len(conv.geometry.kernel) == 2 and conv.activation in (None, *CLAMPS)
+        fits = fits and has_output_axis(graph, node)
     else:
         flipped = node.attrs.get("transpose_a") or node.attrs.get("adj_x")
         fits = node.op in PRODUCT_OPS and not flipped
         fits = fits and len(graph.type(node.inputs[1]).shape or ()) == 2
     fits = fits and 0 not in (graph.type(node.inputs[1]).shape or ())
-    return fits and all(graph.tensor(name).constant for name in node.inputs[1:])
+    if not fits:
+        return False
+    parameters = node.inputs[1], data_and_bias(graph, node)[1]
+    return all(graph.tensor(name).constant for name in parameters if name)
 
 
 def _asymmetric(low: float, high: float) -> Quantization:

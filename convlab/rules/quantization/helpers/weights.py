@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convlab.core.conv import Conv
+from convlab.core.conv import TRANSPOSED_OPS, Conv
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
+from convlab.core.respelling import group_count
 from convlab.core.tensors import Array, Quantization, round_away
 from convlab.rewrite import Site
 from convlab.rules.helpers.views import VIEW_OPS
@@ -65,8 +66,26 @@ def summed_axes(graph: Graph, layer: Node) -> tuple[int, ...]:
     """The axes of a layer's weights that it sums over. The others count its outputs."""
     if role(layer) == "conv":
         conv = graph.conv(layer)
-        return tuple(range(len(conv.geometry.kernel) + (not conv.depthwise)))
+        rank = len(conv.geometry.kernel)
+        if conv.transposed:
+            return (*range(rank), rank + 1)
+        return tuple(range(rank + (not conv.depthwise)))
     return (1,) if layer.attrs.get("transpose_b") or layer.attrs.get("adj_y") else (0,)
+
+
+def has_output_axis(graph: Graph, layer: Node) -> bool:
+    """The filter of a transposed convolution with groups has no axis that counts its outputs."""
+    if layer.op not in TRANSPOSED_OPS:
+        return True
+    return not graph.conv(layer).depthwise and group_count(graph, layer) == 1
+
+
+def data_and_bias(graph: Graph, layer: Node) -> tuple[str, str | None]:
+    """What a convolution or a matrix product multiplies by its weights, and what it adds."""
+    if role(layer) == "conv":
+        conv = graph.conv(layer)
+        return conv.x, conv.bias
+    return layer.inputs[0], layer.inputs[2] if layer.inputs[2:] else None
 
 
 def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
@@ -76,7 +95,7 @@ def quantized_weights(graph: Graph, layer: Node) -> Weights | None:
         tensor = graph.node(tensor).inputs[0]
     tensor = dequantized_from(graph, tensor) or tensor
     quant = graph.type(tensor).quant
-    if quant is None or shape is None or 0 in shape:
+    if quant is None or shape is None or 0 in shape or not has_output_axis(graph, layer):
         return None
     if (stored := constant_value(graph, tensor)) is None:
         return None
@@ -101,10 +120,10 @@ def require_weights(site: Site, layer: Node) -> Weights:
 
 def require_bias(site: Site, layer: Node) -> Array | None:
     """The bias that is fused into the layer, as it is stored."""
-    if len(layer.inputs) < 3:
+    if (tensor := data_and_bias(site.graph, layer)[1]) is None:
         return None
-    if (bias := site.value(layer.inputs[2])) is None:
-        raise site.refuse("the bias is a constant", f"{layer.inputs[2]} depends on an input", layer)
+    if (bias := site.value(tensor)) is None:
+        raise site.refuse("the bias is a constant", f"{tensor} depends on an input", layer)
     return bias
 
 

@@ -121,7 +121,7 @@ def _require_pattern(site: Site, chain: Chain, conv: Conv) -> None:
             continue  # an earlier pass drops the one, and a later pass placed the others
         if op != "Squeeze":
             words, fused = words + fused, []
-        words.append("conv" if inner.conv else op)
+        words.append("conv" if inner.conv and not inner.conv.transposed else op)
         if inner.conv:
             bias = site.value(inner.conv.bias) if inner.conv.bias else np.zeros(1)
             fused = ["BiasAdd"] if bias is None or bias.any() else []

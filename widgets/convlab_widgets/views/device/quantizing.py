@@ -4,8 +4,8 @@ from functools import partial
 
 from convlab.check.data import by_name
 from convlab.check.rounding import quantizes
+from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph
-from convlab.core.op import role
 from convlab.device.quantizing import float_nodes, left_in_floats, quantize
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
@@ -50,7 +50,7 @@ def follow_in_integers(session: Session) -> None:
 
 
 def _int8_convs(graph: Graph) -> list[str]:
-    return [node.name for node in graph.nodes if role(node) == "conv" and node.quant]
+    return [node.name for node in graph.nodes if node.op in CONV_OPS and node.quant]
 
 
 def _error(step: Step) -> Html:
