@@ -191,8 +191,8 @@ class Builder:
         groups: int = 1,
         depthwise: bool = False,
         channels_first: bool = False,
-        transposed: bool = False,
         name: str = "conv",
+        transposed: bool = False,
     ) -> str:
         """Add a 1-D, 2-D or 3-D convolution, by the rank of `x`.
 

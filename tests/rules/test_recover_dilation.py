@@ -253,14 +253,6 @@ def test_expansion_refuses(size, stride, found):
     assert found in refusal(graph, "expand-dilation")
 
 
-def test_a_transposed_convolution_is_named_as_what_keeps_its_pair():
-    b = builder()
-    x = b.space_to_batch(b.input((1, 4, 4, 1)), 2)
-    attrs = {"strides": [1, 1, 1, 1], "padding": "VALID"}
-    y = b.op("Conv2DBackpropInput", [4, 3, 3, 1], b.weights((2, 2, 1, 1)), x, name="up", **attrs)
-    assert "up has stride 2 on axis 1" in refusal(b.build(b.batch_to_space(y, 2)), RULE)
-
-
 @pytest.mark.parametrize(
     ("function", "expected"), [(np.sinh, ["New", "Conv2D"]), (np.cosh, ["Pad", "New", "Conv2D"])]
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Site
 from convlab.rules.dilation.helpers.chain import Chain
@@ -19,11 +20,14 @@ def spell_out(
         for inner in chain.convs
     )
     sentences = [f"Block {format_block(chain.block)} gives {dilations}."]
+    if any(inner.conv and inner.conv.transposed for inner in chain.convs):
+        sentences.append("Transposed, its inner padding is its span less 1, less what it crops.")
     pads = [inner for inner in chain.inners if inner.node.op == "Pad" and inner in margins]
     sentences += [*(_fate_of_pad(pad, margins[pad]) for pad in pads), *sums]
     for node in site.added:
         if node.attrs.get("padding") in ("SAME", "VALID") and len(chain.convs) == 1:
-            sentences.append(f"That is {node.attrs['padding']} padding.")
+            kind = " for a transposed convolution" * (node.op in TRANSPOSED_OPS)
+            sentences.append(f"That is {node.attrs['padding']} padding{kind}.")
         if node.op == "StridedSlice":
             sentences.append("Less than no padding is a slice.")
     return " ".join(sentences)
