@@ -13,9 +13,11 @@ dependencies:
   - matplotlib-base>=3.9
   - pillow>=11
   - numpy>=2.0
+  - pypng>=0.20220715
   - python-graphviz>=0.20
   - rpds-py>=0.22
   - tensorboard>=2.19
+  - latex2mathml>=3.77
   - nbclient>=0.10
   - pytest>=8.3
   - pip

@@ -25,6 +25,7 @@ LAYERS = [
     "rules",
     "device hunting",
     "draw",
+    "site",
     "cli",
     "convlab",
     "__main__ course",

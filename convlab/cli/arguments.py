@@ -12,6 +12,7 @@ from convlab.cli.diff import diff
 from convlab.cli.explain import explain
 from convlab.cli.lab import lab, with_joined_values
 from convlab.cli.optimize import optimize
+from convlab.cli.site import site
 from convlab.runtimes import NAMES
 from convlab.support.limits import limits
 
@@ -88,7 +89,7 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"convlab {_version()}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     made = {}
-    for run in (lab, explain, optimize, diff):
+    for run in (lab, explain, optimize, diff, site):
         made[run] = commands.add_parser(
             run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False
         )
@@ -104,6 +105,18 @@ def parser() -> ArgumentParser:
         help="the working folder (default: %(default)s)",
     )
     made[lab].epilog = "Other options, such as --no-browser or --port=8890, go to JupyterLab."
+    made[site].add_argument("out", type=Path, metavar="OUT", help="the folder to write")
+    made[site].add_argument(
+        "--notebooks",
+        type=Path,
+        metavar="FOLDER",
+        help="add your own notebooks, modules and pictures",
+    )
+    made[site].add_argument(
+        "--only",
+        choices=("lab", "pages"),
+        help="only JupyterLite, or only the pages that need no kernel",
+    )
     _add_model(made[explain], "MODEL")
     _add_model(made[optimize], "MODEL")
     made[optimize].add_argument(

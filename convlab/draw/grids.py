@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import png
 
 from convlab.core.tensors import Array
 from convlab.draw.markup import Html, h, join, svg, text
@@ -67,19 +68,18 @@ def _shaded(box: Box, value: float, limit: float, font: float = 0) -> Html:
 
 
 def _png(values: Array, limit: float) -> str:
-    from matplotlib.colors import to_rgba_array
-    from matplotlib.image import imsave
-
     # Each pixel shows the strongest of the values that it covers, so no error is averaged away.
     for axis, size in enumerate(values.shape):
         starts = np.arange(0, size, -(-size // _MOST_PIXELS))
         high, low = (f.reduceat(values, starts, axis) for f in (np.maximum, np.minimum))
         values = np.where(high >= -low, high, low)
     finite = np.isfinite(values)
-    pixels = to_rgba_array([NEGATIVE, POSITIVE, NOT_FINITE])[np.where(finite, values > 0, 2)]
-    pixels[..., 3] = _STRONGEST * np.where(finite, np.minimum(abs(values) / (limit or 1), 1), 1)
+    colours = np.array([[*bytes.fromhex(code[1:]), 0] for code in (NEGATIVE, POSITIVE, NOT_FINITE)])
+    pixels = colours.astype("uint8")[np.where(finite, values > 0, 2)]
+    strength = np.where(finite, np.minimum(abs(values) / (limit or 1), 1), 1)
+    pixels[..., 3] = 255 * _STRONGEST * strength
     file = io.BytesIO()
-    imsave(file, pixels, format="png")
+    png.from_array(pixels.reshape(len(pixels), -1), "RGBA").write(file)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

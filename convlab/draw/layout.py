@@ -1,4 +1,4 @@
-"""Running the Graphviz that pygraphviz bundles."""
+"""Running Graphviz: the one that pygraphviz bundles, or in a browser the site's."""
 
 import os
 import threading
@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-import pygraphviz
+from convlab.support.browser import IN_BROWSER
+from convlab.support.errors import ConvlabError
 
 _ONE_AT_A_TIME = threading.Lock()  # Graphviz keeps global state
 
@@ -28,5 +29,13 @@ def muted_stderr() -> Iterator[None]:
 @lru_cache(maxsize=128)
 def render(dot: str, form: str) -> bytes:
     """DOT laid out as "svg" or "png"."""
+    if IN_BROWSER:
+        if form != "svg":
+            raise ConvlabError(f"in a browser a diagram cannot be saved as .{form}; take .svg")
+        import convlab_browser
+
+        return str(convlab_browser.to_svg(dot)).encode()
+    import pygraphviz
+
     with _ONE_AT_A_TIME, muted_stderr():  # fontconfig complains
         return bytes(pygraphviz.AGraph(string=dot).draw(format=form, prog="dot"))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+from convlab.support.browser import IN_BROWSER
 from convlab.support.errors import ConvlabError
 
 
@@ -25,9 +26,13 @@ class Runtime:
 
     @property
     def installed(self) -> bool:
-        return find_spec(self.module) is not None
+        return not IN_BROWSER and find_spec(self.module) is not None
 
     def require_installed(self) -> None:
+        if IN_BROWSER:
+            raise RuntimeUnavailable(
+                f"{self.title} does not run in a browser; for this, install convlab on your machine"
+            )
         if not self.installed:
             raise RuntimeUnavailable(
                 f"{self.title} is not installed; get it with: pip install {self.requirement}"

@@ -1,0 +1,108 @@
+"""Putting a site together, in a folder that may hold an earlier one and files of the user's."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import nbformat
+
+from convlab.site.pages import write_pages
+from convlab.support.errors import ConvlabError
+
+_RECORD = "convlab-site.json"  # the files that a build wrote, and that the next may replace
+_RECORD_VERSION = 1
+_LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__")
+
+
+def build_site(
+    out: Path,
+    course: Path,
+    own: Path | None = None,
+    *,
+    lab: bool = True,
+    pages: bool = True,
+    progress: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Write the notebooks in `course` as a site. Files in `own` are added, or take their place."""
+    if own and not own.is_dir():
+        raise ConvlabError(f"{own}: expected a folder of notebooks")
+    if own and (out.resolve().is_relative_to(own.resolve()) or own.resolve().is_relative_to(out)):
+        raise ConvlabError(f"{out} and {own} lie in each other; write the site elsewhere")
+    try:
+        earlier = _earlier_files(out)
+        out.mkdir(parents=True, exist_ok=True)
+        # Within the folder, so that the finished files can be moved and need not be copied.
+        with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as scratch:
+            contents, site = Path(scratch, "contents"), Path(scratch, "site")
+            for folder in filter(None, (course, own)):
+                shutil.copytree(folder, contents, ignore=_LEFT_OUT, dirs_exist_ok=True)
+            for notebook in contents.rglob("*.ipynb"):
+                _normalize(notebook, notebook.relative_to(contents))
+            if lab:
+                from convlab.site.lite import build_lab  # the pages need less to be installed
+
+                build_lab(contents, site, progress)
+            if pages:
+                write_pages(contents, site / "pages" if lab else site, progress)
+            _publish(site, out, earlier)
+    except OSError as error:
+        raise ConvlabError(f"cannot write the site: {error}") from error
+
+
+def _normalize(path: Path, name: Path) -> None:
+    """The notebook without outputs, for whichever Python kernel there is."""
+    try:
+        notebook = nbformat.reads(path.read_text("utf-8-sig"), 4)  # type: ignore[no-untyped-call]
+        for cell in notebook.cells:
+            if cell.cell_type == "code":
+                cell.outputs, cell.execution_count = [], None
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise ConvlabError(f"{name} is not a notebook: {error}") from None
+    notebook.metadata.pop("widgets", None)
+    notebook.metadata.kernelspec = {"name": "python", "display_name": "Python"}
+    nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
+
+
+def _files(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
+
+
+def _earlier_files(out: Path) -> set[str]:
+    if not (out / _RECORD).exists():
+        if (out / "index.html").exists():
+            raise ConvlabError(
+                f"{out} holds a site that convlab did not write; name another folder"
+            )
+        return set()
+    try:
+        record = json.loads((out / _RECORD).read_bytes())
+        if record["version"] == _RECORD_VERSION:
+            return set(record["files"]) & _files(out)
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise ConvlabError(f"{out / _RECORD} is damaged or from a later convlab; name another folder")
+
+
+def _publish(site: Path, out: Path, earlier: set[str]) -> None:
+    (site / ".nojekyll").touch()  # GitHub Pages would leave out names that start with _
+    new = _files(site)
+    if foreign := sorted(name for name in new - earlier - {".nojekyll"} if (out / name).exists()):
+        raise ConvlabError(
+            f"{out / foreign[0]} is not from convlab; move it, or name another folder"
+        )
+
+    def record(files: set[str]) -> None:
+        (site / _RECORD).write_text(
+            json.dumps({"version": _RECORD_VERSION, "files": sorted(files)})
+        )
+        (site / _RECORD).replace(out / _RECORD)
+
+    record(earlier | new)  # so that a build that is cut off can be repeated
+    for name in new:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).replace(out / name)
+    for name in earlier - new:
+        (out / name).unlink()
+    record(new)

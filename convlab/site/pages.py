@@ -1,0 +1,160 @@
+"""Notebooks as static HTML pages, which need no kernel, no script and no other host."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import mistune
+import nbformat
+from latex2mathml.converter import convert as to_mathml
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import NotebookNode
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from convlab.draw.markup import Html, h, join
+from convlab.support.errors import ConvlabError
+
+START = "00-start.ipynb"
+WIDGET = "application/vnd.jupyter.widget-view+json"
+_PICTURES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
+_STYLE = """
+body { max-width: 980px; margin: 32px auto; padding: 0 16px; font: 16px/1.55 system-ui, sans-serif;
+  color: #111827; background: #fff }
+.jp-Cell > :is(p, ol, ul) { max-width: 760px }
+h2 { margin-top: 2em }
+pre { overflow-x: auto; font-size: 13.5px }
+.highlight { margin: 12px 0; padding: 1px 12px; border-radius: 6px }
+.output { margin: 12px 0 20px; overflow-x: auto }
+img { max-width: 100% }
+math[display="block"] { overflow-x: auto }
+code { overflow-wrap: anywhere }
+.still { color: #6b7280; font-size: 13px }
+.jp-Cell > table { display: block; overflow-x: auto; border-collapse: collapse }
+.jp-Cell > table :is(th, td) { padding: 4px 20px 4px 0; border-bottom: 1px solid #d1d5db }
+"""
+_STYLES = re.compile(r"<style>(.*?)</style>", re.DOTALL)
+
+
+def write_pages(contents: Path, out: Path, progress: Callable[[str], None]) -> None:
+    """A page for each notebook. The notebooks and all other files lie beside them."""
+    shutil.copytree(contents, out)
+    for source in sorted(contents.rglob("*.ipynb")):
+        name = source.relative_to(contents)
+        progress(f"running {name}")
+        notebook = executed(contents, name)
+        start = Path(os.path.relpath(contents / START, source.parent)).as_posix()
+        html = page(notebook, name.stem, start)
+        (out / page_name(name.as_posix())).write_text(html, "utf-8")
+
+
+def executed(contents: Path, name: Path, notebook: NotebookNode | None = None) -> NotebookNode:
+    """The notebook with its outputs, run in a copy of its folder."""
+    notebook = notebook or nbformat.read(contents / name, 4)  # type: ignore[no-untyped-call]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(shutil.copytree(contents, Path(scratch, "contents")))
+        client = NotebookClient(notebook, kernel_name="python3", store_widget_state=False)
+        try:
+            return client.execute(cwd=(folder / name).parent)
+        except CellExecutionError as error:
+            raise ConvlabError(
+                f"a cell of {name} fails with {error.ename}: {error.evalue}."
+                " If it is meant to, give it the tag raises-exception."
+            ) from None
+        except DeadKernelError:
+            raise ConvlabError(f"the kernel died while it ran {name}") from None
+
+
+def page_name(notebook: str) -> str:
+    path = Path(notebook)
+    return (path.with_name("index") if path.name == START else path).with_suffix(".html").as_posix()
+
+
+class _Markdown(mistune.HTMLRenderer):
+    """With links to pages in place of notebooks, attached pictures, and formulas as MathML."""
+
+    def __init__(self, attachments: Mapping[str, Mapping[str, str]]) -> None:
+        super().__init__(escape=False)
+        self._attachments = attachments
+
+    def safe_url(self, url: str) -> str:
+        path, mark, anchor = url.partition("#")
+        if attached := self._attachments.get(unquote(url.removeprefix("attachment:"))):
+            kind, data = next(iter(attached.items()))
+            return f"data:{kind};base64,{data}"
+        is_notebook = path.endswith(".ipynb") and ":" not in path
+        return super().safe_url(page_name(path) + mark + anchor if is_notebook else url)
+
+    def inline_math(self, text: str) -> str:
+        return _formula(text, "inline")
+
+    def block_math(self, text: str) -> str:
+        return _formula(text, "block")
+
+
+def _formula(latex: str, display: str) -> str:
+    try:
+        return str(to_mathml(latex, display=display))
+    except Exception:  # it has an exception of its own for each slip, with no common base
+        raise ConvlabError(f"cannot set the formula {latex!r}") from None
+
+
+def _markdown(text: str, attachments: Mapping[str, Mapping[str, str]]) -> Html:
+    plugins = ["math", "strikethrough", "table"]
+    return Html(mistune.create_markdown(renderer=_Markdown(attachments), plugins=plugins)(text))
+
+
+def _output(output: Mapping[str, Any]) -> Html:
+    if output["output_type"] == "error":
+        return h("pre.output", f"{output['ename']}: {output['evalue']}")
+    data = output.get("data", {"text/plain": output.get("text")})
+    if WIDGET in data:  # the still that follows it stands in
+        return h("p.still", "In JupyterLab this is interactive. Here is a still of it:")
+    plain = data.get("text/plain", "")
+    if "text/html" in data:
+        shown = Html(data["text/html"])
+    elif kind := next((kind for kind in _PICTURES if kind in data), None):
+        encoded = f",{quote(data[kind])}" if kind == "image/svg+xml" else f";base64,{data[kind]}"
+        shown = h("img", src=f"data:{kind}{encoded}", alt=plain)
+    elif text := data.get("text/markdown") or data.get("text/latex"):
+        shown = _markdown(text, {})
+    else:
+        shown = h("pre", plain)
+    return h("div.output", shown)
+
+
+def _cell(cell: NotebookNode) -> Html:
+    if cell.cell_type == "markdown":
+        return _markdown(cell.source, cell.get("attachments", {}))
+    if cell.cell_type == "raw":
+        return h("pre", cell.source)
+    code = Html(highlight(cell.source, PythonLexer(), HtmlFormatter()))
+    return join(code, map(_output, cell.outputs))
+
+
+def page(notebook: NotebookNode, name: str, start: str = START) -> Html:
+    """An executed notebook as a whole HTML file, with each of its outputs' styles only once."""
+    content = join(h("div.jp-Cell", _cell(cell)) for cell in notebook.cells)
+    colours = HtmlFormatter().get_style_defs(".highlight")
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    head = (
+        Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
+        h("title", next(iter(re.findall(r"^# (.+)", prose, re.MULTILINE)), name)),
+        h("style", Html("\n".join(dict.fromkeys([_STYLE, colours, *_STYLES.findall(content)])))),
+    )
+    notice = h(
+        "p.still",
+        h("a", "Start page", href=page_name(start)),
+        " · A static copy. To run the cells and the exercises, open ",
+        h("a", "the notebook", href=quote(f"{name}.ipynb")),
+        " in convlab.",
+    )
+    body = h("body", notice, Html(_STYLES.sub("", content)))
+    return join(Html("<!doctype html>"), h("html", h("head", head), body, lang="en"))
