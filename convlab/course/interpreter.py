@@ -22,6 +22,7 @@ def litert(path: StrPath, x: npt.ArrayLike, *, xnnpack: bool = True) -> Callable
 
     Without `xnnpack`, LiteRT uses its own built-in kernels and not its default ones.
     """
+    RUNTIMES["xnnpack"].require_installed()
     graph = load(path)
     try:
         given = {name: np.asarray(x, graph.type(name).dtype) for name in graph.inputs[:1]}

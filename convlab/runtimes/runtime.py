@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from convlab.support.browser import IN_BROWSER
+from convlab.support.browser import IN_BROWSER, NotInBrowser
 from convlab.support.errors import ConvlabError
 
 
 class RuntimeUnavailable(ConvlabError):
     """The runtime was not asked: it is not installed, or the graph cannot be handed to it."""
+
+
+class _NoneInBrowser(NotInBrowser, RuntimeUnavailable):
+    pass
 
 
 class RuntimeFailure(ConvlabError):
@@ -30,9 +34,7 @@ class Runtime:
 
     def require_installed(self) -> None:
         if IN_BROWSER:
-            raise RuntimeUnavailable(
-                f"{self.title} does not run in a browser; for this, install convlab on your machine"
-            )
+            raise _NoneInBrowser(self.title)
         if not self.installed:
             raise RuntimeUnavailable(
                 f"{self.title} is not installed; get it with: pip install {self.requirement}"

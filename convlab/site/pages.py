@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -49,20 +50,19 @@ def write_pages(contents: Path, out: Path, progress: Callable[[str], None]) -> N
     for source in sorted(contents.rglob("*.ipynb")):
         name = source.relative_to(contents)
         progress(f"running {name}")
-        notebook = executed(contents, name)
+        notebook = executed(nbformat.read(source, 4), contents, name)  # type: ignore[no-untyped-call]
         start = Path(os.path.relpath(contents / START, source.parent)).as_posix()
         html = page(notebook, name.stem, start)
         (out / page_name(name.as_posix())).write_text(html, "utf-8")
 
 
-def executed(contents: Path, name: Path, notebook: NotebookNode | None = None) -> NotebookNode:
-    """The notebook with its outputs, run in a copy of its folder."""
-    notebook = notebook or nbformat.read(contents / name, 4)  # type: ignore[no-untyped-call]
+def executed(notebook: NotebookNode, contents: Path, name: Path | str) -> NotebookNode:
+    """The notebook with its outputs, run where `name` lies in a copy of the folder `contents`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(contents, Path(scratch, "contents")))
         client = NotebookClient(notebook, kernel_name="python3", store_widget_state=False)
         try:
-            return client.execute(cwd=(folder / name).parent)
+            return client.execute(cwd=(folder / name).parent, stderr=subprocess.DEVNULL)
         except CellExecutionError as error:
             raise ConvlabError(
                 f"a cell of {name} fails with {error.ename}: {error.evalue}."
@@ -84,13 +84,15 @@ class _Markdown(mistune.HTMLRenderer):
         super().__init__(escape=False)
         self._attachments = attachments
 
-    def safe_url(self, url: str) -> str:
+    def link(self, text: str, url: str, title: str | None = None) -> str:
         path, mark, anchor = url.partition("#")
-        if attached := self._attachments.get(unquote(url.removeprefix("attachment:"))):
-            kind, data = next(iter(attached.items()))
-            return f"data:{kind};base64,{data}"
         is_notebook = path.endswith(".ipynb") and ":" not in path
-        return super().safe_url(page_name(path) + mark + anchor if is_notebook else url)
+        return super().link(text, page_name(path) + mark + anchor if is_notebook else url, title)
+
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        for kind, data in self._attachments.get(unquote(url.partition(":")[2]), {}).items():
+            return h("img", src=f"data:{kind};base64,{data}", alt=text)
+        return super().image(text, url, title)
 
     def inline_math(self, text: str) -> str:
         return _formula(text, "inline")

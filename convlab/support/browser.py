@@ -2,4 +2,28 @@
 
 import sys
 
+from convlab.support.errors import ConvlabError
+
 IN_BROWSER = sys.platform == "emscripten"
+
+
+class NotInBrowser(ConvlabError):
+    """In a notebook this ends its cell with a note, and the cells after it still run."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} does not run in a browser. For this, install convlab itself.")
+
+
+def require_desktop(what: str) -> None:
+    if IN_BROWSER:
+        raise NotInBrowser(what)
+
+
+if IN_BROWSER:
+    from IPython.core.getipython import get_ipython
+
+    def _note(shell: object, kind: object, error: Exception, *_: object, **__: object) -> None:
+        print(error)
+
+    if _shell := get_ipython():
+        _shell.set_custom_exc((NotInBrowser,), _note)

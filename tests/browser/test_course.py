@@ -4,7 +4,7 @@ import nbformat
 from playwright.sync_api import expect
 
 from convlab.cli.lab import NOTEBOOKS
-from scripts.export_course import executed, page
+from convlab.site.pages import executed, page
 
 CHAINS = NOTEBOOKS / "03-dilation-recovery.ipynb"
 
@@ -72,7 +72,9 @@ def test_the_window_follows_the_pointer_and_an_exercise_answers(lab):
 
 def test_an_exported_page_works_offline_and_without_scripts(lab, tmp_path):
     file = tmp_path / "lesson.html"
-    file.write_text(page(executed(nbformat.read(CHAINS, 4))), "utf-8")
+    file.write_text(
+        page(executed(nbformat.read(CHAINS, 4), tmp_path, CHAINS.name), CHAINS.stem), "utf-8"
+    )
     with lab.browser.new_context(offline=True, java_script_enabled=False) as context:
         tab, requested = context.new_page(), []
         tab.on("request", lambda request: requested.append(request.url))

@@ -11,11 +11,13 @@ import pytest
 import convlab
 import convlab_widgets
 from convlab import course
+from convlab.cli.lab import NOTEBOOKS
 from convlab.course.exercises import EXERCISES
 from convlab.course.predictions import PREDICTIONS
-from scripts.export_course import PAGES, WIDGET, executed, page, page_name
+from convlab.site.pages import WIDGET, executed, page, page_name
 from tests.pages import Page
 
+PAGES = sorted(NOTEBOOKS.glob("[0-9]*.ipynb"))
 FACTS = Path(__file__).with_name("facts.py")
 PUBLIC = {"cl": convlab.__all__, "course": course.__all__}
 IMPORTS = {"convlab": ["course"], "convlab_widgets": convlab_widgets.__all__}
@@ -73,17 +75,17 @@ def test_each_lesson_ends_in_exercises_with_the_parameters_of_their_solutions():
 
 
 @each_notebook
-def test_a_notebook_runs_quietly_tells_the_truth_and_exports(path):
+def test_a_notebook_runs_quietly_tells_the_truth_and_exports(path, tmp_path):
     notebook = nbformat.read(path, 4)
     facts = f"runpy.run_path({str(FACTS)!r})['lesson_{path.name[:2]}']"
     checks = f"import os, runpy, types\n{facts}(types.SimpleNamespace(**globals()))"
     notebook.cells.append(nbformat.v4.new_code_cell(f"{checks}\nassert os.listdir() == []"))
-    *cells, _ = executed(notebook).cells
+    *cells, _ = executed(notebook, tmp_path, path.name).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     notebook.cells = cells
 
-    html = page(notebook)
+    html = page(notebook, path.stem)
     shown = Page(re.sub(r"<(meta|br|hr)\b[^>]*>", "", html))
     assert shown.is_inert() and WIDGET not in html and "<convlab workbench" not in shown.text
     assert not shown.having("cl-fault") and not shown.having("cl-error")
@@ -94,6 +96,6 @@ def test_a_notebook_runs_quietly_tells_the_truth_and_exports(path):
     assert sum("takes part" in e.text for e in stills) == len(named(r"follow_cell\(", path))
     assert any(element.tag == "svg" for element in shown.elements)
     targets = {element.attrs.get("href") or "#" for element in shown.elements}
-    pages = {page_name(other.name) for other in PAGES}
+    pages = {page_name(other.name) for other in NOTEBOOKS.glob("*.ipynb")} | {path.name}
     assert {t for t in targets if not t.startswith(("#", "data:"))} <= pages
     assert "url(" not in html and "@import" not in html
