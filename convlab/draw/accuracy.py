@@ -20,9 +20,12 @@ _HIGHEST = 100  # dB; beyond this there is nothing to tell apart
 
 def decibel_axis(values: Iterable[float]) -> Axis:
     usable = [value for value in values if math.isfinite(value)]
-    low, high = max(min([0, *usable]), -40), min(max([40, *usable]), _HIGHEST)
+    low, high = (
+        max(min([0, *(value - 2 for value in usable)]), -40),
+        min(max([40, *usable]), _HIGHEST),
+    )
     step = 10 if high - low <= 60 else 20
-    return Axis(range(step * math.floor(low / step - 0.01), step * (int(high / step) + 2), step))
+    return Axis(range(step * math.floor(low / step), step * (int(high / step) + 2), step))
 
 
 def is_at_fault(comparison: Comparison, layer: LayerError) -> bool:

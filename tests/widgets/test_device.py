@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 import convlab as cl
 from convlab.core.fingerprint import fingerprint
@@ -208,3 +209,35 @@ def test_an_integer_model_has_no_gradients_to_differ():
     integers = graph.cut(outputs=graph.node(graph.outputs[0]).inputs)
     for other in (graph, integers):
         assert "? inconclusive" in device(floats, other).click("Gradients").text
+
+
+def test_a_data_set_decides_in_both_views_by_the_thresholds_that_are_set(tmp_path):
+    floats, data = cl.example("tcn"), np.random.default_rng(0).normal(size=(12, 16, 2))
+    np.save(tmp_path / "set.npy", data)
+    bench = Driver(explore(floats, cl.quantize(floats, data).graph))
+    bench.set("data", "your array").send("open_inputs", str(tmp_path / "set.npy"))
+    assert bench.errors == [] and "✓ close" in bench.text and "your 12 samples" in bench.text
+    assert len(bench.page.having("cl-plot")) >= 2
+    assert "✗ different" in bench.set("least SNR", 70).text and "below 70" in bench.text
+    assert "below 70" in bench.click("Device").text and "your 12 samples" in bench.text
+    assert "from 0 to 1" in bench.set("least labels", 101).errors[0]
+    assert "✓ close" in bench.set("least SNR", 20).text
+
+
+def test_a_data_set_calibrates_and_one_sample_of_it_is_shown():
+    graph, data = cl.example("tcn"), np.random.default_rng(0).normal(size=(5, 16, 2))
+    bench = quantized(graph, inputs=data)
+    assert fingerprint(bench.widget.graph) == fingerprint(cl.quantize(graph, data).graph)
+    first = bench.click("Values").text
+    assert bench.errors == [] and bench.set("sample", 4).text != first
+
+
+def test_a_folder_of_images_needs_its_scale(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), "uint8")
+    for number, image in enumerate(pixels):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+    b = cl.Builder()
+    bench = device(b.build(b.conv(b.input((1, 8, 8, 3))))).click("Use your own…")
+    assert "`image scale`" in bench.send("open_inputs", str(tmp_path)).errors[0]
+    assert bench.set("image scale", "-1..1").send("open_inputs", str(tmp_path)).errors == []
+    assert bench.widget.inputs["x"] == pytest.approx(pixels / 127.5 - 1, abs=1e-6)

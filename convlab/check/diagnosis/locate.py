@@ -18,6 +18,7 @@ from convlab.check.diagnosis.wrong import MARGIN, first_wrong
 from convlab.check.difference import TensorDiff, Tolerance, distance, finite
 from convlab.check.trial import Pair, Trial
 from convlab.core.tensors import Array
+from convlab.core.op import role
 from convlab.support.errors import GraphError
 
 _TRIALS_FOR_WRONG_LAYERS = 4  # any data shows one
@@ -58,8 +59,14 @@ class Examination:
         return Examination(trials, paired_stretches(trials[0], outputs))
 
     def layer_errors(self) -> list[LayerError]:
-        """For the inputs and each pair of layers, in execution order."""
-        return self._errors(self._sides[0] if self._sides else 1)
+        """For each pair of layers, in execution order, but for those that only hand values on."""
+        errors = self._errors(self._sides[0] if self._sides else 1)
+        return [
+            error
+            for error in errors
+            if error.alone.snr < np.inf
+            or any(role(node) != "move" for nodes in error.stretch.nodes for node in nodes)
+        ]
 
     def layer_at_fault(self) -> Divergence | None:
         """The layer that spoils a quantized model, or None if all only round as they must.
