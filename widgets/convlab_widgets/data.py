@@ -51,7 +51,7 @@ def open_inputs(session: Session, typed: str) -> None:
 
 
 def array_form(session: Session) -> Html:
-    hint = "Path of a .npy or .npz file, or of a folder of images"
+    hint = ".npy, .npz or image folder"
     scales = {"": "image scale…"} | {scale: f"images as {scale}" for scale in _SCALES}
     return join(
         text_form("Array file", "Use", call(open_inputs), hint=hint),

@@ -17,8 +17,8 @@ from convlab.check.diagnosis.stretches import Stretch, at_its_sizes, paired_stre
 from convlab.check.diagnosis.wrong import MARGIN, first_wrong
 from convlab.check.difference import TensorDiff, Tolerance, distance, finite
 from convlab.check.trial import Pair, Trial
-from convlab.core.tensors import Array
 from convlab.core.op import role
+from convlab.core.tensors import Array
 from convlab.support.errors import GraphError
 
 _TRIALS_FOR_WRONG_LAYERS = 4  # any data shows one

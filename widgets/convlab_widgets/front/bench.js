@@ -93,6 +93,11 @@ function render({ model, el }) {
   });
   on("change", "[data-change]", commit);
   on("keydown", "[data-change]", (field, event) => event.key === "Enter" && commit(field));
+  on("keydown", "form input", (field, event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // in JupyterLab, Enter does not submit a form by itself
+    field.form.requestSubmit();
+  });
   on("submit", "form", (form, event) => {
     event.preventDefault();
     send([...JSON.parse(form.dataset.submit), form.querySelector("input").value]);
