@@ -85,10 +85,10 @@ def loop_conv_gradients(
     return np.moveaxis(dx, -1, 1) if channels_first else dx, dw
 
 
-def loop_pool(x, combine, kernel, strides=None, padding="VALID", channels_first=False):
+def loop_pool(x, combine, kernel, strides=None, padding="VALID", channels_first=False, rates=None):
     """`combine` gets the values under each window, without the padding."""
     x = np.moveaxis(x, 1, -1) if channels_first else x
-    outputs, windows = loop_windows(x.shape[1:-1], kernel, strides, None, padding)
+    outputs, windows = loop_windows(x.shape[1:-1], kernel, strides, rates, padding)
     y = np.zeros((len(x), *outputs, x.shape[-1]))
     for n, *cell, c in np.ndindex(y.shape):
         y[n, *cell, c] = combine([float(x[n, *source, c]) for _, source in windows[tuple(cell)]])

@@ -146,7 +146,7 @@ def test_diff_takes_the_users_data(convlab):
         (["explain", "missing.pb"], "missing.pb"),
         (["explain", cl.sample_model(), "--max-nodes", "3"], "--max-nodes"),
         (["explain", cl.sample_model(), "--rules", "fuse"], "no rule is named 'fuse'"),
-        (["optimize", cl.sample_model(), "-o", "out.onnx"], ".tflite"),
+        (["optimize", cl.sample_model(), "-o", "out.txt"], ".tflite"),
         (["optimize", cl.sample_model(), "-o", "nowhere/out.pb"], "no folder"),
     ],
 )

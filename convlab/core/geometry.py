@@ -123,3 +123,10 @@ class Geometry:
         if not any(front or back for front, back in pairs):
             return "VALID"
         return "SAME" if list(pairs) == self.same_pads(shape) else tuple(pairs)
+
+
+def as_image(series: Geometry) -> Geometry:
+    """A 1-D window as a 2-D one that is one cell high."""
+    padding = series.padding if isinstance(series.padding, str) else ((0, 0), *series.padding)
+    kernel, strides, dilations = (1, *series.kernel), (1, *series.strides), (1, *series.dilations)
+    return Geometry(kernel, strides, dilations, padding, series.channels_first)

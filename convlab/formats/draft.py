@@ -157,6 +157,12 @@ class Draft(Builder):
         value = np.flip(self.producers[x].attrs["value"], tuple(axes))
         return self.constant(value, "weights", self.type(x).quant)
 
+    def restated(self, constant: str, quant: Quantization) -> str:
+        """A copy of a constant with this quantization."""
+        (copy,) = self.append(replace(self.producers[constant], quant=quant))
+        self._sources[copy] = constant
+        return copy
+
     def depthwise(self, conv: Conv, channels: int) -> Conv:
         """A convolution with a group for each channel, whose filter has all outputs on one axis."""
         kernel, writes = conv.geometry.kernel, self.static_shape(conv.filter)[-1]
@@ -192,14 +198,10 @@ class Draft(Builder):
         stored = np.ascontiguousarray(moved(value))
         stored.flags.writeable = False
         for node in reversed(chain):
-            quant = node.quant
-            if quant and quant.axis is not None:
-                numbered = replace(quant, zero_points=tuple(range(len(quant.scales))))
-                indices = np.broadcast_to(numbered.parameters(value.ndim)[1], value.shape)
-                quant = _following(quant, moved(indices))
+            quant = node.quant and moved_scales(node.quant, value.shape, moved)
             attrs = node.attrs if inputs else {"value": stored}
             inputs = self.append(replace(node, inputs=inputs, attrs=attrs, quant=quant))
-            self._sources[inputs[0]] = node.output
+            self._sources[inputs[0]] = self._sources.get(node.output, node.output)
         return inputs[0]
 
     def _undoes(self, node: Node, move: Move, operand: tuple[int, ...]) -> bool:
@@ -237,8 +239,14 @@ class Draft(Builder):
         return [node.renamed(names) for node in kept]
 
 
-def _following(quant: Quantization, indices: Array) -> Quantization:
-    """Per-channel parameters after a move, given which of them each element now has."""
+def moved_scales(
+    quant: Quantization, shape: Sequence[int], move: Callable[[Array], Array]
+) -> Quantization:
+    """The quantization of a tensor of this shape, once its elements have been moved."""
+    if quant.axis is None:
+        return quant
+    numbered = replace(quant, zero_points=tuple(range(len(quant.scales))))
+    indices = move(np.broadcast_to(numbered.parameters(len(shape))[1], shape))
     edges = {
         axis: np.moveaxis(indices, axis, -1)[(0,) * (indices.ndim - 1)]
         for axis in range(indices.ndim)

@@ -19,7 +19,13 @@ from convlab.support.paths import StrPath, user_path
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
-SUFFIXES = {".pb": "graphdef", ".pbtxt": "graphdef", ".tflite": "flatbuffer", ".mlir": "mlir"}
+SUFFIXES = {
+    ".pb": "graphdef",
+    ".pbtxt": "graphdef",
+    ".tflite": "flatbuffer",
+    ".mlir": "mlir",
+    ".onnx": "onnx",
+}
 
 
 def load(
@@ -30,7 +36,7 @@ def load(
     shapes: Shapes | None = None,
     function: str | None = None,
 ) -> Graph:
-    """Read a .pb, .pbtxt, .tflite or .mlir file.
+    """Read a .pb, .pbtxt, .tflite, .mlir or .onnx file.
 
     `inputs` and `outputs` name the tensors to cut the model at. `shapes` gives inputs other
     shapes, in which None is a free size. `function` picks a function of an MLIR file, or a
@@ -45,7 +51,15 @@ def load(
             raise FormatError(f"expected a file, found a {'folder' if file.is_dir() else 'device'}")
         limits.enforce("file_bytes", size, "the file")
         data = file.read_bytes()
-    return decode(data, path, inputs=inputs, outputs=outputs, shapes=shapes, function=function)
+    return decode(
+        data,
+        path,
+        inputs=inputs,
+        outputs=outputs,
+        shapes=shapes,
+        function=function,
+        folder=file.parent,
+    )
 
 
 def decode(
@@ -56,8 +70,12 @@ def decode(
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     function: str | None = None,
+    folder: Path | None = None,
 ) -> Graph:
-    """What `load` would give if `path` held `data`. The path is not opened."""
+    """What `load` would give if `path` held `data`. The path is not opened.
+
+    An ONNX model's external weights are read from `folder`.
+    """
     suffix = Path(path).suffix.lower()
     with _naming(path):
         limits.enforce("file_bytes", len(data), "the file")
@@ -65,8 +83,11 @@ def decode(
             raise FormatError("the file is empty")
         if function is not None and SUFFIXES.get(suffix) == "graphdef":
             raise FormatError(f"a GraphDef has no functions to pick, such as {function!r}")
+        if function is not None and suffix == ".onnx":
+            raise FormatError(f"an ONNX model has no functions to pick, such as {function!r}")
         try:
-            graph = _read(data, path, _names(inputs), _names(outputs), function)
+            picks = (folder, shapes) if suffix == ".onnx" else (function,)
+            graph = _read(data, path, _names(inputs), _names(outputs), *picks)
         except FormatError:
             if kind := recognize_content(data, suffix):
                 raise FormatError(f"this is {kind}") from None
@@ -110,7 +131,7 @@ def write_atomically(path: StrPath, data: bytes) -> None:
 
 
 def _read(
-    data: bytes, path: StrPath, inputs: list[str], outputs: list[str], function: str | None
+    data: bytes, path: StrPath, inputs: list[str], outputs: list[str], *options: object
 ) -> Graph:
     suffix = Path(path).suffix.lower()
     read: Callable[..., Graph] = _format(suffix).read
@@ -123,7 +144,7 @@ def _read(
         ) from None
     if SUFFIXES[suffix] == "graphdef":  # cuts first, since the rest may not be a valid graph
         return read_from(read(content, inputs, outputs), user_path(path), data)
-    graph = read_from(read(content, function), user_path(path), data)
+    graph = read_from(read(content, *options), user_path(path), data)
     return graph.cut(inputs, outputs) if inputs or outputs else graph
 
 
@@ -139,6 +160,8 @@ def _format(suffix: str) -> ModuleType:
     try:
         return import_module(f"convlab.formats.containers.{SUFFIXES[suffix]}")
     except ModuleNotFoundError as error:
+        if error.name == "onnx":
+            raise FormatError(".onnx files need the package onnx: pip install onnx") from None
         if not (error.name or "").startswith("ai_edge_litert"):
             raise
         raise FormatError(

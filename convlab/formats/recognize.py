@@ -6,14 +6,12 @@ from pathlib import Path
 _FREEZE = "freeze it with TensorFlow's convert_variables_to_constants_v2, or convert it to .tflite"
 _SAVED_MODEL = f"a SavedModel, whose weights are kept outside its graph; {_FREEZE}"
 _KERAS = f"a Keras model; load it with Keras and {_FREEZE}"
-_ONNX = "an ONNX model, which convlab does not read; open the TensorFlow or .tflite form of it"
 _CHECKPOINT = f"part of a TensorFlow checkpoint; restore it and {_FREEZE}"
 
 _BY_SUFFIX = {
     ".keras": _KERAS,
     ".h5": _KERAS,
     ".hdf5": _KERAS,
-    ".onnx": _ONNX,
     ".ckpt": _CHECKPOINT,
     ".meta": _CHECKPOINT,
     ".index": _CHECKPOINT,
@@ -27,7 +25,7 @@ _BY_CONTENT = [
     (_COMMENTS + rb'"?(module|func\.func|func|builtin\.module)\b', "MLIR text", ".mlir"),
     (rb"\x0a" + _LENGTH + rb"\x0a.{2,300}?\x12", "a binary GraphDef", ".pb"),
     (rb"\x08\x01\x12|" + _COMMENTS + rb"(saved_model_schema|meta_graphs)", _SAVED_MODEL, None),
-    (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]", _ONNX, None),
+    (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", ".onnx"),
     (rb"\x89HDF|PK\x03\x04.{26}(metadata|config)\.json", _KERAS, None),
     (rb"PK\x03\x04|\x1f\x8b", "an archive; unpack it and open the model inside", None),
     (rb"ML\xefR", "MLIR bytecode; print it as text with the tool that wrote it", None),

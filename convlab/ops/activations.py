@@ -152,3 +152,52 @@ define(
     decompose=_decompose_gelu,
     int8_result="any",
 )
+
+
+def _decompose_hard_sigmoid(b: Builder, call: Call) -> str:
+    (x,), name = call.node.inputs, call.node.name
+    line = b.add(b.mul(x, 6 * call["alpha"], f"{name}/scaled"), 6 * call["beta"], f"{name}/line")
+    return b.mul(b.op("Relu6", line, name=f"{name}/relu6"), 1 / 6, f"{name}/sixth")
+
+
+def _decompose_swish(b: Builder, call: Call) -> str:
+    (x,), name = call.node.inputs, call.node.name
+    scaled = x if call["alpha"] == 1 else b.mul(x, call["alpha"], f"{name}/scaled")
+    return b.mul(x, b.op("Sigmoid", scaled, name=f"{name}/gate"), f"{name}/gated")
+
+
+def _decompose_mish(b: Builder, call: Call) -> str:
+    (x,), name = call.node.inputs, call.node.name
+    gate = b.op("Tanh", b.op("Softplus", x, name=f"{name}/softplus"), name=f"{name}/gate")
+    return b.mul(x, gate, f"{name}/gated")
+
+
+define(
+    "HardSigmoid",
+    same_type,
+    lambda call: np.clip(call.array() * call["alpha"] + call["beta"], 0, 1),
+    attrs={"alpha": 0.2, "beta": 0.5},
+    role="elementwise",
+    thresholds=lambda call: [(y - call["beta"]) / call["alpha"] for y in (0, 1) if call["alpha"]],
+    bounds=(0, 1),
+    saturates=True,
+    decompose=_decompose_hard_sigmoid,
+)
+define(
+    "Swish",
+    same_type,
+    lambda call: call.array() / (1 + np.exp(-call["alpha"] * call.array())),
+    attrs={"alpha": 1.0},
+    role="elementwise",
+    thresholds=lambda call: [0],
+    saturates=True,
+    decompose=_decompose_swish,
+)
+define_unary(
+    "Mish",
+    lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    thresholds=lambda call: [0],
+    bounds=(-0.309, math.inf),
+    saturates=True,
+    decompose=_decompose_mish,
+)

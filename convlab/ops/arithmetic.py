@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from convlab.core.builder import Builder
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import TensorType, format_shape
 from convlab.ops.base import define
@@ -31,6 +32,17 @@ def _bias_add_type(call: Call) -> TensorType:
 
 def _quotient_gradient(e: Edge, dy: str) -> str:
     return e.apply("RealDiv", e.times(dy, e.y, -1) if e.operand else dy, e.node.inputs[1])
+
+
+def _decompose_truncated(b: Builder, call: Call) -> str:
+    name, zero = call.node.name, np.zeros((), call.type().dtype)
+    sizes = [b.op("Abs", x, name=f"{name}/abs") for x in call.node.inputs]
+    below = [b.op("Less", x, zero, name=f"{name}/below") for x in call.node.inputs]
+    quotient = b.op("FloorDiv", *sizes, name=f"{name}/quotient")
+    opposite = b.op("NotEqual", *below, name=f"{name}/opposite")
+    return b.op(
+        "SelectV2", opposite, b.op("Neg", quotient, name=f"{name}/neg"), quotient, name=name
+    )
 
 
 define_binary(
@@ -94,6 +106,7 @@ define_binary(
 )
 define_binary("DivNoNan", lambda a, b: np.where(b == 0, 0, a / b))
 define_binary("FloorDiv", np.floor_divide, on_sizes=kernel_of(np.floor_divide))
+define_binary("TruncateDiv", lambda a, b: (a - np.fmod(a, b)) // b, decompose=_decompose_truncated)
 define_binary("FloorMod", np.remainder, on_sizes=kernel_of(np.remainder))
 define_binary("Pow", np.power, thresholds=lambda call: [0])
 define_binary(

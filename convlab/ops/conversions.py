@@ -24,9 +24,10 @@ def _quantize(call: Call) -> Array:
     quant, real = _needed(call, call.node.quant, "result"), call.array()
     if not call["ties_to_even"]:
         return quant.quantize(real)
-    # StableHLO's way, in which the zero point is added before rounding.
+    # StableHLO adds the zero point before it rounds, and ONNX afterwards.
     scales, zero_points = quant.parameters(real.ndim)
-    steps = real.astype("float32") / scales + zero_points.astype("float32")
+    steps = real.astype("float32") / scales
+    steps = (np.rint(steps) if call["round_first"] else steps) + zero_points.astype("float32")
     return np.asarray(np.clip(np.rint(steps).astype("float64"), *quant.range)).astype(quant.dtype)
 
 
@@ -59,7 +60,7 @@ define(
     "Quantize",
     _quantize_type,
     _quantize,
-    attrs={"ties_to_even": False},
+    attrs={"ties_to_even": False, "round_first": False},
     role="elementwise",
     thresholds=_range_ends,
     converts=True,

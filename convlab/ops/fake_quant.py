@@ -36,6 +36,15 @@ class Grid(NamedTuple):
         steps = self.zero_point.astype("float32")
         return (self.lowest - steps) * self.scale, (self.highest - steps) * self.scale
 
+    def steps(self, divides: bool = False) -> list[tuple[str, Array]]:
+        """Binary ops with their second operands, after which Floor gives the level from zero."""
+        (first, last), empty = self.range, self.scale == 0
+        inverse = np.where(empty, 0, self.inverse_scale)
+        levels = ("RealDiv", np.where(empty, 1, self.scale)) if divides else ("Mul", inverse)
+        zero = np.floor(-first * inverse + 0.5)
+        steps = [("Minimum", last), ("Maximum", first), ("Sub", first), levels, ("Sub", zero)]
+        return [(op, np.asarray(by, "float32")) for op, by in [*steps, ("AddV2", np.array(0.5))]]
+
 
 def nudge(
     low: npt.ArrayLike, high: npt.ArrayLike, num_bits: int = 8, narrow_range: bool = False

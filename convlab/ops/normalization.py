@@ -153,3 +153,51 @@ define(
     reach=across(lambda call: (call["axis"],)),
     decompose=_decompose_l2_normalize,
 )
+
+
+def _neighbours(call: Call) -> tuple[int, int]:
+    """How many channels before and after its own a cell's window takes in."""
+    return (call["size"] - 1) // 2, call["size"] // 2
+
+
+def _local_response_type(call: Call) -> TensorType:
+    _require_floats(call)
+    if len(call.shape()) < 2 or call["size"] < 1:
+        raise call.error(f"expected channels and a size of 1 or more, found {call.type()}")
+    return call.type()
+
+
+def _local_response_norm(call: Call) -> Array:
+    """x / (bias + alpha · mean of x² over `size` neighbouring channels)^beta, channels first"""
+    x, (before, after) = call.array(), _neighbours(call)
+    squares, total = np.square(x, dtype="float64"), np.zeros(x.shape)
+    for channel in range(x.shape[1]):
+        total[:, channel] = squares[:, max(channel - before, 0) : channel + after + 1].sum(1)
+    divisor = (call["bias"] + call["alpha"] / call["size"] * total) ** call["beta"]
+    return np.asarray(x / divisor, x.dtype)
+
+
+def _decompose_local_response_norm(b: Builder, call: Call) -> str:
+    (x,), name, size = call.node.inputs, call.node.name, call["size"]
+
+    def on_channels(pair: tuple[int, int]) -> list[tuple[int, int]]:
+        return [(0, 0), pair, *[(0, 0)] * (len(call.shape()) - 2)]
+
+    squares = b.op("Square", x, name=f"{name}/squares")
+    squares = b.pad(squares, on_channels(_neighbours(call)), f"{name}/pad")
+    terms = [
+        b.crop(squares, on_channels((at, size - 1 - at)), f"{name}/term") for at in range(size)
+    ]
+    mean = b.mul(b.op("AddN", *terms, name=f"{name}/sum"), call["alpha"] / size, f"{name}/mean")
+    exponent = np.array(-call["beta"], call.type().dtype)
+    factor = b.op("Pow", b.add(mean, call["bias"], f"{name}/base"), exponent, name=f"{name}/factor")
+    return b.mul(x, factor, f"{name}/scaled")
+
+
+define(
+    "LocalResponseNorm",
+    _local_response_type,
+    _local_response_norm,
+    attrs={"size": 5, "alpha": 1e-4, "beta": 0.75, "bias": 1.0},
+    decompose=_decompose_local_response_norm,
+)

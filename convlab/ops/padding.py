@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.builder import Builder
 from convlab.core.op import Call
 from convlab.core.reads import Place, Read
 from convlab.core.sizes import Size
@@ -96,4 +97,43 @@ define(
     arity=(2, 2),
     attrs={"mode": "REFLECT"},
     role="move",
+)
+
+
+def _edge_pad_type(call: Call) -> TensorType:
+    if call["mode"] not in ("EDGE", "WRAP"):
+        raise call.error(f"expected the mode EDGE or WRAP, found {call['mode']!r}")
+    return _pad_type(call)
+
+
+def _decompose_edge_pad(b: Builder, call: Call) -> str:
+    """Along each axis, cell i is cell i − front, moved or wrapped into the input."""
+    (x, _), name = call.node.inputs, call.node.name
+    flat = call.ints(1)
+    for axis, (front, back) in enumerate(zip(flat[::2], flat[1::2])):
+        if not front and not back:
+            continue
+        if isinstance(size := b.shape(x)[axis], int):
+            order = np.pad(np.arange(size, dtype="int32"), (front, back), call["mode"].lower())
+            cells = b.constant(order, f"{name}/cells")
+        else:
+            length = b.op("GatherV2", b.op("Shape", x, name=f"{name}/shape"), axis, 0)
+            cells = b.op("Range", -front, b.add(length, back), 1, name=f"{name}/cells")
+            if call["mode"] == "WRAP":
+                cells = b.op("FloorMod", cells, length)
+            else:
+                cells = b.op("Maximum", b.op("Minimum", cells, b.add(length, -1)), 0)
+        x = b.op("GatherV2", x, cells, axis, name=f"{name}/padded")
+    return x if any(flat) else b.op("Identity", x, name=name)
+
+
+define(
+    "EdgePad",  # repeats the outermost cells, or with WRAP continues from the other end
+    _edge_pad_type,
+    lambda call: np.pad(call.array(), np.array(amounts(call, 1)), call["mode"].lower()),
+    arity=(2, 2),
+    attrs={"mode": "EDGE"},
+    role="move",
+    operands=("input", "paddings"),
+    decompose=_decompose_edge_pad,
 )

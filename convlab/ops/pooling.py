@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from convlab.core.geometry import Geometry
-from convlab.core.op import REQUIRED, Call, Kernel
+from convlab.core.builder import Builder
+from convlab.core.geometry import Geometry, as_image, span
+from convlab.core.op import OPS, REQUIRED, Call, Kernel
 from convlab.core.reads import Place, Read
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.base import define
@@ -79,3 +82,79 @@ _define_pool("MaxPool", _max_pool, {"data_format": "NHWC", "explicit_paddings": 
 _define_pool("AvgPool", _average_pool, {"data_format": "NHWC"}, **_IN_LITERT)
 _define_pool("MaxPool3D", _max_pool, {"data_format": "NDHWC"})
 _define_pool("AvgPool3D", _average_pool, {"data_format": "NDHWC"})
+
+
+def add_pool(b: Builder, kind: str, x: str, geometry: Geometry, name: str | None = None) -> str:
+    """Add a "MaxPool" or an "AvgPool": as TensorFlow's op if that can say it, or else as ours."""
+    op = {2: kind, 3: f"{kind}3D"}.get(len(geometry.kernel), f"{kind}ND")
+    padded = not isinstance(geometry.padding, str) and "explicit_paddings" not in OPS[op].attrs
+    op = f"{kind}ND" if padded or max(geometry.dilations) > 1 else op
+    attrs = {key: value for key, value in geometry.to_attrs().items() if key in OPS[op].attrs}
+    return b.op(op, x, name=name, ksize=geometry.all_axes(geometry.kernel, 1), **attrs)
+
+
+def _combined(b: Builder, kind: str, x: str, geometry: Geometry, name: str) -> str:
+    """A pool without explicit padding or, if dilated, without any. A dilated one takes slices."""
+    if max(geometry.dilations) == 1:
+        return add_pool(b, kind, x, geometry, name)
+    for axis, k, stride, dilation in zip(
+        geometry.axes, geometry.kernel, geometry.strides, geometry.dilations
+    ):
+        taps, before = [], [0] * axis
+        for start in range(0, k * dilation, dilation):
+            stop = start + 1 - span(k, dilation)
+            bounds = [*before, start], [*before, stop], [*[1] * axis, stride]
+            ends = 2 ** (axis + (stop == 0)) - 1
+            taps.append(b.op("StridedSlice", x, *bounds, name=f"{name}/tap", end_mask=ends))
+        if kind == "MaxPool":
+            x = reduce(lambda p, q: b.op("Maximum", p, q, name=f"{name}/larger"), taps)
+        else:
+            x = b.mul(b.op("AddN", *taps, name=f"{name}/sum"), 1 / k, f"{name}/mean")
+    return x
+
+
+def _padded_pool(b: Builder, kind: str, x: str, geometry: Geometry, name: str) -> str:
+    """The padding as an op in front. A mean is then divided by the share of cells that count."""
+    shape, dtype = b.shape(x), b.type(x).dtype
+    pads, valid = geometry.pads(shape), replace(geometry, padding="VALID")
+    amounts = np.array(geometry.all_axes(pads, (0, 0)), "int32")
+    if not amounts.any():
+        return _combined(b, kind, x, valid, name)
+    if kind == "MaxPool":
+        lowest = np.array(-np.inf if b.type(x).is_float else np.iinfo(dtype).min, dtype)
+        return _combined(
+            b, kind, b.op("PadV2", x, amounts, lowest, name=f"{name}/pad"), valid, name
+        )
+    means = _combined(b, kind, b.op("Pad", x, amounts, name=f"{name}/pad"), valid, name)
+    sizes = [size for axis in geometry.axes if isinstance(size := shape[axis], int)]
+    if len(sizes) == len(pads):
+        counts = cells_in_windows(geometry.all_axes(sizes, 1), geometry)
+        return b.mul(means, math.prod(geometry.kernel) / counts, f"{name}/counted")
+    cells = b.op("Pad", b.op("OnesLike", x, name=f"{name}/cells"), amounts, name=f"{name}/pad")
+    shares = _combined(b, kind, cells, valid, f"{name}/shares")
+    return b.op("RealDiv", means, shares, name=f"{name}/counted")
+
+
+def _decompose(b: Builder, call: Call, kind: str) -> str:
+    (x,), geometry, name = call.node.inputs, pool_geometry(call), call.node.name
+    shape = call.shape(rank=len(geometry.kernel) + 2)
+    pads, plain = geometry.pads(shape), max(geometry.dilations) == 1
+    named = geometry.name_padding(pads, shape) if plain else tuple(pads)
+    if not isinstance(named, str) and not all(isinstance(n, int) for pair in pads for n in pair):
+        raise call.error("this format needs it spelled out, for which its padding must be fixed")
+    geometry, axis = replace(geometry, padding=named), geometry.axes[0]
+    if series := len(geometry.kernel) == 1:
+        x, geometry = b.expand_dims(x, axis, f"{name}/image"), as_image(geometry)
+    y = (_combined if isinstance(named, str) else _padded_pool)(b, kind, x, geometry, name)
+    y = b.squeeze(y, axis, f"{name}/series") if series else y
+    return b.op("Identity", y, name=name) if y == call.node.inputs[0] else y
+
+
+# For any rank, padding and dilation, as in ONNX.
+_ANY_WINDOW = {"dilations": REQUIRED, "data_format": "NCHW", "explicit_paddings": ()}
+_define_pool(
+    "MaxPoolND", _max_pool, _ANY_WINDOW, decompose=lambda b, call: _decompose(b, call, "MaxPool")
+)
+_define_pool(
+    "AvgPoolND", _average_pool, _ANY_WINDOW, decompose=lambda b, c: _decompose(b, c, "AvgPool")
+)

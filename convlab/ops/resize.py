@@ -28,13 +28,21 @@ def _bilinear_type(call: Call) -> TensorType:
     return result if result.quant else replace(result, dtype="float32")
 
 
+def _positions(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
+    corner = align_corners and new > 1
+    scale = np.float32(old - corner) / np.float32(new - corner)
+    offset = np.float32(0.5 * half_pixel_centers)
+    return np.asarray((np.arange(new, dtype="float32") + offset) * scale)
+
+
 def positions(call: Call, axis: int) -> Array:
     """Where the cells of the result lie along an axis of the input."""
-    old, new = cast("int", call.shape()[axis]), call.ints(1)[axis - 1]
-    corner = call["align_corners"] and new > 1
-    scale = np.float32(old - corner) / np.float32(new - corner)
-    offset = np.float32(0.5 * call["half_pixel_centers"])
-    return np.asarray((np.arange(new, dtype="float32") + offset) * scale)
+    return _positions(cast("int", call.shape()[axis]), call.ints(1)[axis - 1], **call.node.attrs)
+
+
+def nearest_cells(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
+    at = _positions(old, new, align_corners, half_pixel_centers).astype("float64")
+    return np.asarray(np.minimum(at + 0.5 * align_corners, old - 1), "int32")
 
 
 def _bilinear(call: Call) -> Array:
@@ -65,8 +73,7 @@ def _bilinear_reach(call: Call, mask: Array) -> dict[int, Array]:
 def _nearest(call: Call) -> Array:
     x = call.array()
     for axis in (2, 1):
-        at = positions(call, axis).astype("float64") + 0.5 * call["align_corners"]
-        x = x.take(at.astype(int), axis, mode="clip")
+        x = x.take(nearest_cells(x.shape[axis], call.ints(1)[axis - 1], **call.node.attrs), axis)
     return x
 
 

@@ -157,7 +157,8 @@ def _own_onnx(
     fits = all(_admits(source.nodes[name], shapes[name]) for name in graph.inputs)
     if not fits or not set(wanted) <= set(source.outputs):
         return None
-    return Model(runtime, source.data, {n: n for n in graph.inputs}, [(n, n) for n in wanted])
+    data = graph.metadata["onnx"].data or source.data  # the runtime must not look for other files
+    return Model(runtime, data, {n: n for n in graph.inputs}, [(n, n) for n in wanted])
 
 
 def _admits(placeholder: Node, shape: tuple[int, ...]) -> bool:

@@ -71,13 +71,12 @@ def test_text_as_people_save_it(text):
         ("a.tflite", BINARY, "a binary GraphDef"),
         ("a.mlir", TEXT, "a GraphDef in text form"),
         ("a.bin", FLATBUFFER, "a TFLite model"),
-        ("a.txt", b"hello", "ends in .pb, .pbtxt, .tflite, .mlir; found .txt"),
+        ("a.txt", b"hello", "ends in .pb, .pbtxt, .tflite, .mlir.*; found .txt"),
         ("saved_model.pb", b"\x08\x01\x12\x04\x0a\x02\x22\x00", "a SavedModel.*freeze it"),
         ("saved_model.pbtxt", b"saved_model_schema_version: 1\n", "a SavedModel"),
         ("a.keras", archive("metadata.json"), "a Keras model; load it with Keras"),
         ("a.pb", archive("metadata.json"), "a Keras model"),
         ("a.H5", b"\x89HDF\r\n", "a Keras model"),
-        ("a.onnx", b"\x08\x08\x12\x07pytorch", "an ONNX model"),
         ("a.pb", b"\x08\x08\x12\x07pytorch", "an ONNX model"),
         ("a.ckpt.meta", b"\x0a\x00", "checkpoint"),
         ("a.tflite", archive("model.tflite"), "an archive; unpack it"),
@@ -150,8 +149,8 @@ def test_replacing_a_file_keeps_its_permissions_and_links(tmp_path):
 def test_saving_where_no_file_can_be(tmp_path):
     with pytest.raises(FormatError, match="there is no folder"):
         cl.save(GRAPH, tmp_path / "gone" / "model.pb")
-    with pytest.raises(FormatError, match=r"found \.onnx"):
-        cl.save(GRAPH, tmp_path / "model.onnx")
+    with pytest.raises(FormatError, match=r"found \.txt"):
+        cl.save(GRAPH, tmp_path / "model.txt")
     assert not list(tmp_path.iterdir())
 
 

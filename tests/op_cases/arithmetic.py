@@ -18,6 +18,7 @@ UNARY = {
     "Exp": math.exp,
     "Floor": math.floor,
     "HardSwish": lambda x: 0 if x < -3 else x if x > 3 else x * (x + 3) / 6,
+    "Mish": lambda x: x * math.tanh(math.log(1 + math.exp(x))),
     "Neg": operator.neg,
     "OnesLike": lambda x: 1,
     "Relu": lambda x: max(x, 0),
@@ -51,6 +52,7 @@ BINARY = {
     "PRelu": lambda x, slope: x if x > 0 else x * slope,
     "SquaredDifference": lambda a, b: (a - b) ** 2,
     "Sub": operator.sub,
+    "TruncateDiv": lambda a, b: math.trunc(a / b),
 }
 COMPARISONS = {
     "Equal": operator.eq,
@@ -92,6 +94,20 @@ def gelu(d, _):
     return mapped(
         close if approximate else exact, x, attrs={"approximate": approximate}, exact=False
     )
+
+
+@case("HardSigmoid")
+def hard_sigmoid(d, _):
+    alpha, beta = d.choice(0.2, 1 / 6, -0.5), d.choice(0.5, 0.25)
+    x, attrs = d.reals(d.shape(0), -4, 4), {"alpha": alpha, "beta": beta}
+    return mapped(lambda x: max(0, min(1, alpha * x + beta)), x, attrs=attrs, exact=False)
+
+
+@case("Swish")
+def swish(d, _):
+    alpha, x = d.choice(1.0, 1.702), d.reals(d.shape(0))
+    attrs = {"alpha": alpha}
+    return mapped(lambda x: x * UNARY["Sigmoid"](alpha * x), x, attrs=attrs, exact=False)
 
 
 @case(*ON_POSITIVES)

@@ -105,6 +105,19 @@ def mirror_pad(d, _):
     return Case([x, pairs], want, {"mode": "SYMMETRIC" if edge else "REFLECT"})
 
 
+@case("EdgePad")
+def edge_pad(d, _):
+    x, wraps = d.data(d.shape(1, 3)), d.flag()
+    pairs = [d.ints(0, min(size, 2) if wraps else 2, 2) for size in x.shape]
+
+    def source(i, size, pair):
+        return (i - pair[0]) % size if wraps else min(max(i - pair[0], 0), size - 1)
+
+    shape = [size + sum(pair) for size, pair in zip(x.shape, pairs)]
+    want = cells(shape, lambda index: x[*map(source, index, x.shape, pairs)])
+    return Case([x, pairs], want, {"mode": "WRAP" if wraps else "EDGE"})
+
+
 @case("Slice")
 def plain_slice(d, _):
     x = d.data(d.shape())
@@ -179,6 +192,20 @@ def depth_blocks(d, op):
     ).astype(d.dtype)
     x, want = (wide, deep) if op == "SpaceToDepth" else (deep, wide)
     return Case([x], want, {"block_size": b})
+
+
+@case("PixelShuffle", "PixelUnshuffle")
+def pixel_blocks(d, op):
+    (n, c, h, w), b, major = d.ints(1, 2, 4), d.int(2, 3), d.flag()
+    deep = d.data([n, b * b * c, h, w])
+
+    def value(i):
+        place = i[2] % b * b + i[3] % b
+        return deep[i[0], i[1] * b * b + place if major else place * c + i[1], i[2] // b, i[3] // b]
+
+    wide = cells([n, c, h * b, w * b], value).astype(d.dtype)
+    x, want = (wide, deep) if op == "PixelUnshuffle" else (deep, wide)
+    return Case([x], want, {"block_size": b, "channel_major": major})
 
 
 @case("GatherV2")

@@ -1,5 +1,6 @@
 """Ops that slide over spatial axes: convolutions, their gradients, pooling and resizing."""
 
+import itertools
 import math
 from fractions import Fraction
 from statistics import fmean
@@ -89,6 +90,59 @@ def pooling(d, op):
     want = loop_pool(x, max if "Max" in op else fmean, kernel, strides, padding, first)
     attrs = window_attrs(strides, padding, first) | {"ksize": laid_out(kernel, 1, 1, first)}
     return Case([x], want, attrs, exact="Max" in op)
+
+
+@case("MaxPoolND", "AvgPoolND")
+def any_pooling(d, op):
+    rank, first = d.int(1, 2), d.int(0, 3) > 0
+    kernel, strides, rates = d.ints(1, 3, rank), d.ints(1, 3, rank), d.ints(1, d.int(1, 2), rank)
+    padding = d.choice("VALID", *[[d.ints(0, k - 1, 2) for k in kernel]] * 3)
+    sizes = [(k - 1) * rate + d.int(1, 4) for k, rate in zip(kernel, rates)]
+    x = d.data(laid_out(sizes, d.int(1, 2), d.int(1, 2), first))
+    want = loop_pool(x, max if "Max" in op else fmean, kernel, strides, padding, first, rates)
+    attrs = {"ksize": laid_out(kernel, 1, 1, first), "dilations": laid_out(rates, 1, 1, first)}
+    return Case([x], want, window_attrs(strides, padding, first) | attrs, exact="Max" in op)
+
+
+def cubic_weight(t, a=Fraction(-3, 4)):
+    if t <= 1:
+        return (a + 2) * t**3 - (a + 3) * t**2 + 1
+    return a * t**3 - 5 * a * t**2 + 8 * a * t - 4 * a if t < 2 else 0
+
+
+@case("Resize", "ResizeNearest")
+def resize_any_axes(d, op):
+    """Sizes are powers of 2 apart, so that float32 places each cell exactly."""
+    rank, how = d.int(1, 2), d.choice("half_pixel", "asymmetric", "align_corners")
+    corner = how == "align_corners"
+    old, new = ([2 ** d.int(0, 2) + corner for _ in range(rank)] for _ in range(2))
+    x, mode = d.reals([d.int(1, 2), d.int(1, 2), *old], -1, 1), d.choice("linear", "cubic")
+    rounding = d.choice("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+
+    def weights(i, before, after):
+        half = Fraction(how == "half_pixel", 2)
+        position = (i + half) * Fraction(before - corner, after - corner) - half
+        near = range(math.floor(position) - 1, math.floor(position) + 3)
+        if op == "ResizeNearest":
+            sides = [math.floor(position), math.ceil(position)][:: -1 if "ceil" in rounding else 1]
+            picked = min(sides, key=lambda k: abs(k - position) * ("round" in rounding))
+            shares = [(picked, 1)]
+        elif mode == "linear":
+            shares = [(k, max(1 - abs(position - k), 0)) for k in near]
+        else:
+            shares = [(k, cubic_weight(abs(position - k))) for k in near]
+        return [(min(max(k, 0), before - 1), float(share)) for k, share in shares]
+
+    def value(index):
+        terms = itertools.product(*map(weights, index[2:], old, new))
+        return sum(math.prod(s for _, s in t) * x[*index[:2], *(k for k, _ in t)] for t in terms)
+
+    shape = [*x.shape[:2], *new]
+    attrs = {"coordinates": how} | ({"mode": mode} if op == "Resize" else {"rounding": rounding})
+    if corner or d.flag():
+        return Case([x, shape], cells(shape, value), attrs, exact=False)
+    scales = [after / before for after, before in zip(shape, x.shape)]
+    return Case([x], cells(shape, value), attrs | {"scales": scales}, exact=False)
 
 
 @case("ResizeBilinear", "ResizeNearestNeighbor")

@@ -67,6 +67,29 @@ def softmax(d, op):
     return Case([x], want, exact=False)
 
 
+@case("SoftmaxAlong", "LogSoftmaxAlong")
+def softmax_along(d, op):
+    x, finish = d.reals(d.shape()), math.log if op == "LogSoftmaxAlong" else float
+    axis, spelled = d.axis(x.ndim)
+
+    def value(i):
+        return finish(math.exp(x[i]) / sum(map(math.exp, x[put(i, axis, slice(None))])))
+
+    return Case([x], cells(x.shape, value), {"axis": spelled}, exact=False)
+
+
+@case("LocalResponseNorm")
+def local_response_norm(d, _):
+    x, size = d.reals([1, d.int(1, 5), *d.ints(1, 2, 2)]), d.choice(1, 3, 5)
+
+    def value(i):
+        near = [c for c in range(x.shape[1]) if abs(c - i[1]) <= size // 2]
+        return x[i] / (2 + 0.5 * sum(float(x[put(i, 1, c)]) ** 2 for c in near) / size) ** 0.75
+
+    attrs = {"size": size, "alpha": 0.5, "beta": 0.75, "bias": 2.0}
+    return Case([x], cells(x.shape, value), attrs, exact=False)
+
+
 def standard_score(value, peers, epsilon):
     peers = peers.ravel().tolist()
     return (value - fmean(peers)) / math.sqrt(pvariance(peers) + epsilon)

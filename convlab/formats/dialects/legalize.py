@@ -115,15 +115,17 @@ def _separate_crops(b: Builder, graph: Graph, node: Node) -> str | None:
 
 
 def round_ties_first(b: Builder, graph: Graph, node: Node) -> str | None:
-    """Only StableHLO quantizes ties to even. Elsewhere a Round in front leaves no ties."""
+    """Only StableHLO and ONNX quantize ties to even. Elsewhere a Round in front leaves no ties."""
     if node.op != "Quantize" or not node.attrs["ties_to_even"] or not node.quant:
         return None
     y = node.inputs[0]
     scales, zero_points = node.quant.parameters(0 if node.quant.axis is None else len(b.shape(y)))
     offsets = zero_points.astype("float32")
     y = b.op("RealDiv", y, scales, name=f"{node.name}/steps")
-    y = b.op("Round", b.op("AddV2", y, offsets, name=f"{node.name}/add"), name=f"{node.name}/round")
-    y = b.op(
-        "Mul", b.op("Sub", y, offsets, name=f"{node.name}/sub"), scales, name=f"{node.name}/mul"
-    )
+    if node.attrs["round_first"]:
+        y = b.op("Round", y, name=f"{node.name}/round")
+    else:
+        y = b.op("Round", b.add(y, offsets, f"{node.name}/add"), name=f"{node.name}/round")
+        y = b.op("Sub", y, offsets, name=f"{node.name}/sub")
+    y = b.mul(y, scales, f"{node.name}/mul")
     return b.op("Quantize", y, name=node.name, quant=node.quant)

@@ -180,8 +180,12 @@ def test_every_elementwise_op(op):
 @pytest.mark.parametrize("op", [*(name for name in OPS if OPS[name].decompose), "GatherNd"])
 @pytest.mark.parametrize("free", [False, True])
 def test_ops_that_may_be_spelled_out(op, free):
+    batch_only = op in ("Resize", "ResizeNearest", "PixelShuffle", "PixelUnshuffle")
     for case in draw_cases(op, 40 if op == "Einsum" else 8):
-        graph, feeds = case.build(lambda shape: [None] * len(shape) if free else shape)
+        if free and batch_only:  # and not even that, where an operand states the batch
+            graph, feeds = case.build(lambda s, c=case: s if c.operands[1:] else [None, *s[1:]])
+        else:
+            graph, feeds = case.build(lambda shape: [None] * len(shape) if free else shape)
         if all(graph.type(name).shape for name in graph.inputs):  # LiteRT reads () as any rank
             case.check(*litert_outputs(write(graph), feeds.values()), case.want)
         for dialect in ("tf", "tfl", "stablehlo") if not free else ():

@@ -27,7 +27,8 @@ def _standing_for(
 ) -> list[str]:
     """A call that is marked as this node. Its function has what `spell_out` adds."""
     body, attrs, passed, inputs = Draft(stem="t"), dict[str, Any](node.attrs), [], []
-    attrs.pop("ties_to_even", None)  # such a Quantize reads floats, so it does not come here
+    for key in ("ties_to_even", "round_first"):  # such a Quantize reads floats, and is not here
+        attrs.pop(key, None)
     data = range(len(node.inputs))[OPS[node.op].data]
     for index, name in enumerate(node.inputs):
         value, held = draft.known(name), draft.type(name)

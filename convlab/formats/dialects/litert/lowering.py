@@ -72,6 +72,6 @@ def as_operator(within: Draft | Graph, node: Node) -> ForeignOp:
     elif name == "L2_NORMALIZATION":
         del attrs["axis"], attrs["epsilon"]
     elif name == "QUANTIZE":
-        del attrs["ties_to_even"]  # `round_ties_first` has seen to it
+        del attrs["ties_to_even"], attrs["round_first"]  # `round_ties_first` has seen to it
     types = [tensor.type for tensor in infer(node, [within.tensor(x) for x in node.inputs])]
     return ForeignOp("tfl", name, inputs, attrs, types, node.outputs)

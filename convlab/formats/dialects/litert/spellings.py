@@ -55,11 +55,8 @@ def _fake_quant(draft: Draft, node: Node) -> str:
         return draft.append(plain)[0]
     # FAKE_QUANT runs neither a narrow range nor one for each channel.
     grid = nudge(low, high, bits, narrow)
-    (first, last), inverse = grid.range, np.where(grid.scale == 0, 0, grid.inverse_scale)
-    zero = np.floor(-first * inverse + 0.5)
-    steps = [("Minimum", last), ("Maximum", first), ("Sub", first), ("Mul", inverse), ("Sub", zero)]
-    for op, operand in [*steps, ("AddV2", 0.5)]:
-        x = draft.op(op, x, np.asarray(operand, "float32"), name=f"{node.name}/{op.lower()}")
+    for op, operand in grid.steps():
+        x = draft.op(op, x, operand, name=f"{node.name}/{op.lower()}")
     return draft.mul(draft.op("Floor", x, name=f"{node.name}/floor"), grid.scale, node.name)
 
 

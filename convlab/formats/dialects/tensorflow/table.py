@@ -1,7 +1,7 @@
 """convlab's ops have TensorFlow's names. Here are the exceptions, and what else a file states."""
 
-from convlab.core.op import OPS
 from convlab.formats.dialects.foreign import IMPLIED_BY_RESULTS
+from convlab.ops import OPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS
 
 PASS_THROUGH = (
@@ -44,8 +44,10 @@ FIXED_ATTRS = {
 }
 # convlab's ops of these names work on quantized types, and TensorFlow's on ranges.
 _NAMESAKES = ("Quantize", "Dequantize")
-# TensorFlow has none of these, so in its files they are someone's custom ops.
-_ONLY_OURS = ("Gelu", "InstanceNorm", "L2Normalize", "LayerNorm")
+# TensorFlow has no other op that can be spelled out, so in its files those are custom ops.
+_ONLY_OURS = tuple(
+    name for name, op in OPS.items() if op.decompose and name not in ("Einsum", "TruncateDiv")
+)
 
 
 def native_name(name: str) -> str | None:
