@@ -30,11 +30,12 @@ from convlab.rewrite.outcomes import Explanation, Fault, Refusal
 from convlab.rewrite.rule import DEFAULT_RULES
 from convlab.rewrite.site import Condition
 from convlab.rules.tflite_converter.report import ChainReport
+from convlab_widgets.traits import OfTheWork
 from scripts.rule_conditions import conditions
 
 _NOTICE = "<!-- Written by `python -m scripts.write_reference`. Change the code, not this page. -->"
 _MOST_SITES = 6
-_MEMBER_KINDS = (FunctionType, property, cached_property)
+_MEMBER_KINDS = (FunctionType, property, cached_property, OfTheWork)
 
 
 def _rule_group(rule: Rule) -> str:

@@ -1,6 +1,7 @@
 """MLIR text to be looked at, and the composite functions as boxes in a diagram."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from convlab.core.graph import Graph
@@ -14,6 +15,8 @@ _QUANTIZED = re.compile(r"!quant\.uniform<(\w+)(?:<[^<>]*>)?[^<>]*>")
 _ENTRY = re.compile(r" attributes \{tf\.entry_function = .*\}(?= \{$)")
 _CONSTANT = re.compile(r' +\S+ = "?(?:tf\.Const|tfl\.pseudo_q?const|\w+\.constant)\b"?')
 _SHORT_VALUE = re.compile(r"dense<[^<>]{1,24}>")
+_VALUE_NAME = re.compile(r"(?<=%)[\w.$-]+")
+_LONGEST_NAME = 28
 _TOKENS = re.compile(
     r"(?P<op>\b(?:tfl?|stablehlo|chlo|func|arith|quant)\.\w+\b(?![<.]| =))"
     r"|(?P<symbol>@[\w.]+)"
@@ -39,9 +42,20 @@ def _brief(line: str) -> str:
     return line.rpartition(" : ")[0] if " : " in line and line.startswith("    ") else line
 
 
+def with_short_names(text: str) -> str:
+    """Long names of values lose their middle. Those that would then be alike are numbered."""
+    half, uses = _LONGEST_NAME // 2, Counter[str]()
+    short: dict[str, str] = {}
+    for name in dict.fromkeys(_VALUE_NAME.findall(text)):
+        if len(name) > _LONGEST_NAME + 1:
+            uses[ends := f"{name[:half]}…{name[-half:]}"] += 1
+            short[name] = ends + f"~{uses[ends]}" * (uses[ends] > 1)
+    return _VALUE_NAME.sub(lambda name: short.get(name[0], name[0]), text)
+
+
 def mlir_html(text: str, brief: bool) -> Html:
     """A module's functions. Ops stand out, types recede, and long lists of scales are cut."""
-    lines = _MANY_SCALES.sub(r"\1,…}", text).splitlines()[1:-1]
+    lines = _MANY_SCALES.sub(r"\1,…}", with_short_names(text)).splitlines()[1:-1]
     rows = (
         h("span" + ".cl-mlir-inner" * line.startswith("    "), _line(line.strip()))
         for line in (map(_brief, lines) if brief else lines)

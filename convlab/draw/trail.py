@@ -47,6 +47,7 @@ class Sheet:
     hidden: int  # further planes that take part
     phases: int = 1
     tiles: dict[Index, Tile] = field(default_factory=dict)
+    undrawn: dict[Index, Tile] = field(default_factory=dict)  # of phases for which there is no room
 
     def __post_init__(self) -> None:
         cells = _columns(self.stage.flat, self.stage.shape)
@@ -82,11 +83,13 @@ class Sheet:
     def phase_of(self, cell: Index) -> int:
         return cell[0] * self.phases // self.stage.shape[0] if self.phases > 1 else -1
 
-    def holds(self, cells: Array) -> Array:
+    def holds(self, cells: Array, in_any_phase: bool = False) -> Array:
         """Which of these cells, given as one column each, lie in a plane that is shown."""
         fixed = [axis for axis in range(len(cells)) if axis not in self.plane.drawn]
-        corners = np.array(self.corners)[:, fixed, None]
-        return np.asarray((cells[fixed] == corners).all(1).any(0))
+        apart = cells[fixed] - np.array(self.corners)[:, fixed, None]
+        if in_any_phase and self.phases > 1 and 0 in fixed:
+            apart[:, 0] %= self.stage.shape[0] // self.phases
+        return np.asarray((apart == 0).all(1).any(0))
 
     def fill(self, values: Array, marks: TensorMap | None) -> None:
         rows, columns = self.window
@@ -123,12 +126,20 @@ class Trail:
         except LimitError:
             maps = {}
         self.whole = not any(sheet.is_cut or sheet.crowded for sheet in self.sheets.values())
-        for visit in visits:
-            if visit.tensor in self.sheets:
-                sheet = self.sheets[visit.tensor]
-                sheet.fill(values[visit.tensor], maps.get(visit.tensor))
-                if sheet.tiles and visit.sources:
-                    self._link(sheet)
+        for name, sheet in self.sheets.items():
+            sheet.fill(values[name], maps.get(name))
+        own_cells = {name: list(sheet.tiles) for name, sheet in self.sheets.items()}
+        for name in [v.tensor for v in reversed(visits) if v.sources and v.tensor in self.sheets]:
+            if cells := [*own_cells[name], *self.sheets[name].undrawn]:
+                self._link(self.sheets[name], cells)
+        for sheet in self.sheets.values():
+            for tile in (*sheet.undrawn.values(), *sheet.tiles.values()):
+                tile.sources = [drawn for cell in tile.sources for drawn in self._drawn(cell)]
+
+    def _drawn(self, cell: Cell) -> list[Cell]:
+        """The cell, or those that it reads if it is in a phase that is not drawn."""
+        undrawn = self.sheets[cell.tensor].undrawn.get(cell.at)
+        return undrawn.sources if undrawn else [cell]
 
     def _ends_at(self, tensor: str) -> bool:
         return self.graph.tensor(tensor).constant or tensor in (*self.taps.stops, *self.taps.stop)
@@ -162,9 +173,10 @@ class Trail:
             return 1
         return stage.shape[0] // first[0]
 
-    def _link(self, sheet: Sheet) -> None:
+    def _link(self, sheet: Sheet, cells: list[Index]) -> None:
         """Note what each tile reads, and draw the zeros that it reads around their tensor."""
-        cells, op, node = list(sheet.tiles), sheet.stage.op, self.graph.node(sheet.stage.tensor)
+        tiles = sheet.tiles | sheet.undrawn
+        op, node = sheet.stage.op, self.graph.node(sheet.stage.tensor)
         # Outside one part of a join lies another, and a pool leaves out what lies outside.
         pads = role(node) in ("conv", "move") and len(node.inputs[op_of(node).data]) == 1
         for read in direct_reads(self.graph, sheet.stage.tensor, tuple(np.array(cells).T)):
@@ -172,16 +184,21 @@ class Trail:
                 continue
             spread = np.broadcast_arrays(np.arange(len(cells)), read.inside, *read.cells)
             table = np.array([column.ravel() for column in spread])
-            for reader, inside, *at in table[:, source.holds(table[2:])].T.tolist():
-                tile, cell = sheet.tiles[cells[reader]], tuple(at)
-                if not inside:
+            table = table[:, source.holds(table[2:], in_any_phase=self.whole)]
+            for drawn, (reader, inside, *at) in zip(source.holds(table[2:]), table.T.tolist()):
+                tile, cell = tiles[cells[reader]], tuple(at)
+                if not drawn:
+                    if not inside:
+                        continue
+                    source.undrawn.setdefault(cell, Tile(0, False, source.phase_of(cell)))
+                elif not inside:
                     beyond = not all(0 <= i < size for i, size in zip(cell, source.stage.shape))
                     if not (pads and beyond and (self.whole or tile.lit)):
                         continue
                     quant = self.graph.type(read.tensor).quant
                     zero = Tile(quant.zero_points[0] if quant else 0, False, padding=True)
                     source.tiles.setdefault(cell, zero).lit |= tile.lit
-                if origin := source.tiles.get(cell):
+                if origin := source.tiles.get(cell) or source.undrawn.get(cell):
                     tile.sources.append(Cell(read.tensor, cell))
                     # The colours reach just past the pair, also where there is no map of them.
                     if op == "SpaceToBatchND" and origin.phase < 0:

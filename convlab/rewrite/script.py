@@ -13,11 +13,37 @@ from convlab.rewrite.outcomes import Step
 _MOST_SAMPLE_BYTES = 1 << 20
 
 
-def _samples_line(samples: Sequence[Mapping[str, Array]]) -> str:
-    if sum(x.nbytes for sample in samples for x in sample.values()) > _MOST_SAMPLE_BYTES:
+def _samples_line(samples: Sequence[Mapping[str, Array]], most_bytes: int) -> str:
+    if sum(x.nbytes for sample in samples for x in sample.values()) > most_bytes:
         return "# Your calibration data is too large to write out: assign it to `samples` first."
     entries = (", ".join(f"{name!r}: {literal(x)}" for name, x in s.items()) for s in samples)
     return "samples = [\n" + "".join(textwrap.indent(f"{{{e}}},\n", "    ") for e in entries) + "]"
+
+
+def start_lines(
+    graph: Graph, source: str | os.PathLike[str] | None = None, **load_options: Any
+) -> list[str]:
+    if source is None:
+        return building_lines(graph)
+    options = [f"{key}={literal(value)}" for key, value in load_options.items()]
+    return [f"graph = {call_text('cl.load', [repr(os.fspath(source)), *options])}"]
+
+
+def replay_lines(steps: Sequence[Step], most_bytes: int = _MOST_SAMPLE_BYTES) -> list[str]:
+    lines = []
+    for index, step in enumerate(steps):
+        before = "steps[-1].after" if index else "graph"
+        if step.definition.samples:
+            lines.append(_samples_line(step.definition.samples, most_bytes))
+            applied = f"cl.calibrate({before}, samples)"
+        else:
+            arguments = [before, repr(step.rule)]
+            arguments += [repr(step.site)] * bool(step.definition.at) + ["force=True"] * step.forced
+            applied = call_text("cl.apply", arguments, len("steps.append()"))
+        lines.append(f"steps.append({applied})" if index else f"\nsteps = [{applied}]")
+    if steps:
+        lines.append("rewritten = steps[-1].after")
+    return lines
 
 
 def to_python(
@@ -30,21 +56,5 @@ def to_python(
 
     With `source`, the graph is loaded from that file, with the keywords of `load`, instead.
     """
-    if source is None:
-        lines = building_lines(graph)
-    else:
-        options = [f"{key}={literal(value)}" for key, value in load_options.items()]
-        lines = [f"graph = {call_text('cl.load', [repr(os.fspath(source)), *options])}"]
-    for index, step in enumerate(steps):
-        before = "steps[-1].after" if index else "graph"
-        if step.definition.samples:
-            lines.append(_samples_line(step.definition.samples))
-            applied = f"cl.calibrate({before}, samples)"
-        else:
-            arguments = [before, repr(step.rule)]
-            arguments += [repr(step.site)] * bool(step.definition.at) + ["force=True"] * step.forced
-            applied = call_text("cl.apply", arguments, len("steps.append()"))
-        lines.append(f"steps.append({applied})" if index else f"\nsteps = [{applied}]")
-    if steps:
-        lines.append("rewritten = steps[-1].after")
+    lines = [*start_lines(graph, source, **load_options), *replay_lines(steps)]
     return with_imports("\n".join(lines))

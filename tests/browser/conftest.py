@@ -5,13 +5,17 @@ from tests.browser.lab import running_lab
 IMPORTS = "import convlab as cl\nfrom convlab_widgets import explore"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="use Firefox in place of Chromium")
+
+
 @pytest.fixture(scope="session")
-def lab():
-    with running_lab() as started:
+def lab(request):
+    with running_lab(request.config.getoption("--firefox")) as started:
         yield started
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def _opened(lab):
     with lab.open() as opened:
         yield opened
@@ -19,8 +23,10 @@ def _opened(lab):
 
 @pytest.fixture
 def notebook(_opened):
-    """Four cells, of which the first has run the imports. A module's tests share the kernel."""
-    _opened.command("notebook:clear-all-cell-outputs")
+    """Four cells, of which the first has run the imports. All tests share the page and kernel."""
+    _opened.page.bring_to_front()
+    _opened.clear()
+    _opened.errors.clear()
     _opened.run(0, IMPORTS)
     yield _opened
     assert _opened.errors == []

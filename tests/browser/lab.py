@@ -1,4 +1,4 @@
-"""Real JupyterLab in headless Chromium, for tests, benchmarks and pictures."""
+"""Real JupyterLab in headless Chromium or Firefox, for tests, benchmarks and pictures."""
 
 import contextlib
 import itertools
@@ -17,7 +17,8 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 180  # seconds; generous, since only a failure waits this long
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+CHROMIUMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+FIREFOXES = ("firefox-esr", "firefox")
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
     "@jupyterlab/apputils-extension/themes": {"adaptive-theme": True},
@@ -95,6 +96,51 @@ class Notebook:
         expect(output.locator(".jp-OutputArea-output").first).to_be_visible()
         return output.inner_text().strip()
 
+    def started(self):
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
+            " === 'idle'"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        return self
+
+    def clear(self):
+        """Remove the outputs, and the work that the cells remember."""
+        self.command("notebook:clear-all-cell-outputs")
+        self.page.evaluate(
+            """jupyterapp.shell.currentWidget.content.widgets
+              .forEach((cell) => cell.model.deleteMetadata("convlab"))"""
+        )
+
+    def saved(self, index):
+        """Press Ctrl+S wherever the focus is, and return a cell of the file."""
+        before = self.path.stat().st_mtime_ns
+        self.page.keyboard.press("Control+s")
+        return self.cell_on_disk(index, lambda _: self.path.stat().st_mtime_ns != before)
+
+    def cell_on_disk(self, index, is_ready):
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            with contextlib.suppress(nbformat.reader.NotJSONError, FileNotFoundError):
+                if is_ready(self._code_cells()[index]):
+                    self.page.wait_for_function("!jupyterapp.status.isDirty")
+                    return self._code_cells()[index]
+            assert time.monotonic() < deadline, "the notebook was not saved as expected"
+            self.page.wait_for_timeout(100)
+
+    def _code_cells(self):
+        return [cell for cell in nbformat.read(self.path, 4).cells if cell.cell_type == "code"]
+
+    def reload(self):
+        self.page.reload()
+        return self.started()
+
+    def session(self, call):
+        """Call "restartKernel" or "shutdown"."""
+        self.page.evaluate(
+            f"jupyterapp.shell.currentWidget.sessionContext.{call}().then(() => {{}})"
+        )
+
     def use_theme(self, theme):
         """Switch to "light" or "dark"."""
         self.page.emulate_media(color_scheme=theme)
@@ -107,6 +153,7 @@ class Lab:
     def __init__(self, browser, folder, address, token):
         self.browser, self.folder, self.address, self.token = browser, folder, address, token
         self._numbers = itertools.count()
+        self.is_chromium = browser.browser_type.name == "chromium"
 
     @contextlib.contextmanager
     def open(self, source=None, cells=4, height=1000, scale=1):
@@ -119,18 +166,13 @@ class Lab:
         with self.browser.new_context(
             viewport={"width": 1280, "height": height},
             device_scale_factor=scale,
-            permissions=["clipboard-read", "clipboard-write"],
+            permissions=["clipboard-read", "clipboard-write"] * self.is_chromium,
         ) as context:
             context.set_default_timeout(PATIENCE * 1000)
             page = context.new_page()
             page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
-                " === 'idle'"
-            )
-            expect(page.locator("#jupyterlab-splash")).to_have_count(0)
             try:
-                yield Notebook(page, self.folder / f"{name}.ipynb")
+                yield Notebook(page, self.folder / f"{name}.ipynb").started()
             finally:
                 page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
 
@@ -153,10 +195,11 @@ def _configure(home):
 
 
 @contextlib.contextmanager
-def running_lab():
+def running_lab(firefox=False):
     """Start a server on a free local port and a browser, and stop both afterwards."""
-    executable = next(filter(None, map(shutil.which, BROWSERS)), None)
-    assert executable, f"expected one of {BROWSERS} on the PATH"
+    names = FIREFOXES if firefox else CHROMIUMS
+    executable = next(filter(None, map(shutil.which, names)), None)
+    assert executable, f"expected one of {names} on the PATH"
     expect.set_options(timeout=PATIENCE * 1000)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         home, port, token = Path(scratch), _free_port(), secrets.token_hex(16)
@@ -176,7 +219,11 @@ def running_lab():
                 assert server.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.2)
             with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=executable)
+                # That channel drives an ordinary Firefox, by WebDriver BiDi.
+                kind, channel = (
+                    (playwright.firefox, "moz-firefox") if firefox else (playwright.chromium, None)
+                )
+                browser = kind.launch(executable_path=executable, channel=channel)
                 yield Lab(browser, folder, f"http://127.0.0.1:{port}", token)
                 browser.close()
         finally:

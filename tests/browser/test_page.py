@@ -3,7 +3,6 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -92,10 +91,5 @@ explore("classic-5", rules=["default", slow])"""
 def test_the_shipped_notebook_opens_and_is_saved_with_a_still_of_the_work(lab):
     with lab.open(NOTEBOOK) as notebook:
         notebook.bench(0).click("Step")
-        notebook.page.mouse.move(0, 0)
-        still = notebook.cells.first.locator("[class^=cl-still]")
-        expect(still).to_contain_text("recover-dilation")
-        expect(still).to_be_hidden()
-        notebook.command("docmanager:save")
-        cell = next(c for c in nbformat.read(notebook.path, 4).cells if c.cell_type == "code")
-    assert "recover-dilation" in cell.outputs[-1].data["text/html"]
+        assert "recover-dilation" in notebook.saved(0).outputs[-1].data["text/html"]
+        expect(notebook.cells.first.locator(".cl-saved")).to_be_hidden()

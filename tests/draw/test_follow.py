@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,23 @@ def test_the_links_that_hovering_follows_reach_just_the_cells_that_take_part(nam
         reached += [by_id[key] for key in cell.attrs.get("data-from", "").split()]
     pinned = Page(picture(("", trail(graph, *hovered)))).having("cl-cell", "lit")
     assert {c.attrs["data-id"] for c in reached} == {c.attrs["data-id"] for c in pinned}
+
+
+@pytest.mark.parametrize(
+    ("shape", "block"), [((1, 8, 8, 1), 4), ((2, 7, 6, 1), 4), ((1, 6, 6, 6, 1), 2)]
+)
+def test_the_links_reach_the_input_through_phases_that_are_not_drawn(shape, block):
+    graph = Chain.classic(shape).changed(1, "block", (block,)).built.graph
+    found = trail(graph, shape[0] - 1, *[2] * (len(shape) - 2), 0)
+    assert found.whole and found.sheets["space_to_batch"].undrawn
+    for at in found.sheets["y"].tiles:
+        reached = [Cell("y", at)]
+        for cell in reached:
+            reached += found.sheets[cell.tensor].tiles[cell.at].sources
+        drawn = {cell.at for cell in reached if cell.tensor == "x"}
+        inside = {cell for cell in drawn if all(0 <= i < n for i, n in zip(cell, shape))}
+        taps = [[i for i in (c - block, c, c + block) if 0 <= i < n] for c, n in zip(at, shape)]
+        assert inside == set(itertools.product([at[0]], *taps[1:-1], [0]))
 
 
 def test_a_cell_that_reads_only_padding_still_has_every_stage():

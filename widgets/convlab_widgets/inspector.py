@@ -4,7 +4,7 @@ from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.listing import describe_constant, shown_attrs
 from convlab.draw.labels import is_folded, operand_name
-from convlab.draw.markup import Html, h, join, note, table
+from convlab.draw.markup import Html, h, note, table
 from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import tensor_html
 from convlab.support.errors import ConvlabError
@@ -39,23 +39,25 @@ def inspector(session: Session) -> Html:
     attrs = dict(node.attrs) if node.op != "Const" and not node.opaque else shown_attrs(node)
     rows = [(key, h("code", str(value)[:200])) for key, value in attrs.items() if value != ()]
     operands = (
-        join(
+        h(
+            "div",
             h("h5", operand_name(node, index), h("span.cl-note", f" {graph.type(tensor)}")),
             _constant(graph, tensor) if is_folded(graph, tensor) else h("code", tensor),
         )
         for index, tensor in enumerate(node.inputs)
     )
     results = (
-        join(h("h5", "result", h("span.cl-note", f" {graph.type(t)}")), _result(session, graph, t))
+        h(
+            "div",
+            h("h5", "result", h("span.cl-note", f" {graph.type(t)}")),
+            _result(session, graph, t),
+        )
         for t in node.outputs
     )
     close = button("×", NODE.set_to(None), "cl-close", aria_label="Close")
     return h(
         "aside.cl-inspector",
-        h("h4", node.op, close),
-        h("code", node.name),
-        bool(rows) and table((), rows),
-        operands,
-        results,
+        h("h4", node.op, h("code", node.name), close),
+        h("div", bool(rows) and table((), rows), operands, results),
         data_inspected=node.name,
     )

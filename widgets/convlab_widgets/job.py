@@ -10,6 +10,7 @@ from IPython.core.getipython import get_ipython
 from convlab.core.graph import Graph
 from convlab.rewrite import Step, Trace
 from convlab_widgets.problems import problem
+from convlab_widgets.verdicts import standing
 
 
 class Job:
@@ -36,6 +37,7 @@ class Job:
             self.trace = Trace(graph, tuple(self.steps), f"Stopped: {problem(error)}")
 
     def _record(self, step: Step) -> None:
+        standing(step)  # the timeline will need its check, and only here can that be stopped
         self.steps.append(step)
         if self.stopping:
             raise KeyboardInterrupt  # the driver ends there and keeps the steps

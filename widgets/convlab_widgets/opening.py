@@ -1,52 +1,16 @@
 """The ways to open the workbench, whole or in part."""
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
-from convlab.core.graph import Graph
-from convlab.gallery import EXAMPLES
 from convlab.hunting import Hunt
-from convlab.rewrite import Step, Trace
 from convlab.rewrite.optimizer import RuleChoice
-from convlab.support.errors import ConvlabError
-from convlab.support.paths import user_path
 from convlab_widgets.chain_editor.chain import Chain
-from convlab_widgets.chain_editor.reading import read_chain
 from convlab_widgets.session import DATA, VIEW, Inputs, Session
 from convlab_widgets.views.cells import CELL, OUTPUT
-from convlab_widgets.work import Work
+from convlab_widgets.work import Model, Subject, Work
 from convlab_widgets.workbench import Workbench
-
-Model: TypeAlias = Graph | str | os.PathLike[str]
-Subject: TypeAlias = Model | Step | Trace | Hunt
-
-
-def _work(subject: Subject) -> Work:
-    match subject:
-        case Graph():
-            return Work("your graph", subject, chain=read_chain(subject))
-        case str() if subject in EXAMPLES:
-            return Work.of_example(subject)
-        case str() | os.PathLike():
-            return Work.of_file(user_path(subject))
-        case Step():
-            return Work("your graph", subject.before).then([subject])
-        case Trace():
-            return Work("your graph", subject.start).then(
-                subject.steps, subject.stopped, subject.faults
-            )
-        case Hunt(graph=Graph() as graph):
-            work = Work(f"counterexample to {subject.rule}", graph, featured=(subject.rule,))
-            return work.then([subject.step]) if subject.step else work
-        case Hunt():
-            raise ConvlabError(f"the hunt has no counterexample to open. {subject.summary}")
-    raise ConvlabError(
-        "expected a graph, a path, an example's name, a step, a trace or a hunt,"
-        f" found a {type(subject).__name__}"
-    )
 
 
 def _first_work(inputs: Inputs | None) -> Work:
@@ -60,10 +24,10 @@ def _first_work(inputs: Inputs | None) -> Work:
 def _session(
     subject: Subject | None, other: Model | None, rules: RuleChoice | None, inputs: Inputs | None
 ) -> Session:
-    work = _first_work(inputs) if subject is None else _work(subject)
+    work = _first_work(inputs) if subject is None else Work.of(subject)
     if other is not None:
         first = Work("your graph", work.graph) if work.steps else work
-        work = first.against(_work(other))
+        work = first.against(Work.of(other))
     session = Session(work, rules, inputs)
     session[VIEW] = "build" if subject is None else "rewrite"
     if other is not None and inputs is None:

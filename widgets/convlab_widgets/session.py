@@ -63,6 +63,7 @@ class Session:
         self, work: Work, rules: RuleChoice | None = None, inputs: Inputs | None = None
     ) -> None:
         self.work, self.inputs = work, inputs
+        self.given = work  # by the notebook's code, and so needs no saving
         self.earlier: list[tuple[Work, Inputs | None]] = []  # for Undo, the latest last
         self.later: list[tuple[Work, Inputs | None]] = []  # for Redo, the next one last
         self.notice: Notice | None = None

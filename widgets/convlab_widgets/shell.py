@@ -55,8 +55,16 @@ def bar(session: Session) -> Html:
                 about and h("span", about),
                 title=about,
             ),
-            button("Undo edit", call(undo), disabled=not session.earlier, title=tip),
-            button("Redo", call(redo), disabled=not session.later, title="Take back the last Undo"),
+            button(
+                "Undo edit", call(undo), disabled=not session.earlier, title=tip, data_repeats=True
+            ),
+            button(
+                "Redo",
+                call(redo),
+                disabled=not session.later,
+                title="Take back the last Undo",
+                data_repeats=True,
+            ),
             select("Start from", starts, "", call(start_from)),
             button("Open…", OPENING.set_to(not opening)),
         ),

@@ -1,14 +1,16 @@
 """Moving through the steps: step, back, jump, run all and reset."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from convlab.core.graph import Graph
 from convlab.draw.cards import verdict_sign
 from convlab.draw.diagram import WHOLE_GRAPH_NODES
 from convlab.draw.markup import Html, h
-from convlab.rewrite import Explanation, Fault, Rule, Step, attempt, survey
+from convlab.rewrite import Explanation, Fault, Rule, Step, Trace, attempt, survey
+from convlab.rewrite.driver import INTERRUPTED
 from convlab.rewrite.optimizer import apply, optimize
 from convlab.support.text import count
 from convlab_widgets.controls import button, call
@@ -16,10 +18,12 @@ from convlab_widgets.job import Job
 from convlab_widgets.registry import action
 from convlab_widgets.session import VIEW, Notice, Session, whole_number
 from convlab_widgets.settings import Lasts, Setting
+from convlab_widgets.verdicts import DIFFERENT, INCONCLUSIVE, standing, tally
+from convlab_widgets.work import Work
 
 ALL_OFFERS = Setting("all-offers", False, Lasts.STEP)
 FIRST_OFFERS = 5
-_MOST_CHIPS = 4
+_MOST_CHIPS, _MOST_DOUBTS = 4, 3
 _PATIENCE = 0.2  # seconds, after which a run shows its progress
 
 
@@ -80,19 +84,49 @@ def apply_rule(session: Session, rule: str, site: str, force: bool = False) -> N
     session[VIEW] = "rewrite"
 
 
+def _is_sound(step: Step) -> bool:
+    return not step.forced and standing(step) is not DIFFERENT
+
+
+def _after_known_steps(
+    known: Sequence[Step], rules: Sequence[Rule], graph: Graph, progress: Callable[[Step], None]
+) -> Trace:
+    for step in known:
+        progress(step)
+    rest = optimize(known[-1].after if known else graph, rules, progress=progress)
+    return replace(rest, start=graph, steps=(*known, *rest.steps))
+
+
 @action
 def run_all(session: Session) -> None:
-    session.move(session.work)
-    session.job = Job(session.work.graph, partial(optimize, rules=session.rules))
+    """Do as Step would, to the end, but take no step again that was seen to be wrong."""
+    work = session.work
+    known = list(itertools.takewhile(_is_sound, work.steps[work.cursor :]))
+    if not work.steps and (first := _next_step(session)) and first.rule in work.featured:
+        known = [first]
+    session.move(work)
+    session.job = Job(work.graph, partial(_after_known_steps, known, session.rules))
     _show_steps(session)
     poll(session)
+
+
+def _extended(work: Work, trace: Trace) -> Work:
+    """With a run's steps. Those that wait on the timeline stay if the run took no others."""
+    end = work.cursor + len(trace.steps)
+    if end < len(work.steps) and trace.steps == work.steps[work.cursor : end]:
+        return work.at(end)
+    return work.then(trace.steps, trace.stopped, trace.faults)
 
 
 @action
 def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
     if session.job and (trace := session.job.wait(seconds)):
-        work = session.work.then(trace.steps, trace.stopped, trace.faults)
+        work = _extended(session.work, trace)
         words = f"{count(len(trace.steps), 'step')} taken. {trace.stopped}"
+        if faulty := ", ".join(dict.fromkeys(fault.rule for fault in trace.faults)):
+            words += f" Left out for a fault: {faulty}."
+        if not work.at_end and not _is_sound(waiting := work.steps[work.cursor]):
+            words += f" Only Step repeats {waiting.title}, which was forced or changed the result."
         if session.job.stepwise and len(trace.steps) > 1:
             work = work.at(session.work.cursor + 1)
             words = (
@@ -108,9 +142,9 @@ def poll(session: Session, seconds: float | None = _PATIENCE) -> None:
 def stop(session: Session) -> None:
     """Keep the steps so far, without waiting for one that may never end."""
     if session.job:
-        steps, reason = list(session.job.steps), "Interrupted; the steps so far are kept."
-        session.move(session.work.then(steps, reason))
-        session.notice = Notice("info", f"{count(len(steps), 'step')} taken. {reason}")
+        steps = tuple(session.job.steps)
+        session.move(_extended(session.work, Trace(session.work.graph, steps, INTERRUPTED)))
+        session.notice = Notice("info", f"{count(len(steps), 'step')} taken. {INTERRUPTED}")
 
 
 def _progress(job: Job) -> Html:
@@ -121,20 +155,39 @@ def _progress(job: Job) -> Html:
     return h("div.cl-row", button("Stop", call(stop), "cl-primary"), bar, status)
 
 
-def _chips(session: Session) -> Html:
-    steps, cursor = session.work.steps, session.work.cursor
-    if len(steps) > _MOST_CHIPS:
-        limits = {"min": 0, "max": len(steps), "value": cursor, "aria_label": "Jump to a step"}
-        slider = h("input", type="range", data_change=call(jump), **limits)
-        return h("div.cl-chips", slider, h("span.cl-note", f"{cursor} of {len(steps)}"))
-    labels = ["start", *((verdict_sign(step.check), f" {step.rule}") for step in steps)]
-    chips = (
-        button(
-            label, call(jump, at), "cl-undone" * (at > cursor), aria_current=at == cursor and "step"
-        )
-        for at, label in enumerate(labels)
+def _chip(work: Work, at: int, numbered: bool = False) -> Html:
+    """A button that goes to a point of the timeline, with the verdict of the step to it."""
+    step = work.at(at).step
+    label = (verdict_sign(step.check), f" {at}." * numbered, f" {step.rule}") if step else "start"
+    return button(
+        label,
+        call(jump, at),
+        "cl-undone" * (at > work.cursor),
+        aria_current=at == work.cursor and "step",
+        title=step and f"{step.title}: {standing(step).words}",
     )
-    return h("div.cl-chips", bool(steps) and chips)
+
+
+def _chips(work: Work) -> Html:
+    last, cursor = len(work.steps), work.cursor
+    if last <= _MOST_CHIPS:
+        return h("div.cl-chips", bool(last) and (_chip(work, at) for at in range(last + 1)))
+    limits = {"min": 0, "max": last, "value": cursor, "aria_label": "Jump to a step"}
+    slider = h("input", type="range", data_change=call(jump), **limits)
+    return h("div.cl-chips", slider, h("span.cl-note", f"{cursor} of {last}"))
+
+
+def _verdicts(work: Work) -> Html:
+    """What a slider cannot show: how the steps so far were judged, and which are in doubt."""
+    taken = work.trace.steps
+    doubts = [
+        at
+        for kind in (DIFFERENT, INCONCLUSIVE)
+        for at, step in enumerate(taken, 1)
+        if standing(step) is kind
+    ]
+    chips = (_chip(work, at, numbered=True) for at in doubts[:_MOST_DOUBTS])
+    return h("div.cl-chips.cl-verdicts", tally(taken), chips)
 
 
 def timeline(session: Session) -> Html:
@@ -146,8 +199,13 @@ def timeline(session: Session) -> Html:
     return h(
         "div.cl-row",
         button("Reset", call(jump, 0), disabled=not work.cursor),
-        button("Back", call(back), disabled=not work.cursor, title="Undo a step (←)"),
-        button("Step", call(forward), "cl-primary", disabled=not step, title=tip),
+        button(
+            "Back", call(back), disabled=not work.cursor, title="Undo a step (←)", data_repeats=True
+        ),
+        button(
+            "Step", call(forward), "cl-primary", disabled=not step, title=tip, data_repeats=True
+        ),
         button("Run all", call(run_all), disabled=not step),
-        _chips(session),
+        _chips(work),
+        len(work.steps) > _MOST_CHIPS and _verdicts(work),
     )

@@ -2,16 +2,38 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from convlab.core.graph import Graph
 from convlab.formats import load
 from convlab.gallery import EXAMPLES, example
+from convlab.hunting import Hunt
+from convlab.models import sample_models
 from convlab.rewrite import Fault, Step, Trace
+from convlab.support.errors import ConvlabError
+from convlab.support.paths import user_path
 from convlab_widgets.chain_editor.chain import Chain
+from convlab_widgets.chain_editor.layers import KINDS
 from convlab_widgets.chain_editor.reading import read_chain
+
+Model: TypeAlias = Graph | str | os.PathLike[str]
+Subject: TypeAlias = Model | Step | Trace | Hunt
+
+
+class Origin(NamedTuple):
+    """How to get a graph again. A "given" one is whatever graph the notebook's code passes."""
+
+    kind: str = "given"  # or "example", "sample", "file" or "chain"
+    name: str = ""  # of the example, the sample or the file
+    chain: Chain | None = None
+
+
+_GIVEN = Origin()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,30 +51,70 @@ class Work:
     featured: tuple[str, ...] = ()  # opt-in rules that an example is there to show
     stopped: str = ""  # why "Run all" ended, and the faults that it met
     faults: tuple[Fault, ...] = ()
+    origin: Origin = _GIVEN
+    other_origin: Origin | None = None
+
+    @staticmethod
+    def of(subject: Subject) -> Work:
+        match subject:
+            case Graph():
+                return Work("your graph", subject, chain=read_chain(subject))
+            case str() if subject in EXAMPLES:
+                return Work.of_example(subject)
+            case str() | os.PathLike():
+                return Work.of_file(user_path(subject))
+            case Step():
+                return Work("your graph", subject.before).then([subject])
+            case Trace():
+                work = Work("your graph", subject.start)
+                return work.then(subject.steps, subject.stopped, subject.faults)
+            case Hunt(graph=Graph() as graph):
+                work = Work(f"counterexample to {subject.rule}", graph, featured=(subject.rule,))
+                return work.then([subject.step]) if subject.step else work
+            case Hunt():
+                raise ConvlabError(f"the hunt has no counterexample to open. {subject.summary}")
+        raise ConvlabError(
+            "expected a graph, a path, an example's name, a step, a trace or a hunt,"
+            f" found a {type(subject).__name__}"
+        )
 
     @staticmethod
     def of_example(name: str) -> Work:
-        graph = example(name)
-        return Work(name, graph, chain=read_chain(graph), featured=EXAMPLES[name].rules)
+        graph, origin = example(name), Origin("example", name)
+        chain, featured = read_chain(graph), EXAMPLES[name].rules
+        return Work(name, graph, chain=chain, featured=featured, origin=origin)
 
     @staticmethod
     def of_file(path: Path) -> Work:
-        return Work(path.name, load(path), source=path)
+        shipped = sample_models().get(path.name) == path
+        origin = Origin("sample", path.name) if shipped else Origin("file", str(path))
+        return Work(path.name, load(path), source=path, origin=origin)
 
     @staticmethod
     def of_chain(chain: Chain) -> Work:
-        """An invalid chain stands for its valid beginning."""
+        """An invalid chain is drawn as its valid beginning; see `require_valid`."""
         graph = chain.built.graph or Chain().built.graph
         assert graph is not None
-        return Work("your chain", graph, chain=chain)
+        return Work("your chain", graph, chain=chain, origin=Origin("chain", chain=chain))
 
     def against(self, second: Work) -> Work:
         """This work's start beside another's."""
+        self.require_valid()
         names = (self.source, "first"), (second.source, "second")
         title = " against ".join(source.name if source else name for source, name in names)
-        return Work(
-            title, self.start, source=self.source, other=second.start, other_source=second.source
+        first = Work(title, self.start, source=self.source, origin=self.origin)
+        return replace(
+            first, other=second.start, other_source=second.source, other_origin=second.origin
         )
+
+    def require_valid(self) -> Work:
+        if self.chain and (broken := self.chain.built.broken) is not None:
+            layer = KINDS[self.chain.layers[broken].kind].label
+            raise ConvlabError(
+                f"the chain is invalid at its {layer}, so it has no graph:"
+                f" {self.chain.built.problem}. Mend it under Build"
+            )
+        return self
 
     @property
     def broken(self) -> bool:
@@ -71,7 +133,7 @@ class Work:
     def at_end(self) -> bool:
         return self.cursor == len(self.steps)
 
-    @property
+    @cached_property
     def trace(self) -> Trace:
         ending = (self.stopped, self.faults) if self.at_end else ("", ())
         return Trace(self.start, self.steps[: self.cursor], *ending)

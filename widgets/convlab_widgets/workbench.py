@@ -1,5 +1,6 @@
 """The one widget. It turns the browser's actions into state, and state into panels of HTML."""
 
+import uuid
 import warnings
 from collections.abc import Callable, Collection
 from importlib.resources import files
@@ -8,32 +9,47 @@ from typing import Any
 import anywidget
 import traitlets
 from IPython.display import display
+from ipywidgets import ValueWidget
 
-from convlab.core.graph import Graph
 from convlab.draw.markup import Html, h, join, note
-from convlab.draw.static import STYLE, to_html
-from convlab.rewrite import Trace
+from convlab.draw.static import STYLE
 from convlab.support.errors import ConvlabWarning
-from convlab_widgets import shell
+from convlab_widgets import shell, still
+from convlab_widgets.as_python import python_code
 from convlab_widgets.data import data_chooser
 from convlab_widgets.failures import Failure, guarded
 from convlab_widgets.inspector import inspector
 from convlab_widgets.problems import problem
 from convlab_widgets.registry import ACTIONS, VIEWS, View
+from convlab_widgets.restoring import EARLIER, offer, record
 from convlab_widgets.session import OWN_DATA, VIEW, Inputs, Notice, Session
 from convlab_widgets.timeline import timeline
-from convlab_widgets.views.cells import pinned_cell
-from convlab_widgets.views.difference import comparison
-from convlab_widgets.views.keep import python_code
+from convlab_widgets.traits import OfTheWork
 from convlab_widgets.views.whole_model.bar import map_bar
+from convlab_widgets.work import Work
 
 _FRONT = files("convlab_widgets") / "front"
-_SCRIPTS = ("morph.js", "zoom.js", "download.js", "cells.js", "map.js", "upload.js", "bench.js")
-_STYLES = ("bench.css", "device.css", "map.css")
+_SCRIPTS = (
+    "morph.js",
+    "zoom.js",
+    "download.js",
+    "cells.js",
+    "map.js",
+    "upload.js",
+    "keys.js",
+    "notebook.js",
+    "late_start.js",
+    "bench.js",
+)
+_STYLES = ("bench.css", "device.css", "map.css", "still.css")
 
 
-class Workbench(anywidget.AnyWidget):
-    """What `explore` returns. `graph` and `trace` follow the user's clicks."""
+class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
+    """What `explore` returns. `graph` and `trace` are traits that follow the user's clicks."""
+
+    graph = OfTheWork(lambda work: work.graph, "The graph at the current point of the timeline.")
+    trace = OfTheWork(lambda work: work.trace, "The steps up to the current point of the timeline.")
+    value = OfTheWork(lambda work: work.graph, "`graph`, under the name that `interact` asks for.")
 
     _esm = "\n".join((_FRONT / name).read_text("utf-8") for name in _SCRIPTS)
     _css = STYLE + "".join((_FRONT / name).read_text("utf-8") for name in _STYLES)
@@ -48,32 +64,27 @@ class Workbench(anywidget.AnyWidget):
     _footer = traitlets.Unicode().tag(sync=True)
     _inspector = traitlets.Unicode().tag(sync=True)
     _answered = traitlets.Unicode().tag(sync=True)  # the id of the browser's last message
-    _still_id = traitlets.Unicode().tag(sync=True)
+    _still = traitlets.Unicode().tag(sync=True)
+    _record = traitlets.Unicode(None, allow_none=True).tag(sync=True)  # None until first shown
+    _id = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, session: Session, only: Collection[str] | None = None) -> None:
         """`only` names the views of a widget that is one part of the whole."""
-        super().__init__()
         self._session, self._only = session, only
-        self._still: Any = None
-        self._still_id = self.model_id
+        self._published = session.work  # as the observers know it
+        self._rules = session.offered_rules  # as the menu shows them
+        self._displays: list[Any] = []  # the stills that the browser cannot keep up to date
+        self._is_shown = False
+        self._id = uuid.uuid4().hex
+        # The first state travels with the widget, since updates that follow at once can be lost.
+        state = self._state_after(lambda: None)
+        super().__init__(model_id=self._id, **state)
         self.on_msg(self._receive)
-        self._do(lambda: None)
-        self._seen = session.work, session.offered_rules
-
-    @property
-    def graph(self) -> Graph:
-        """The graph at the current point of the timeline."""
-        return self._session.work.graph
-
-    @property
-    def trace(self) -> Trace:
-        """The steps up to the current point of the timeline."""
-        return self._session.work.trace
 
     @property
     def code(self) -> str:
         """Python that rebuilds the graph and replays the steps."""
-        return python_code(self._session.work)
+        return python_code(self._session.work.require_valid())
 
     @property
     def inputs(self) -> Inputs | None:
@@ -92,50 +103,84 @@ class Workbench(anywidget.AnyWidget):
         data, metadata = self._repr_mimebundle_() or ({}, {})
         show: Callable[..., Any] = display
         show(data, metadata=metadata, raw=True)
-        self._still = show(self._still_bundle(), raw=True, display_id=True)
+        tag = {"convlab": {"still": self._id}}
+        self._displays.append(show(self._still_bundle(), metadata=tag, raw=True, display_id=True))
 
     def _still_bundle(self) -> dict[str, str]:
-        def still(session: Session) -> Html:
-            if self._only == ["cells"]:
-                return to_html(pinned_cell(session))
-            return to_html(comparison(session) if session.work.other else session.work.trace)
-
-        with warnings.catch_warnings(action="ignore"):
-            html = h(f"div.cl-still-{self._still_id}", guarded(still, self._session))
+        panels = {name: getattr(self, f"_{name}") for name in still.PANELS}
+        html = join(h("style", Html(self._css)), still.filled(self._still, panels))
         return {"text/html": html, "text/plain": ""}
 
+    def _take_up(self, work: Work) -> None:
+        self._session.given = work
+        self._do(lambda: self._session.begin(work))
+
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
-        if "event" in message:
-            return self._catch_up()
-        name, *arguments = message["action"]
-        return self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id", ""))
+        match message:
+            case {"action": [name, *arguments]}:
+                self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id"))
+            case {"event": "shown"}:
+                self._on_shown(message.get("keeps", False), message.get("record"))
+            case {"event": "behind"}:
+                self.send_state()
+            case _ if self._rules != self._session.offered_rules:  # the user has come back
+                self._do(lambda: None)
 
-    def _catch_up(self) -> None:
-        """When the pointer comes or goes: show newly defined rules, and update the still."""
-        work, rules = self._seen
-        self._seen = self._session.work, self._session.offered_rules
-        if rules != self._session.offered_rules:
-            self._do(lambda: None, self._answered)
-        if self._still and work is not self._session.work:
-            self._still.update(self._still_bundle(), raw=True)
+    def _on_shown(self, browser_keeps_still: bool, earlier: object) -> None:
+        """`earlier` is what the cell holds. After a page's reload, that is this very work."""
+        if browser_keeps_still:
+            self._displays.clear()
+        if not self._is_shown:
+            self._is_shown = True
+            self._session[EARLIER] = earlier if isinstance(earlier, str) else ""
+            with self.hold_sync():
+                self._notice = offer(self._session) + self._notice
+                self._record = record(self._session)
 
-    def _do(self, change: Callable[[], None], message_id: str = "") -> None:
-        """Make a change and repaint. Errors and warnings go to the widget and nowhere else."""
+    def _do(self, change: Callable[[], None], message_id: str | None = None) -> None:
+        """Make a change, repaint, and tell the observers."""
+        work, state = self._session.work, self._state_after(change)
+        with self.hold_sync():
+            for name, text in (state | {"_answered": message_id or self._answered}).items():
+                setattr(self, name, text)
+        if work is not self._session.work:
+            for shown in filter(None, self._displays):
+                shown.update(self._still_bundle(), raw=True)
+            self._publish()
+
+    def _publish(self) -> None:
+        """An invalid chain has no graph, so observers hear of the next valid one."""
+        old, new = self._published, self._session.work
+        if new.broken:
+            return
+        self._published = new
+        changed = ["graph", "value"] * (old.graph is not new.graph)
+        if (old.start, old.trace.steps) != (new.start, new.trace.steps):
+            changed.append("trace")
+        for name in changed:
+            read = self.traits()[name].read
+            self._notify_trait(name, read(old), read(new))
+
+    def _state_after(self, change: Callable[[], None]) -> dict[str, str]:
+        """The traits after a change. Errors and warnings go to the widget and nowhere else."""
         session = self._session
-        session.notice = None
+        session.notice, self._rules = None, session.offered_rules
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
                 change()
             except (Exception, KeyboardInterrupt) as error:
                 session.notice = Notice("error", problem(error))
-            panels = self._panels()
+            state = self._panels()
+            state["still"] = h(
+                f"div.cl-still-{self._id}.cl.cl-saved", guarded(still.frame, session)
+            )
         caveats = {str(w.message): None for w in caught if issubclass(w.category, ConvlabWarning)}
         notices = [session.notice, *(("warning", caveat) for caveat in caveats)]
-        panels["notice"] = join(shell.message(*notice) for notice in notices if notice)
-        with self.hold_sync():
-            for name, html in (panels | {"answered": message_id}).items():
-                setattr(self, f"_{name}", str(html))
+        state["notice"] = join(offer(session), (shell.message(*n) for n in notices if n))
+        if self._is_shown:
+            state["record"] = record(session)
+        return {f"_{name}": str(text) for name, text in state.items()}
 
     def _views(self) -> dict[str, View]:
         ordered = sorted(VIEWS.items(), key=lambda entry: entry[1].order)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.samples import DataKind
-from convlab.core.tensors import Shape
+from convlab.core.sizes import Size
+from convlab.core.tensors import Shape, format_shape
 from convlab.support.errors import ConvlabError, GraphError
 from convlab_widgets.chain_editor.layers import KINDS, Layer
 from convlab_widgets.chain_editor.paddings import fitted_pair
@@ -47,6 +48,15 @@ def _check_ranges(layer: Layer) -> None:
                 )
 
 
+def _check_block(block: tuple[int, ...], opening: tuple[int, ...], batch: Size) -> None:
+    """Name the cause, where the op itself could only say that the batch does not divide."""
+    if block != opening and isinstance(batch, int) and batch % math.prod(block):
+        raise ConvlabError(
+            f"expected the block of its SpaceToBatchND, {format_shape(opening)},"
+            f" found {format_shape(block)}"
+        )
+
+
 def first_invalid(layers: Sequence[Layer]) -> int | None:
     return _stages(layers, Builder(weights="impulse"))[1]
 
@@ -58,6 +68,7 @@ def _stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage], int
     x, rank, broken, problem = "", int(layers[0]["rank"][0]), None, ""
     for index, given in enumerate(layers):
         layer = given.fitted(rank)
+        matching = None
         if layer.kind == "batch_to_space" and closings:
             matching = closings.pop().fitted(rank)
             layer = layer if layer.unlocked else matching
@@ -65,6 +76,8 @@ def _stages(layers: Sequence[Layer], builder: Builder) -> tuple[list[Stage], int
         if broken is None:
             try:
                 _check_ranges(layer)
+                if matching:
+                    _check_block(layer["block"], matching["block"], builder.shape(x)[0])
                 if layer.kind == "space_to_batch":
                     sizes = [size for size in builder.shape(x)[1:-1] if isinstance(size, int)]
                     layer, closing = fitted_pair(layer, sizes, layers[index + 1 :])

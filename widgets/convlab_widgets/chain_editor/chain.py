@@ -35,13 +35,15 @@ class Chain:
         return build(self.layers, self.weights)
 
     @cached_property
-    def _held(self) -> tuple[Layer, ...]:
+    def with_weights(self) -> tuple[Layer, ...]:
         """The layers with their present weights, which an edit leaves alone."""
         pairs = zip(self.layers, self.built.stages)
         return tuple(replace(layer, weights=stage.layer.weights) for layer, stage in pairs)
 
     def _spliced(self, start: int, stop: int, *layers: Layer) -> Chain:
-        return replace(self, layers=(*self._held[:start], *layers, *self._held[stop:]))
+        return replace(
+            self, layers=(*self.with_weights[:start], *layers, *self.with_weights[stop:])
+        )
 
     def with_new_weights(self, weights: DataKind) -> Chain:
         return Chain(tuple(replace(layer, weights=None) for layer in self.layers), weights)
@@ -53,7 +55,7 @@ class Chain:
             layer = layer.but(kernel=tuple(1 if size == 1 else 3 for size in shape[1:-1]))
         elif kind == "squeeze" and shape and 1 in shape[1:-1]:
             layer = layer.but(axis=shape.index(1, 1))
-        return replace(self, layers=(*self._held, layer))
+        return replace(self, layers=(*self.with_weights, layer))
 
     def removed(self, index: int) -> Chain:
         return self._spliced(index, index + 1) if index else self
@@ -61,13 +63,13 @@ class Chain:
     def moved(self, index: int, to: int) -> Chain:
         if not (0 < index < len(self.layers) and 0 < to < len(self.layers)):
             return self
-        layers = list(self._held)
+        layers = list(self.with_weights)
         layers.insert(to, layers.pop(index))
         return replace(self, layers=tuple(layers))
 
     def changed(self, index: int, name: str, value: Any, axis: int | None = None) -> Chain:
         """With one setting changed, on one axis if that is given."""
-        layer = self._held[index]
+        layer = self.with_weights[index]
         if axis is not None:
             values = list(layer.axes(name, max(self.built.stages[index].rank, len(layer[name]))))
             values[axis] = value
@@ -75,8 +77,19 @@ class Chain:
         return self._spliced(index, index + 1, layer.but(**{name: value}))
 
     def lock_toggled(self, index: int) -> Chain:
-        """With a layer's following fields unlocked at their present values, or locked again."""
-        layer, shown = self.layers[index], self.built.stages[index].layer
-        present = {f.name: shown[f.name] for f in KINDS[layer.kind].fields if f.follows}
-        toggled = replace(layer.but(**present), unlocked=not layer.unlocked)
-        return self._spliced(index, index + 1, toggled)
+        """With a layer's following fields unlocked, or locked again.
+
+        Unlocking brings back what was typed before, and else keeps the present values.
+        """
+        layer = self.with_weights[index]
+        derived = self._spliced(index, index + 1, layer.locked())
+        if not layer.unlocked:
+            settings = derived._following(index) | dict(layer.settings)
+            return self._spliced(index, index + 1, replace(layer, settings=settings, unlocked=True))
+        if self._following(index) == derived._following(index):
+            return derived
+        return self._spliced(index, index + 1, replace(layer, unlocked=False))
+
+    def _following(self, index: int) -> dict[str, Any]:
+        shown = self.built.stages[index].layer
+        return {f.name: shown[f.name] for f in KINDS[shown.kind].fields if f.follows}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from convlab.core.builder import Builder
 from convlab.core.tensors import Array, Shape
 
 MODES = ("SAME", "VALID", "causal")
+_KEYS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,27 @@ class Kind:
 class Layer:
     """`settings` holds what was typed, valid or not; a setting that is missing has its default.
 
-    `weights` are kept for as long as their shape fits.
+    `weights` are kept for as long as their shape fits. `key` stays the same through edits and
+    moves, so that a control means this layer wherever it has gone.
     """
 
     kind: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     unlocked: bool = False
     weights: Array | None = field(default=None, compare=False)
+    key: int = field(default_factory=_KEYS.__next__, compare=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.settings.get(name, KINDS[self.kind].field(name).default)
 
     def but(self, **settings: Any) -> Layer:
         return replace(self, settings={**self.settings, **settings})
+
+    def locked(self) -> Layer:
+        """With its following fields left to the chain, and nothing typed into them."""
+        following = {entry.name for entry in KINDS[self.kind].fields if entry.follows}
+        kept = {name: value for name, value in self.settings.items() if name not in following}
+        return replace(self, settings=kept, unlocked=False)
 
     def axes(self, name: str, rank: int) -> tuple[int, ...]:
         """A per-axis setting for this many axes; further axes repeat the last one."""

@@ -36,7 +36,9 @@ def fitted_pair(
     block = opening["block"]
     paddings, crops = chain_paddings(sizes, [n + 1 for n in consumed], block, opening["mode"])
     if opening.unlocked:
-        crops = tuple((0, 0) for _ in crops) if opening.pairs != list(paddings) else crops
+        # What the mode would crop says nothing of an axis that is padded otherwise.
+        axes = zip(crops, opening.pairs, paddings)
+        crops = tuple(crop if typed == usual else (0, 0) for crop, typed, usual in axes)
     else:
         opening = opening.but(**_ends(paddings))
     removed = [[c + b * p for c, p in zip(*ends)] for b, *ends in zip(block, crops, padded)]

@@ -73,7 +73,7 @@ def _locked(chain: Chain, index: int) -> Chain:
     layer = chain.layers[index]
     for mode in MODES if layer.kind == "space_to_batch" else MODES[:1]:
         layers = list(chain.layers)
-        layers[index] = replace(layer.but(mode=mode), unlocked=False)
+        layers[index] = layer.but(mode=mode).locked()
         candidate = replace(chain, layers=tuple(layers))
         derived = candidate.built.stages[index].layer
         if (derived["block"], derived.pairs) == (layer["block"], layer.pairs):

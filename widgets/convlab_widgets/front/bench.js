@@ -3,25 +3,28 @@
 const PANELS = ["bar", "tabs", "timeline", "map", "notice", "body", "footer", "inspector"];
 const SLOW = 600;
 const TYPING_PAUSE = 500;
-const STEP_KEYS = { ArrowLeft: ["back"], ArrowRight: ["forward"] };
+const ENDED = `<div class="cl-message cl-warning" role="alert">The kernel was restarted or shut down, so \
+this workbench no longer answers. Run its cell again, and it offers to restore your work.</div>`;
 
 function render({ model, el }) {
   const root = document.createElement("div");
   root.className = "cl cl-bench";
   root.tabIndex = -1;
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys as commands
   root.innerHTML = PANELS.map((name) => `<div class="cl-${name}-panel"></div>`).join("");
   const hideStill = document.createElement("style");
-  hideStill.textContent = `.cl-still-${model.get("_still_id")} { display: none }`;
+  hideStill.textContent = `.cl-still-${model.get("_id")} { display: none }`;
   el.append(root, hideStill);
 
   let awaited = null;
   let timer; // runs until an answer counts as slow
   let hovered = null;
   let reported = null; // the hovered cell as the kernel knows it
+  let clicked = null; // the last control's action
+  let ended = false;
   const painted = {};
 
   function send(action) {
+    if (ended) return;
     awaited = Math.random().toString(36).slice(2);
     root.setAttribute("aria-busy", "true");
     model.send({ action, id: awaited });
@@ -49,28 +52,54 @@ function render({ model, el }) {
     send(["pin", cell]);
   }
 
-  function show(htmlOf) {
-    const hadFocus = root.contains(document.activeElement);
-    PANELS.forEach((name, index) => {
-      const html = htmlOf(name);
-      if (html !== painted[name]) morph(root.children[index], (painted[name] = html));
+  /** The second half of a double click would hit whatever has taken the first one's place. */
+  function click(control, event) {
+    const again = event.detail > 1 || (awaited && control.dataset.act === clicked);
+    if (again && !("repeats" in control.dataset)) return;
+    send(JSON.parse((clicked = control.dataset.act)));
+  }
+
+  function show() {
+    keepingFocus(root, () => {
+      PANELS.forEach((name, index) => {
+        const html = model.get(`_${name}`);
+        if (html !== painted[name]) morph(root.children[index], (painted[name] = html));
+      });
     });
     root.querySelectorAll(".cl-pane").forEach(settle);
     settleMap(root);
-    const active = document.activeElement;
-    if (hadFocus && (!root.contains(active) || active.disabled)) root.focus({ preventScroll: true });
   }
 
-  function paint() {
-    show((name) => model.get(`_${name}`));
-    if (model.get("_answered") === awaited) awaited = null;
-    if (awaited) return;
+  function rest() {
     root.setAttribute("aria-busy", "false");
     root.classList.remove("cl-waiting");
     clearTimeout(timer);
+  }
+
+  function paint() {
+    if (ended) return;
+    const card = root.querySelector("[data-inspected]");
+    show();
+    if (!card && awaited) root.querySelector("[data-inspected]")?.scrollIntoView({ block: "nearest" });
+    if (model.get("_answered") === awaited) awaited = null;
+    if (awaited) return;
+    rest();
+    root.querySelectorAll("[data-change]").forEach(resetField); // it may have been refused
     const running = root.querySelector("[data-poll]");
     if (running) send(JSON.parse(running.dataset.poll));
     else hover(hovered);
+    notebook.settled();
+  }
+
+  /** Say that the kernel is gone, and leave on only the controls that need none. */
+  function end() {
+    ended = true;
+    awaited = null;
+    rest();
+    root.classList.add("cl-gone");
+    root.querySelector(".cl-notice-panel").innerHTML = ENDED;
+    const local = "[data-zoom], [data-download], [data-copy]";
+    root.querySelectorAll(`:is(button, input, select):not(${local})`).forEach((c) => (c.disabled = true));
   }
 
   /** Handle the events of a type that happen inside elements which match a selector. */
@@ -84,7 +113,7 @@ function render({ model, el }) {
 
   connectMap(root, on, send);
   connectUploads(on, send);
-  on("click", "[data-act]", (control) => send(JSON.parse(control.dataset.act)));
+  on("click", "[data-act]", click);
   on("input", "input:not([type=range])", (field) => (field.typing = true));
   on("focusout", "input", (field) => (field.typing = false));
   on("input", "[data-change]", (field) => {
@@ -140,28 +169,31 @@ function render({ model, el }) {
   });
   on("click", "[data-pick]", (cell) => pin(JSON.parse(cell.dataset.pick)));
 
-  on("keydown", ".cl-bench", (_, event) => {
-    const { target, key } = event;
-    if (target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (key === "Escape") send(["remember", "node", null]);
-    else if (target.matches(".cl-pane") && key in PANE_TOOLS) PANE_TOOLS[key](target);
-    else if (target.matches(".cl-follow") && key in CELL_KEYS) send(["nudge", ...CELL_KEYS[key]]);
-    else if (key in STEP_KEYS && root.querySelector(".cl-chips")) send(STEP_KEYS[key]);
-    else return;
-    event.preventDefault();
-    event.stopPropagation();
-  });
-  for (const event of ["pointerenter", "pointerleave"]) {
-    root.addEventListener(event, () => model.send({ event }));
+  connectKeys(root, send);
+  for (const event of ["pointerenter", "focusin"]) {
+    root.addEventListener(event, ({ relatedTarget }) => {
+      if (!ended && !root.contains(relatedTarget)) model.send({ event: "back" });
+    });
   }
 
-  // A pane has no size until the widget is on the page.
-  const sizes = new ResizeObserver(() => root.querySelectorAll(".cl-pane").forEach(settle));
+  const notebook = keepInNotebook(model, el, {
+    flush: () => root.querySelectorAll("[data-change]").forEach(commit),
+    isBusy: () => !!awaited && !root.querySelector("[data-poll]"),
+    end,
+  });
+  mendLateStart(model);
+
+  // Until the widget is on the page, a pane has no size and the widget no cell.
+  const sizes = new ResizeObserver(() => {
+    root.querySelectorAll(".cl-pane").forEach(settle);
+    notebook.attach();
+  });
   sizes.observe(root);
   [...PANELS, "answered"].forEach((name) => model.on(`change:_${name}`, paint));
   paint();
   return () => {
     sizes.disconnect();
+    notebook.close();
     clearTimeout(timer);
   };
 }

@@ -2,6 +2,16 @@
 
 const isField = (node) => node.matches("input, select");
 
+/** The value that the kernel gave a field, whatever has been entered since. */
+function givenValue(field) {
+  if (field.matches("input")) return field.defaultValue;
+  return (field.querySelector("[selected]") ?? field.options[0])?.value ?? "";
+}
+
+function resetField(field) {
+  if (!field.typing && !field.unsent && field.value !== givenValue(field)) field.value = givenValue(field);
+}
+
 function morphElement(old, fresh) {
   // A keyed figure is all the same while its key is, and holds a zoom of its own.
   if (old.dataset.key && old.dataset.key === fresh.dataset.key) return;
@@ -10,7 +20,8 @@ function morphElement(old, fresh) {
     old.replaceWith(fresh);
     return focused && fresh.focus({ preventScroll: true });
   }
-  const value = fresh.value;
+  const meaning = (field) => `${field.getAttribute("aria-label")}: ${givenValue(field)}`;
+  const meant = isField(old) && meaning(old);
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -18,24 +29,45 @@ function morphElement(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   morphChildren(old, fresh);
-  if (isField(old) && !old.typing && old.value !== value) old.value = value;
+  if (meant && meant !== meaning(old)) resetField(old);
 }
 
+/** Children with a `data-item` are paired by it, wherever they have moved; the others in order. */
 function morphChildren(old, fresh) {
+  const idOf = (node) => node.dataset?.item;
   const present = [...old.childNodes];
-  const wanted = [...fresh.childNodes];
-  wanted.forEach((node, index) => {
-    const twin = present[index];
-    if (!twin) old.append(node);
-    else if (twin.nodeName !== node.nodeName || twin.name !== node.name) twin.replaceWith(node);
-    else if (node.nodeType === Node.ELEMENT_NODE) morphElement(twin, node);
+  const named = new Map(present.filter(idOf).map((node) => [idOf(node), node]));
+  const unnamed = present.filter((node) => !idOf(node)).values();
+  const children = [...fresh.childNodes].map((node) => {
+    const twin = idOf(node) ? named.get(idOf(node)) : unnamed.next().value;
+    if (twin?.nodeName !== node.nodeName || twin.type !== node.type) return node;
+    if (node.nodeType === Node.ELEMENT_NODE) morphElement(twin, node);
     else if (twin.nodeValue !== node.nodeValue) twin.nodeValue = node.nodeValue;
+    return twin.parentNode ? twin : node;
   });
-  present.slice(wanted.length).forEach((node) => node.remove());
+  const kept = new Set(children);
+  present.filter((node) => !kept.has(node)).forEach((node) => node.remove());
+  let next = old.firstChild;
+  for (const child of children) {
+    if (child === next) next = next.nextSibling;
+    else old.insertBefore(child, next);
+  }
 }
 
 function morph(panel, html) {
   const template = document.createElement("template");
   template.innerHTML = html;
   morphChildren(panel, template.content);
+}
+
+/** Repaint. A control that went or was disabled leaves the focus to what was around it. */
+function keepingFocus(root, repaint) {
+  const around = [];
+  for (let at = document.activeElement; root.contains(at); at = at.parentElement) around.push(at);
+  repaint();
+  const active = document.activeElement;
+  if (!around.length || (root.contains(active) && !active.disabled)) return;
+  const heir = around.find((node) => node.isConnected && !node.disabled && node.offsetParent) ?? root;
+  if (heir.tabIndex < 0) heir.tabIndex = -1;
+  heir.focus({ preventScroll: true });
 }

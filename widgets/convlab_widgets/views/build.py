@@ -1,5 +1,6 @@
 """The builder: a card for each layer, and the diagram beside them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from convlab.core.tensors import format_shape
@@ -18,7 +19,7 @@ from convlab_widgets.settings import Setting
 from convlab_widgets.shell import EMPTY, start_from
 from convlab_widgets.work import Work
 
-_EDITED = Setting[tuple[int, str] | None]("edited", None)  # the layer and field typed into last
+_EDITED = Setting[tuple[int, str] | None]("edited", None)  # a layer's key, and a field
 _AXES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 
 
@@ -35,19 +36,27 @@ def add_layer(session: Session, kind: str) -> None:
     _edited(session, _chain(session).added(kind))
 
 
-@action
-def remove_layer(session: Session, index: int) -> None:
-    _edited(session, _chain(session).removed(index))
+def _on_layer(session: Session, key: int, edit: Callable[[Chain, int], Chain]) -> None:
+    """Edit the layer with this key. A click that was under way when the layer went does nothing."""
+    chain = _chain(session)
+    for index, layer in enumerate(chain.layers):
+        if layer.key == key:
+            _edited(session, edit(chain, index))
 
 
 @action
-def move_layer(session: Session, index: int, to: int) -> None:
-    _edited(session, _chain(session).moved(index, to))
+def remove_layer(session: Session, key: int) -> None:
+    _on_layer(session, key, Chain.removed)
 
 
 @action
-def toggle_lock(session: Session, index: int) -> None:
-    _edited(session, _chain(session).lock_toggled(index))
+def move_layer(session: Session, key: int, by: int) -> None:
+    _on_layer(session, key, lambda chain, index: chain.moved(index, index + by))
+
+
+@action
+def toggle_lock(session: Session, key: int) -> None:
+    _on_layer(session, key, Chain.lock_toggled)
 
 
 @action
@@ -56,25 +65,26 @@ def set_weights(session: Session, kind: Any) -> None:
 
 
 @action
-def set_field(session: Session, index: int, name: str, value: Any) -> None:
+def set_field(session: Session, key: int, name: str, value: Any) -> None:
     value = tuple(value) if isinstance(value, list) else value
-    _edited(session, _chain(session).changed(index, name, value))
+    _on_layer(session, key, lambda chain, index: chain.changed(index, name, value))
 
 
 @action
-def set_number(session: Session, index: int, name: str, axis: int | None, typed: str) -> None:
-    _edited(session, _chain(session).changed(index, name, whole_number(typed), axis))
-    session[_EDITED] = index, name
+def set_number(session: Session, key: int, name: str, axis: int | None, typed: str) -> None:
+    number = whole_number(typed)
+    _on_layer(session, key, lambda chain, index: chain.changed(index, name, number, axis))
+    session[_EDITED] = key, name
 
 
-def _field(index: int, stage: Stage, field: Field) -> Html:
+def _field(key: int, stage: Stage, field: Field) -> Html:
     value, title = stage.layer[field.name], f"{KINDS[stage.layer.kind].label} {field.label}"
     if field.choices:
-        act = call(set_field, index, field.name)
+        act = call(set_field, key, field.name)
         return labelled(field.label, select(title, (*field.choices, value), value, act))
 
     def box(name: str, number: int, axis: int | None) -> Html:
-        act = call(set_number, index, field.name, axis)
+        act = call(set_number, key, field.name, axis)
         return spinner(name, number, act, min=field.least, max=field.most, title=name)
 
     if not field.per_axis:
@@ -84,16 +94,16 @@ def _field(index: int, stage: Stage, field: Field) -> Html:
     return labelled(field.label, boxes)
 
 
-def _fields(index: int, stage: Stage) -> Html:
+def _fields(key: int, stage: Stage) -> Html:
     layer, fields = stage.layer, KINDS[stage.layer.kind].fields
     following = [field for field in fields if field.follows]
     hidden = {"mode"} if layer.unlocked else {field.name for field in following}
-    controls = [_field(index, stage, field) for field in fields if field.name not in hidden]
+    controls = [_field(key, stage, field) for field in fields if field.name not in hidden]
     if following:
         words = "paddings" if layer.kind == "space_to_batch" else "crops"
         amounts = " ".join(f"[{front}, {back}]" for front, back in layer.pairs)
         tip = f"Let the {words} follow the chain" if layer.unlocked else f"Set the {words} by hand"
-        lock = button("Lock" if layer.unlocked else "Unlock", call(toggle_lock, index), title=tip)
+        lock = button("Lock" if layer.unlocked else "Unlock", call(toggle_lock, key), title=tip)
         derived = amounts if layer.kind == "space_to_batch" else f"{words} {amounts}"
         if stage.tensor is None:  # an invalid layer comes first, so they are not known
             derived = f"{words} follow the chain"
@@ -108,12 +118,14 @@ def _problem(session: Session, chain: Chain) -> Html:
         owner = "" if place == chain.built.broken else f"{kind.label} "
         spelled = ", ".join(map(str, value)) if isinstance(value, tuple) else value
         words = f"Set {owner}{kind.field(name).label} to {spelled}"
-        buttons.append(button(words, call(set_field, place, name, value)))
+        buttons.append(button(words, call(set_field, chain.layers[place].key, name, value)))
     return h("div.cl-message.cl-error", sentence(chain.built.problem), row(buttons), role="alert")
 
 
 def _fixes(work: Work, edited: tuple[int, str] | None) -> list[Fix]:
-    return fixes(work.chain, edited) if work.chain else []
+    chain = work.chain or Chain()
+    places = {layer.key: index for index, layer in enumerate(chain.layers)}
+    return fixes(chain, (places[edited[0]], edited[1]) if edited and edited[0] in places else None)
 
 
 def _tool(sign: str, tip: str, act: str, disabled: bool = False) -> Html:
@@ -124,27 +136,32 @@ def _card(session: Session, chain: Chain, index: int, stage: Stage) -> Html:
     label, invalid = KINDS[stage.layer.kind].label, index == chain.built.broken
     if stage.layer.kind in ("conv", "depthwise"):
         label = f"{label} ({stage.rank}-D)"
-    is_last = index == len(chain.layers) - 1
+    key, is_last = chain.layers[index].key, index == len(chain.layers) - 1
     buttons = (
-        _tool("↑", f"Move {label} up", call(move_layer, index, index - 1), index == 1),
-        _tool("↓", f"Move {label} down", call(move_layer, index, index + 1), is_last),
-        _tool("✕", f"Remove {label}", call(remove_layer, index)),
+        _tool("↑", f"Move {label} up", call(move_layer, key, -1), index == 1),
+        _tool("↓", f"Move {label} down", call(move_layer, key, 1), is_last),
+        _tool("✕", f"Remove {label}", call(remove_layer, key)),
     )
     shape = h("span.cl-note", stage.shape and format_shape(stage.shape))
     return h(
         "div.cl-layer" + ".cl-invalid" * invalid,
         h("header", h("b", label), shape, index > 0 and h("span.cl-tools", buttons)),
-        _fields(index, stage),
+        _fields(key, stage),
         invalid and _problem(session, chain),
+        data_item=f"layer {key}",
     )
 
 
 def _editor(session: Session, chain: Chain) -> Html:
     cards = (_card(session, chain, *numbered) for numbered in enumerate(chain.built.stages))
     kinds = [(name, kind.label) for name, kind in KINDS.items() if name != "input"]
-    adders = (button(f"+ {label}", call(add_layer, name)) for name, label in kinds)
+    adders = (
+        button(f"+ {label}", call(add_layer, name), data_repeats=True) for name, label in kinds
+    )
     weights = labelled("weights", select("weights", KIND_NAMES, chain.weights, call(set_weights)))
-    return h("div", cards, h("div.cl-row.cl-add", adders), row(data_chooser(session), weights))
+    return h(
+        "div", h("div", cards), h("div.cl-row.cl-add", adders), row(data_chooser(session), weights)
+    )
 
 
 @view("Build", 10, one_model)

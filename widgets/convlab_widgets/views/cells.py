@@ -194,11 +194,6 @@ def _trails(session: Session) -> list[tuple[str, Trail]]:
     return [(side[0], Trail(*side[1:])) for side in following.sides(following.cell)]
 
 
-def pinned_cell(session: Session) -> Html:
-    """The picture and the sums, without the controls."""
-    return join(follow.picture(*_trails(session)), follow.KEY, _sums(session))
-
-
 def _picture(session: Session, subject: GraphPair, _choice: Hashable) -> Html:
     trails = _trails(session)
     picture, whole = follow.picture(*trails), all(trail.whole for _, trail in trails)

@@ -1,15 +1,20 @@
 """Keeping the work: as Python, as a model file, as a page or as a picture."""
 
+import contextlib
 import os
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from convlab.check import compare
 from convlab.check.in_litert import check_in_litert
+from convlab.core.graph import Graph
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
 from convlab.formats.source_file import require_other_file
-from convlab.rewrite.script import to_python
+from convlab.support.errors import ConvlabError, FormatError
+from convlab_widgets.as_python import python_code
 from convlab_widgets.controls import button, call, row, text_form, typed_path
 from convlab_widgets.registry import action, view
 from convlab_widgets.session import Notice, Session
@@ -17,30 +22,39 @@ from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.work import Work
 
-# The path that was typed, and what speaks against saving there.
-_OBJECTIONS = Setting[tuple[str, list[str]] | None]("objections", None, Lasts.TAB)
-_COMPARISON_FORMS = (
-    ("The comparison as a page", "comparison.html", "The verdict, its cause and the values."),
-    ("The values as a picture", "comparison.png", "As .png or .svg: the output that differs most."),
-)
+
+class _Form(NamedTuple):
+    title: str
+    about: str
+    suffixes: tuple[str, ...]
 
 
-def python_code(work: Work) -> str:
-    code = to_python(work.start, work.trace.steps, work.source)
-    if work.other is None:
-        return code
-    second = to_python(work.other, (), work.other_source)
-    return f"{second}second = graph\n\n{code}\ncomparison = cl.compare(graph, second)\n"
+class _Objections(NamedTuple):
+    """What speaks against saving a file."""
+
+    reasons: list[str]
+    action: str  # that saves all the same
 
 
-def _contents(session: Session, path: Path) -> tuple[bytes, str, bool]:
+_OBJECTIONS = Setting[_Objections | None]("objections", None, Lasts.TAB)
+_PICTURES = {
+    "steps": _Form("The steps as a page", "One file that needs no kernel or network.", (".html",)),
+    "diagram": _Form(
+        "The diagram", "As .svg, .png or .dot, with the last step marked.", (".svg", ".png", ".dot")
+    ),
+    "comparison": _Form(
+        "The comparison as a page", "The verdict, its cause and the values.", (".html",)
+    ),
+    "values": _Form(
+        "The values as a picture",
+        "As .png or .svg: the output that differs most.",
+        (".png", ".svg"),
+    ),
+}
+
+
+def _model_file(work: Work, path: Path) -> tuple[bytes, str, bool]:
     """The file's bytes, what is known about them, and whether that speaks against saving them."""
-    work = session.work
-    if work.other:
-        return encode_picture(comparison(session), path.suffix), "", False
-    if path.suffix.lower() not in SUFFIXES:
-        subject = work.trace if path.suffix.lower() == ".html" else work.step or work.graph
-        return encode_picture(subject, path.suffix), "", False
     data = encode(work.graph, path)
     written = decode(data, path)
     check = compare(work.start, written)
@@ -51,55 +65,98 @@ def _contents(session: Session, path: Path) -> tuple[bytes, str, bool]:
     return data, checked, check.verdict == "different" or bool(litert and litert.refused)
 
 
-@action
-def save(session: Session, typed: str, accepted: list[str] | None = None) -> None:
-    """Write a file, unless there are objections that the user has not `accepted`."""
+def _target(session: Session, typed: str) -> Path:
     path = typed_path(typed)
     session[_OBJECTIONS] = None
     require_other_file(path, session.work.start, session.work.graph)
-    data, checked, faulty = _contents(session, path)
-    objections = [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
-    if faulty:
-        objections.append(checked)
-    if set(objections) - set(accepted or ()):
-        session[_OBJECTIONS] = typed, objections
+    return path
+
+
+def _existing(path: Path) -> list[str]:
+    return [f"{path} exists and would be replaced."] if os.path.lexists(path) else []
+
+
+@action
+def save(session: Session, typed: str, accepted: Collection[str] = ()) -> None:
+    """Write the model, unless there are objections that the user has not `accepted`."""
+    path = _target(session, typed)
+    data, checked, faulty = _model_file(session.work, path)
+    reasons = _existing(path) + [checked] * faulty
+    if set(reasons) - set(accepted):
+        session[_OBJECTIONS] = _Objections(reasons, call(save, typed, reasons))
     else:
         write_atomically(path, data)
-        session.notice = Notice("info", f"Saved {path}. {checked}".strip())
+        session.notice = Notice("info", f"Saved {path}. {checked}")
+
+
+@action
+def save_picture(session: Session, kind: str, typed: str, replacing: bool = False) -> None:
+    work, path, suffixes = session.work, _target(session, typed), _PICTURES[kind].suffixes
+    if path.suffix.lower() not in suffixes:
+        found = path.suffix or "no suffix"
+        raise FormatError(
+            f"{path}: expected a name that ends in {', '.join(suffixes)}; found {found}"
+        )
+    if (reasons := _existing(path)) and not replacing:
+        session[_OBJECTIONS] = _Objections(reasons, call(save_picture, kind, typed, True))
+        return
+    own = work.trace if kind == "steps" else work.step or work.graph
+    write_atomically(path, encode_picture(comparison(session) if work.other else own, path.suffix))
+    session.notice = Notice("info", f"Saved {path}.")
 
 
 def objections_message(session: Session) -> Html | None:
     if not (pending := session[_OBJECTIONS]):
         return None
-    typed, objections = pending
-    choices = (
-        button("Save anyway", call(save, typed, objections)),
-        button("Cancel", _OBJECTIONS.set_to(None)),
-    )
-    return h("div.cl-message.cl-warning", h("p", " ".join(objections)), row(choices), role="alert")
+    choices = button("Save anyway", pending.action), button("Cancel", _OBJECTIONS.set_to(None))
+    reasons = h("p", " ".join(pending.reasons))
+    return h("div.cl-message.cl-warning", reasons, row(choices), role="alert")
+
+
+def _writable_suffix(graph: Graph, usual: str) -> str | None:
+    """The usual suffix, or else another whose format can hold this graph."""
+    for suffix in dict.fromkeys((usual, *SUFFIXES)):
+        with contextlib.suppress(ConvlabError):
+            encode(graph, f"model{suffix}")
+            return suffix
+    return None
+
+
+def _form(title: str, act: str, name: str, about: str) -> Html:
+    return h("div", h("h4", title), text_form(title, "Save", act, name), note(about))
+
+
+def _model_form(session: Session, stem: str) -> Html:
+    work = session.work
+    usual = work.source.suffix if work.source else ".tflite"
+    suffix = session.cached(_writable_suffix, work.graph, usual)
+    about = f"As {', '.join(SUFFIXES)}; checked first."
+    if suffix != usual:
+        about += (
+            f" No {usual} file can hold this graph." if suffix else " None can hold this graph."
+        )
+    return _form("The model", call(save), f"{stem}_rewritten{suffix}" if suffix else "", about)
+
+
+def _picture_form(kind: str, stem: str) -> Html:
+    title, about, suffixes = _PICTURES[kind]
+    return _form(title, call(save_picture, kind), stem + suffixes[0], about)
 
 
 @view("Keep", 90)
 def keep(session: Session) -> Html:
     work = session.work
-    stem, suffix = (work.source.stem, work.source.suffix) if work.source else ("chain", ".tflite")
-    forms: tuple[tuple[str, str, str], ...] = (
-        ("The model", f"{stem}_rewritten{suffix}", f"As {', '.join(SUFFIXES)}; checked first."),
-        ("The steps as a page", f"{stem}_steps.html", "One file that needs no kernel or network."),
-        ("The diagram", f"{stem}.svg", "As .svg, .png or .dot, with the last step marked."),
-    )
-    purpose = "rebuilds the graph and replays the steps"
+    stem = work.source.stem if work.source else "chain"
     if work.other:
-        forms, purpose = _COMPARISON_FORMS, "compares the two models on random inputs"
+        forms = [_picture_form(kind, "comparison") for kind in ("comparison", "values")]
+        purpose = "compares the two models on random inputs"
+    else:
+        pictures = _picture_form("steps", f"{stem}_steps"), _picture_form("diagram", stem)
+        forms = [_model_form(session, stem), *pictures]
+        purpose = "rebuilds the graph and replays the steps"
     copy = h("button.cl-primary", "Copy as Python", type="button", data_copy=True)
     return join(
-        h(
-            "div.cl-saves",
-            (
-                h("div", h("h4", title), text_form(title, "Save", call(save), name), note(about))
-                for title, name, about in forms
-            ),
-        ),
+        h("div.cl-saves", forms),
         objections_message(session),
         h(
             "section",

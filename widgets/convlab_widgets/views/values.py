@@ -26,6 +26,7 @@ from convlab_widgets.graph_pairs import changed_pairs, region
 from convlab_widgets.registry import one_model, view
 from convlab_widgets.session import Session
 from convlab_widgets.settings import Lasts, Setting
+from convlab_widgets.verdicts import tally
 
 _TENSOR = Setting("tensor", "", Lasts.STEP)
 _MOST_TENSORS = 30
@@ -67,11 +68,16 @@ def values(session: Session) -> Html:
     for old, new in changed_pairs(step)[:_MOST_TENSORS]:
         across = step.before, step.after, old, new
         tensors[f"{shorten(old, 60)}, across this step"] = partial(_in_model, session, *across)
+    across_step = set(tensors)
     for name in work.start.outputs:
         since = work.start, work.graph, name, name
         tensors[f"{shorten(name, 60)}, since the start"] = partial(_in_model, session, *since)
+    verdict = join(h("h5", "The check of this step"), cards.verdict(step.check))
     try:
         shown = value_diff(session, tensors, data_chooser(session))
+        if session.chosen(_TENSOR, tensors) not in across_step:
+            checks = h("p", tally(work.trace.steps))
+            verdict = join(h("h5", "The checks of all steps since the start"), checks)
     except GraphError as error:
         alone = partial(session.cached, _in_region, session, step, session.data_key)
         why = note(
@@ -80,6 +86,6 @@ def values(session: Session) -> Html:
         shown = join(why, value_diff(session, {"the step's result": alone}))
     return join(
         shown,
-        h("p", cards.verdict(step.check)),
+        verdict,
         section(session, "Shapes", lambda: cards.shape_diff(step), opened=True),
     )

@@ -3,7 +3,7 @@
 from convlab.core.graph import Graph
 from convlab.draw import cards
 from convlab.draw.diagram import Diagram
-from convlab.draw.lowering import composites_diagram, mlir_html, shown_part
+from convlab.draw.lowering import composites_diagram, mlir_html, shown_part, with_short_names
 from convlab.draw.markup import Html, columns, h, join, note
 from convlab.formats.containers.mlir import text_diff, write
 from convlab.rewrite import Step
@@ -27,6 +27,7 @@ def _column(subject: Graph | Step, dialect: str, composites: bool, full: bool) -
         changed = text_diff(subject.before, subject.after, dialect)
     except ConvlabError as error:
         return h("div.cl-message.cl-warning", str(error))
+    changed = with_short_names(changed)
     return cards.code_diff(changed) if changed else note("This dialect spells both graphs alike.")
 
 

@@ -1,0 +1,46 @@
+"""What the checks of several steps come to. Each step counts as no more than its check showed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from convlab.draw.cards import badge
+from convlab.draw.markup import Html, h
+from convlab.rewrite import Step
+
+
+class Standing(NamedTuple):
+    tone: str
+    words: str
+
+
+# From the worst to the best.
+DIFFERENT = Standing("bad", "changed the result")
+INCONCLUSIVE = Standing("unsure", "inconclusive")
+LOSSY = Standing("good", "lossy, within rounding")
+TESTED = Standing("good", "tested")
+PROVED_AT_SOME_SIZES = Standing("good", "proved at some sizes")
+PROVED = Standing("good", "proved")
+_ORDER = (DIFFERENT, INCONCLUSIVE, LOSSY, TESTED, PROVED_AT_SOME_SIZES, PROVED)
+
+
+def standing(step: Step) -> Standing:
+    check = step.check
+    if not check.agrees:
+        return DIFFERENT if check.verdict == "different" else INCONCLUSIVE
+    if check.evidence == "proved":
+        return PROVED if check.for_all_sizes else PROVED_AT_SOME_SIZES
+    return LOSSY if step.definition.kind == "lossy" else TESTED
+
+
+def tally(steps: Sequence[Step]) -> Html:
+    """How many steps have each standing. None is green once one of them is in doubt."""
+    counts = Counter(map(standing, steps))
+    in_doubt = counts[DIFFERENT] or counts[INCONCLUSIVE]
+
+    def entry(kind: Standing) -> Html:
+        words = f"{counts[kind]} {kind.words}"
+        quiet = in_doubt and kind.tone == "good"
+        return h("span.cl-note", words) if quiet else badge(kind.tone, words)
+
+    return h("span.cl-tally", (entry(kind) for kind in _ORDER if counts[kind]))
