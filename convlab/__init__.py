@@ -39,6 +39,7 @@ _LAZY = {
     "numeric_verify": "device:numeric_verify",
     "place": "device:place",
     "quantize": "device:quantize",
+    "sweep": "hunting:sweep",
     "to_mlir": "formats.containers.mlir:write",
     "to_python": "rewrite.script:to_python",
 }
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
     from convlab.formats.containers.mlir import text_diff as mlir_diff
     from convlab.formats.containers.mlir import write as to_mlir
     from convlab.formats.data_sets import load_data
-    from convlab.hunting import hunt
+    from convlab.hunting import hunt, sweep
     from convlab.rewrite.script import to_python
     from convlab.rules.tflite_converter.report import converter_report
 else:
@@ -111,6 +112,7 @@ __all__ = [
     "run",
     "sample_model",
     "save",
+    "sweep",
     "taps",
     "to_mlir",
     "to_python",

@@ -24,7 +24,7 @@ from convlab.device.placement import Placement, Subgraph, Transfer
 from convlab.formats.dialects.litert.spellings import SPELLINGS
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES
 from convlab.gallery import EXAMPLES
-from convlab.hunting import Hunt
+from convlab.hunting import Hunt, Sweep
 from convlab.rewrite import Rule
 from convlab.rewrite.outcomes import Explanation, Fault, Refusal
 from convlab.rewrite.rule import DEFAULT_RULES
@@ -129,12 +129,13 @@ _INTERNAL = """Builder.add_node Builder.added Comparison.inputs_b Graph.call Gra
 Graph.tensor Node.renamed Quantization.parameters Replacement.discarded Replacement.tensors
 Site.leak Step.retry Target.lacks Target.rows TensorType.least_bytes Cost.rows Geometry.all_axes
 Divergence.depends_on_data Geometry.name_padding Hunt.finding Numerics.rows Placement.rows
-Rule.samples Rule.sites Taps.graph Taps.stop Taps.values Graph.position Conv.unfused_op"""
+Rule.samples Rule.sites Taps.graph Taps.stop Taps.values Graph.position Conv.unfused_op
+Sweep.cases Sweep.chosen_view Sweep.family Sweep.labels Sweep.ranges Sweep.view"""
 # Classes that are not exported, but whose objects the public calls return.
 _RETURNED = (
     *(Cell, ChainReport, Condition, Conv, Cost, Counts, Divergence, Equation, Errors, Explanation),
     *(Fault, Geometry, Hunt, Layer, Numerics, Operand, Placement, Refusal, Rule, Stage, Subgraph),
-    *(Taps, TensorDiff, Term, Transfer),
+    *(Sweep, Taps, TensorDiff, Term, Transfer),
 )
 
 

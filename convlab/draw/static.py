@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from convlab.draw.diagram import Diagram, step_diagrams
 from convlab.draw.follow import KEY, picture
 from convlab.draw.markup import Html, columns, h, join, note, table
 from convlab.draw.sums import sums
+from convlab.draw.sweep_map import sweep_map
 from convlab.draw.trail import Trail
 from convlab.draw.values import ValueDiff
 from convlab.hunting.finding import Finding
 from convlab.hunting.result import Hunt
+from convlab.hunting.sweeping import Sweep
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
 from convlab.rules.tflite_converter.report import ChainReport
 from convlab.support.text import count
@@ -153,9 +156,17 @@ def _hunt(hunt: Hunt) -> Html:
     )
 
 
+@body.register
+def _sweep(found: Sweep) -> Html:
+    return sweep_map(found)
+
+
 def _values(finding: Finding) -> Html:
     def spelled(array: Array) -> str:
-        return np.array2string(array.squeeze(), 200, 7, separator=", ", threshold=_MOST_VALUES)
+        numbers: Any = {"float_kind": lambda value: f"{value:z.7g}"}
+        return np.array2string(
+            array.squeeze(), 200, separator=", ", formatter=numbers, threshold=_MOST_VALUES
+        )
 
     rows = (
         (

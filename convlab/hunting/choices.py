@@ -14,23 +14,26 @@ T = TypeVar("T")
 
 
 class Draw:
-    """Where a family gets its choices. Each one shrinks toward the low end, or the first option."""
+    """Where a family gets its choices. Each one shrinks toward the low end, or the first option.
+
+    A choice's `name` is that of its parameter in a sweep.
+    """
 
     def __init__(self, source: Callable[[int, int], int], favoured: Sequence[str] = ()) -> None:
         self._source, self._favoured = source, favoured
         self.history: list[int] = []
 
-    def integer(self, low: int, high: int) -> int:
+    def integer(self, low: int, high: int, name: str = "") -> int:
         """A whole number from `low` to `high`, both included."""
         if high < low:
             raise ConvlabError(f"there is no integer from {low} to {high}")
         self.history.append(self._source(low, high))
         return self.history[-1]
 
-    def integers(self, low: int, high: int, count: int) -> list[int]:
-        return [self.integer(low, high) for _ in range(count)]
+    def integers(self, low: int, high: int, count: int, name: str = "") -> list[int]:
+        return [self.integer(low, high, name and f"{name}_{at}") for at in range(count)]
 
-    def choice(self, options: Sequence[T]) -> T:
+    def choice(self, options: Sequence[T], name: str = "") -> T:
         return options[self.integer(0, len(options) - 1)]
 
     def op(self, ops: Sequence[str]) -> str:
@@ -38,7 +41,7 @@ class Draw:
         favoured = [op for op in ops if op in self._favoured]
         return self.choice(ops if self.flag() or not favoured else favoured)
 
-    def flag(self, one_in: int = 2) -> bool:
+    def flag(self, one_in: int = 2, name: str = "") -> bool:
         """True about once in so many draws."""
         return self.integer(1, one_in) == one_in
 
@@ -59,7 +62,9 @@ class Family:
         return self.build.__doc__ or ""
 
     def graph(self, draw: Draw) -> Graph:
-        builder = Builder(seed=draw.integer(0, 63), weights="integers")
+        return self.built(Builder(seed=draw.integer(0, 63), weights="integers"), draw)
+
+    def built(self, builder: Builder, draw: Draw) -> Graph:
         outputs = self.build(builder, draw) or ()
         return builder.build(*([outputs] if isinstance(outputs, str) else outputs))
 

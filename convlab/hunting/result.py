@@ -69,9 +69,11 @@ class Hunt(Displayed):
         counts = f"It fired on {self.fired} of {graphs} and refused {self.refused}."
         if self.inconclusive and not self.finding:
             counts += f" On {self.inconclusive} the check was inconclusive."
+        if self.tried == 1 and self.finding:  # such as one case of a sweep
+            counts = ""
         counts += " The search was interrupted." * self.interrupted
         if self.finding:
-            return f"{self.rule} is {self.verdict}: {self.finding.problem}. {counts}"
+            return f"{self.rule} is {self.verdict}: {self.finding.problem}. {counts}".strip()
         if self.fired:
             return f"No fault found in {self.rule}, which is a test and no proof. {counts}"
         advice = "Give it a family in which its pattern occurs."

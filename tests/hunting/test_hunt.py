@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 import convlab as cl
 from convlab.gallery import EXAMPLES
 from convlab.hunting import FAMILIES, hunt
+from tests.pages import Page
 from tests.rewriting import assert_same_values, ops
 
 EXACT = [rule.name for rule in cl.list_rules() if rule.kind == "exact"]
@@ -210,3 +212,51 @@ def test_an_interrupt_keeps_the_counterexample_so_far():
     assert found.verdict == "wrong" and found.interrupted and "interrupted" in found.summary
     with pytest.raises(KeyboardInterrupt):  # with nothing to keep
         hunt(drop, family)
+
+
+def test_the_ceiling_of_a_clamp_is_reached_with_round_numbers():
+    @cl.rule(at="Relu6")
+    def drop_relu6(site):
+        relu = site.producer(site.node.inputs[0])
+        return site.replace(relu.output, "") if relu.op == "Relu" else None
+
+    found = hunt(drop_relu6, lambda b, draw: b.op("Relu6", b.relu(b.input((2,)))), examples=5)
+    assert found.verdict == "wrong" and found.inputs["x"][found.cell] in (9, 10, 20, 30)
+
+
+def test_a_fault_that_the_ops_around_it_hide_is_shown_without_them():
+    drop = cl.rule("drop", at="Abs")(lambda site: site.replace(site.node.inputs[0], ""))
+    found = hunt(drop, lambda b, _: b.op("Square", b.op("Abs", b.input((3,)))), examples=5)
+    assert ops(found.graph) == ["Abs"] and found.inputs["x"][found.cell] < 0
+    assert cl.run(found.step.after, found.inputs)[found.tensor][found.cell] < 0
+
+
+def test_an_inconclusive_check_is_counted():
+    def dead(b, draw):
+        return b.relu(b.mul(b.input((draw.integer(1, 3),)), 0))
+
+    @cl.rule(at="Relu")
+    def drop(site):
+        return site.replace(site.producer(site.node.inputs[0]).output, "")
+
+    found = hunt(drop, dead, examples=5)
+    assert found.inconclusive == found.fired > 0 and "inconclusive" in found.summary
+
+
+def test_the_card_has_one_set_of_values_with_the_constants(define):
+    def family(b, draw):
+        return b.relu(b.mul(b.input((1,)), [-3.0]))
+
+    found = hunt(define(-3), family, examples=5)
+    (x,), text = found.inputs["x"], Page(found._repr_html_()).text
+    assert f"is {max(-3 * x, 0):zg} before and {-3 * max(x, 0):zg} after" in text
+    assert "mul/factor" in text and "<1>" not in text + repr(found) and "[-3" in repr(found)
+    assert "sample" not in text and "largest error" not in text
+
+
+def test_the_exported_test_takes_only_the_globals_that_the_rule_reads(tmp_path):
+    strays = "graph, factor, mul, node, commute = 1, 2, 3, 4, 5\nLEAST = -3\n"
+    (path := tmp_path / "cell.py").write_text(strays + CELL)
+    exec(compile(path.read_text(), path, "exec"), namespace := {"__name__": "__main__"})
+    code = hunt(namespace["relu_first"], scaled_relu, shrink=False).to_pytest()
+    assert re.findall(r"(?m)^ *(\w+) = -?\d+$", code) == ["LEAST"]
