@@ -113,15 +113,15 @@ def test_no_module_imports_from_the_package_that_holds_it():
         assert module.rpartition(".")[0] not in targets, module
 
 
-def test_only_the_widgets_import_a_widget_library_and_only_runtimes_tensorflow():
+def test_widget_libraries_and_frameworks_are_imported_in_their_own_folders_only():
     owners = {
-        "ipywidgets": "convlab_widgets",
-        "anywidget": "convlab_widgets",
-        "tensorflow": "runtimes",
+        **dict.fromkeys(("ipywidgets", "anywidget"), ("convlab_widgets.",)),
+        **dict.fromkeys(("keras", "torch"), ("convlab.formats.frameworks.",)),
+        "tensorflow": ("convlab.formats.frameworks.", "convlab.runtimes."),
     }
     for module, targets in IMPORTS.items():
         for library in owners.keys() & map(layer, targets):
-            assert layer(module) == owners[library], f"{module} imports {library}"
+            assert module.startswith(owners[library]), f"{module} imports {library}"
 
 
 def test_the_root_holds_only_the_exports():
@@ -136,7 +136,7 @@ def test_importing_convlab_loads_no_widget_plotting_or_format_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     heavy = """ai_edge_litert anywidget flatbuffers graphviz hypothesis IPython ipywidgets lark
-    matplotlib pygraphviz tensorboard tensorflow"""
+    matplotlib pygraphviz tensorboard tensorflow keras torch"""
     assert not set(heavy.split()) & set(loaded.stdout.split())
 
 

@@ -35,9 +35,9 @@ def with_unknown_op(path):
 
 
 MODELS = {
-    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir"),
+    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .cc"),
     "1-D": (lambda _: one_axis(), ".pb .tflite .mlir"),
-    "int8": (lambda _: cl.quantize(one_axis()).graph, ".tflite .mlir"),
+    "int8": (lambda _: cl.quantize(one_axis()).graph, ".tflite .mlir .h"),
     "unknown op": (with_unknown_op, ".pbtxt .tflite .mlir"),
 }
 CALLS = {

@@ -13,6 +13,7 @@ from convlab.cli.explain import explain
 from convlab.cli.lab import lab, with_joined_values
 from convlab.cli.optimize import optimize
 from convlab.cli.site import site
+from convlab.formats.files import READABLE
 from convlab.runtimes import NAMES
 from convlab.support.limits import limits
 
@@ -36,7 +37,7 @@ def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
         f"model{suffix.replace('-', '_')}",
         type=Path,
         metavar=name,
-        help="a .pb, .pbtxt, .tflite or .mlir file",
+        help=f"a SavedModel folder, or a file that ends in {' '.join(READABLE)}",
     )
     add = command.add_argument_group(f"reading {name}").add_argument
     for end in ("inputs", "outputs"):
@@ -57,7 +58,7 @@ def _add_model(command: ArgumentParser, name: str, suffix: str = "") -> None:
     add(
         f"--function{suffix}",
         metavar="NAME",
-        help="pick an MLIR function, or a .tflite signature or subgraph",
+        help="pick an MLIR function, a signature or subgraph, or one of several C arrays",
     )
 
 

@@ -12,7 +12,7 @@ from convlab.cli.models import describe, open_data, open_model
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
 from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
 from convlab.core.graph import Graph
-from convlab.formats.files import decode, encode, write_atomically
+from convlab.formats.files import encode, read_back, stored_suffix, write_atomically
 from convlab.formats.source_file import require_other_file, source_file
 from convlab.rewrite import Trace, optimizer
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
@@ -28,10 +28,8 @@ def optimize(options: Namespace) -> Report:
     data = open_data(options, graph)
     trace = rewritten(graph, options.rules, check=True)
     copy = None if trace.steps else _own_bytes(graph, options)
-    written = copy or encode(trace.graph, out)
-    # Only from .tflite to .tflite do the other functions come along.
-    among_others = {path.suffix.lower() for path in (options.model, out)} == {".tflite"}
-    result = decode(written, out, function=options.function if among_others else None)
+    written = encode(trace.graph, out, copy)
+    result = read_back(trace.graph, written, out)
     if load_failure(result):
         comparison = Comparison("inconclusive", "LiteRT does not load the result")
     elif copy:
@@ -94,7 +92,7 @@ def _own_bytes(graph: Graph, options: Namespace) -> bytes | None:
     """The input's bytes, if all of it is asked for in the same format."""
     source = source_file(graph)
     whole = not (options.inputs or options.outputs or options.shape or options.function)
-    return source.data if source and whole and source.suffix == options.out.suffix.lower() else None
+    return source.data if source and whole and source.suffix == stored_suffix(options.out) else None
 
 
 def rewritten(graph: Graph, rules: Sequence[str] | None, check: bool) -> Trace:

@@ -8,6 +8,7 @@ from typing import Any
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.formats.python import building_lines, call_text, literal, with_imports
+from convlab.formats.source_file import LoadCall
 from convlab.rewrite.outcomes import Step
 
 _MOST_SAMPLE_BYTES = 1 << 20
@@ -25,8 +26,22 @@ def start_lines(
 ) -> list[str]:
     if source is None:
         return building_lines(graph)
-    options = [f"{key}={literal(value)}" for key, value in load_options.items()]
-    return [f"graph = {call_text('cl.load', [repr(os.fspath(source)), *options])}"]
+    return [_load_line(repr(os.fspath(source)), load_options)]
+
+
+def loading_lines(call: LoadCall, variable: str) -> list[str]:
+    """The call that gave a graph. A live model is taken from `variable`."""
+    if call.path:
+        return [_load_line(repr(os.fspath(call.path)), call.options)]
+    return [
+        f"# Assign your {call.title!r} to `{variable}` first.",
+        _load_line(variable, call.options),
+    ]
+
+
+def _load_line(model: str, options: Mapping[str, Any]) -> str:
+    keywords = [f"{key}={literal(value)}" for key, value in options.items()]
+    return f"graph = {call_text('cl.load', [model, *keywords])}"
 
 
 def replay_lines(steps: Sequence[Step], most_bytes: int = _MOST_SAMPLE_BYTES) -> list[str]:

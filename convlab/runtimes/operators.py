@@ -4,7 +4,7 @@ One of LiteRT's operators can be several nodes, and saving takes apart what a fo
 """
 
 from convlab.core.graph import Graph
-from convlab.formats.files import decode, encode
+from convlab.formats.files import encode, read_back
 from convlab.formats.source_file import source_file
 from convlab.runtimes.loading import is_tflite_file
 from convlab.runtimes.models import unchanged_source
@@ -28,6 +28,7 @@ def operators_in_file(graph: Graph) -> int | None:
     if unchanged_source(graph):
         return count_operators(graph)
     try:
-        return count_operators(decode(encode(graph, source.path), source.path))
+        name = f"model{source.suffix}"
+        return count_operators(read_back(graph, encode(graph, name), name))
     except FormatError:
         return None

@@ -11,6 +11,7 @@ import pytest
 
 import convlab as cl
 from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
+from convlab.formats.frameworks import tensorflow_models
 from convlab.models import sample_model, sample_models
 from convlab.support.errors import FormatError, LimitError
 
@@ -71,12 +72,23 @@ def test_text_as_people_save_it(text):
         ("a.tflite", BINARY, "a binary GraphDef"),
         ("a.mlir", TEXT, "a GraphDef in text form"),
         ("a.bin", FLATBUFFER, "a TFLite model"),
-        ("a.txt", b"hello", "ends in .pb, .pbtxt, .tflite, .mlir.*; found .txt"),
-        ("saved_model.pb", b"\x08\x01\x12\x04\x0a\x02\x22\x00", "a SavedModel.*freeze it"),
-        ("saved_model.pbtxt", b"saved_model_schema_version: 1\n", "a SavedModel"),
-        ("a.keras", archive("metadata.json"), "a Keras model; load it with Keras"),
-        ("a.pb", archive("metadata.json"), "a Keras model"),
-        ("a.H5", b"\x89HDF\r\n", "a Keras model"),
+        ("a.txt", b"hello", "ends in .pb, .pbtxt, .tflite, .*; found .txt"),
+        ("a.txt", encode(GRAPH, "a.cc"), "a C array; rename it to end in .cc"),
+        ("a.cc", FLATBUFFER, "a TFLite model; rename"),
+        ("a.pb", b"\x08\x01\x12\x04\x0a\x02\x22\x00", "a SavedModel.*open the whole folder"),
+        ("a.pbtxt", b"saved_model_schema_version: 1\n", "a SavedModel"),
+        ("a.keras", archive("metadata.json"), "an archive without config.json"),
+        ("a.keras", archive("config.json")[:-9], "cut short"),
+        ("a.keras", FLATBUFFER, "a TFLite model"),
+        ("a.pb", archive("metadata.json"), "a Keras model; rename it to end in .keras"),
+        ("a.H5", b"\x89HDF\r\n", "cut short"),
+        ("a.weights.h5", b"\x89HDF\r\n", "weights without a graph"),
+        ("a.safetensors", b"\x02" + bytes(7) + b"{}", "weights without a graph"),
+        ("a.pt", archive("a/data.pkl"), r"pickled PyTorch.*cl.load\(torch.load\('.*a.pt', "),
+        ("a.ckpt", archive("a/data.pkl"), "pickled PyTorch"),
+        ("a.bin", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j", "pickled PyTorch"),
+        ("a.PTH", b"anything", "pickled PyTorch"),
+        ("a.pt2", archive("a/archive_format"), r"torch.export.load\('.*a.pt2'\).module\(\)"),
         ("a.pb", b"\x08\x08\x12\x07pytorch", "an ONNX model"),
         ("a.ckpt.meta", b"\x0a\x00", "checkpoint"),
         ("a.tflite", archive("model.tflite"), "an archive; unpack it"),
@@ -98,8 +110,36 @@ def test_paths_that_are_not_model_files(tmp_path):
         cl.load(tmp_path / "gone.pb")
     with pytest.raises(FormatError, match="found a folder"):
         cl.load(tmp_path)
-    (tmp_path / "saved_model.pb").touch()
-    with pytest.raises(FormatError, match=r"a SavedModel.*convert_variables_to_constants_v2"):
+    with pytest.raises(FormatError, match=r"dict: expected a path.*load_state_dict"):
+        cl.load({"conv.weight": np.zeros(3)})
+    with pytest.raises(cl.ConvlabError, match="expected shapes by name"):
+        cl.load(sample_model(), shapes=(1, 8, 8, 3))
+
+
+def test_a_frozen_graph_may_have_the_name_of_a_saved_model(tmp_path):
+    (tmp_path / "saved_model.pb").write_bytes(BINARY)
+    assert_computes_the_sample(cl.load(tmp_path / "saved_model.pb"))
+
+
+def test_without_tensorflow_the_message_has_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(tensorflow_models, "find_spec", lambda _: None)
+    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x00")
+    (tmp_path / "a.keras").write_bytes(archive("config.json"))
+    for path in (tmp_path, tmp_path / "saved_model.pb", tmp_path / "a.keras"):
+        with pytest.raises(FormatError, match="pip install tensorflow"):
+            cl.load(path)
+
+
+def test_keras_files_and_saved_models_are_measured_before_they_are_opened(tmp_path, monkeypatch):
+    monkeypatch.setattr(cl.limits, "file_bytes", 10_000)
+    with zipfile.ZipFile(tmp_path / "a.keras", "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("config.json", bytes(100_000))
+    with pytest.raises(LimitError, match="the archive, unpacked: 100,000"):
+        cl.load(tmp_path / "a.keras")
+    (tmp_path / "variables").mkdir()
+    for name in ("saved_model.pb", "variables/variables.data"):
+        (tmp_path / name).write_bytes(bytes(6000))
+    with pytest.raises(LimitError, match="the SavedModel: 12,000"):
         cl.load(tmp_path)
 
 
@@ -149,8 +189,8 @@ def test_replacing_a_file_keeps_its_permissions_and_links(tmp_path):
 def test_saving_where_no_file_can_be(tmp_path):
     with pytest.raises(FormatError, match="there is no folder"):
         cl.save(GRAPH, tmp_path / "gone" / "model.pb")
-    with pytest.raises(FormatError, match=r"found \.txt"):
-        cl.save(GRAPH, tmp_path / "model.txt")
+    with pytest.raises(FormatError, match=r"found \.keras"):
+        cl.save(GRAPH, tmp_path / "model.keras")
     assert not list(tmp_path.iterdir())
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from convlab.draw.cards import capped
 from convlab.draw.markup import Html, h, join, note, shorten
-from convlab.formats.files import SUFFIXES, write_atomically
+from convlab.formats.files import READABLE, write_atomically
+from convlab.formats.recognize import saved_model_file
 from convlab.support.errors import ConvlabError
 from convlab.support.limits import limits
 from convlab_widgets.controls import button, call, text_form, typed_path
@@ -50,7 +51,7 @@ _PURPOSES: dict[str, tuple[str, Callable[[Session, Path], None]]] = {
 
 
 def _suffixes(session: Session) -> tuple[str, ...]:
-    return (".npy", ".npz") if session[_PURPOSE] == "array" else tuple(SUFFIXES)
+    return (".npy", ".npz") if session[_PURPOSE] == "array" else READABLE
 
 
 def _take(session: Session, path: Path) -> None:
@@ -61,7 +62,7 @@ def _take(session: Session, path: Path) -> None:
 def open_file(session: Session, typed: str) -> None:
     """A folder is listed, unless it is a SavedModel."""
     path = typed_path(typed)
-    if path.is_dir() and not (path / "saved_model.pb").exists():
+    if path.is_dir() and not saved_model_file(path):
         session[_FOLDER] = os.path.normpath(path)
     else:
         _take(session, path)
@@ -116,6 +117,11 @@ def _size(file: Path) -> str:
     return f"{math.ceil(file.stat().st_size / 1000):,} kB"
 
 
+def _kind_of_folder(folder: Path) -> str:
+    """A click opens a SavedModel, which TensorFlow may run code from, so it is marked."""
+    return "SavedModel" if os.path.isfile(folder / "saved_model.pb") else ""  # noqa: PTH113
+
+
 def _listing(folder: Path, suffixes: tuple[str, ...]) -> Html:
     """Its folders, then the files that can be opened."""
     try:
@@ -130,7 +136,7 @@ def _listing(folder: Path, suffixes: tuple[str, ...]) -> Html:
         capped(found, _MOST_ENTRIES) for found in (folders, files)
     )
     return join(
-        (_entry(f"{path.name}/", path) for path in folders_shown),
+        (_entry(f"{path.name}/", path, _kind_of_folder(path)) for path in folders_shown),
         more_folders,
         (_entry(path.name, path, _size(path)) for path in files_shown),
         more_files if files else note(f"No file here ends in {', '.join(suffixes)}."),

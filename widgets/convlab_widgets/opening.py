@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from convlab.formats.files import Shapes
+from convlab.formats.frameworks.live import framework_of
 from convlab.hunting import Hunt
 from convlab.rewrite.optimizer import RuleChoice
 from convlab_widgets.chain_editor.chain import Chain
@@ -22,12 +24,18 @@ def _first_work(inputs: Inputs | None) -> Work:
 
 
 def _session(
-    subject: Subject | None, other: Model | None, rules: RuleChoice | None, inputs: Inputs | None
+    subject: Subject | None,
+    other: Model | None,
+    rules: RuleChoice | None,
+    inputs: Inputs | None,
+    shapes: Shapes | None = None,
 ) -> Session:
-    work = _first_work(inputs) if subject is None else Work.of(subject)
+    theirs = shapes if framework_of(other) else None
+    ours = None if theirs and not framework_of(subject) else shapes
+    work = _first_work(inputs) if subject is None else Work.of(subject, ours)
     if other is not None:
         first = Work("your graph", work.graph) if work.steps else work
-        work = first.against(Work.of(other))
+        work = first.against(Work.of(other, theirs))
     session = Session(work, rules, inputs)
     session[VIEW] = "build" if subject is None else "rewrite"
     if other is not None and inputs is None:
@@ -44,14 +52,16 @@ def explore(
     *,
     rules: RuleChoice | None = None,
     inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
 ) -> Workbench:
     """Open the workbench: on the builder, on a model, or on the difference between two.
 
-    A model is a graph, a path or the name of an example. A step, a trace or a hunt opens with its
-    steps taken. `rules` are those of "Step" and "Run all", as for `optimize`. `inputs` is an array
-    for the one input, or arrays by name.
+    A model is a graph, a path, the name of an example, a Keras model or a PyTorch module. A step,
+    a trace or a hunt opens with its steps taken. `rules` are those of "Step" and "Run all", as for
+    `optimize`. `inputs` is an array for the one input, or arrays by name. `shapes` are those of
+    `load`, for each live model, or else for the first file.
     """
-    return Workbench(_session(subject, other, rules, inputs))
+    return Workbench(_session(subject, other, rules, inputs, shapes))
 
 
 def builder(subject: Model | None = None, *, inputs: Inputs | None = None) -> Workbench:

@@ -148,7 +148,7 @@ def restored(saved: SavedWork, given: Work, data: Data | None) -> Restored:
 
     `given` is what the notebook's code opened, and `data` is the user's own.
     """
-    first = Work(given.title, given.start, source=given.source, origin=given.origin)
+    first = Work(given.title, given.start, origin=given.origin)
     work = _opened(saved.start, first if given.other else given.at(0).then([]))
     caveat = ""
     if (chain := saved.start.chain) and any(
@@ -159,7 +159,7 @@ def restored(saved: SavedWork, given: Work, data: Data | None) -> Restored:
     if saved.other:
         if saved.other.kind == "given" and given.other is None:
             raise ConvlabError("the saved comparison needs its second graph: give it to `explore`")
-        second = Work(given.title, given.graph, source=given.other_source)
+        second = Work(given.title, given.graph)
         return Restored(work.against(_opened(saved.other, second)), "", caveat)
     for number, step in enumerate(saved.steps, 1):
         try:

@@ -165,7 +165,7 @@ class Session:
     @property
     def data(self) -> str:
         """The kind of input data. A built chain gets small integers, to be checked by hand."""
-        usual = "integers" if self.work.source is None else "random"
+        usual = "integers" if self.work.loaded is None else "random"
         return self[DATA] or (usual if self.inputs is None else OWN_DATA)
 
     def use_inputs(self, inputs: Inputs | None) -> None:

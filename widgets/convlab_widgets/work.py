@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,9 @@ from typing import NamedTuple, TypeAlias
 
 from convlab.core.graph import Graph
 from convlab.formats import load
+from convlab.formats.files import Shapes
+from convlab.formats.frameworks.live import framework_of
+from convlab.formats.source_file import LoadCall, load_call
 from convlab.gallery import EXAMPLES, example
 from convlab.hunting import Hunt
 from convlab.models import sample_models
@@ -21,7 +24,7 @@ from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.chain_editor.layers import KINDS
 from convlab_widgets.chain_editor.reading import read_chain
 
-Model: TypeAlias = Graph | str | os.PathLike[str]
+Model: TypeAlias = Graph | str | os.PathLike[str] | Callable[..., object]  # or a live one
 Subject: TypeAlias = Model | Step | Trace | Hunt
 
 
@@ -45,9 +48,7 @@ class Work:
     steps: tuple[Step, ...] = ()
     cursor: int = 0
     chain: Chain | None = None
-    source: Path | None = None  # the file that `start` was read from
     other: Graph | None = None  # a second model, to compare with `start`
-    other_source: Path | None = None
     featured: tuple[str, ...] = ()  # opt-in rules that an example is there to show
     stopped: str = ""  # why "Run all" ended, and the faults that it met
     faults: tuple[Fault, ...] = ()
@@ -55,8 +56,15 @@ class Work:
     other_origin: Origin | None = None
 
     @staticmethod
-    def of(subject: Subject) -> Work:
+    def of(subject: Subject, shapes: Shapes | None = None) -> Work:
+        is_file = isinstance(subject, str | os.PathLike) and subject not in EXAMPLES
+        if framework_of(subject) or (shapes and is_file):
+            return Work.of(load(subject, shapes=shapes))
+        if shapes:
+            raise ConvlabError("`shapes` are for a file, a Keras model or a PyTorch module")
         match subject:
+            case Graph() if call := load_call(subject):
+                return Work(call.title, subject, chain=read_chain(subject))
             case Graph():
                 return Work("your graph", subject, chain=read_chain(subject))
             case str() if subject in EXAMPLES:
@@ -74,8 +82,8 @@ class Work:
             case Hunt():
                 raise ConvlabError(f"the hunt has no counterexample to open. {subject.summary}")
         raise ConvlabError(
-            "expected a graph, a path, an example's name, a step, a trace or a hunt,"
-            f" found a {type(subject).__name__}"
+            "expected a graph, a path, an example's name, a Keras model, a PyTorch module, a step,"
+            f" a trace or a hunt, found a {type(subject).__name__}"
         )
 
     @staticmethod
@@ -88,7 +96,7 @@ class Work:
     def of_file(path: Path) -> Work:
         shipped = sample_models().get(path.name) == path
         origin = Origin("sample", path.name) if shipped else Origin("file", str(path))
-        return Work(path.name, load(path), source=path, origin=origin)
+        return Work(path.name, load(path), origin=origin)
 
     @staticmethod
     def of_chain(chain: Chain) -> Work:
@@ -100,12 +108,25 @@ class Work:
     def against(self, second: Work) -> Work:
         """This work's start beside another's."""
         self.require_valid()
-        names = (self.source, "first"), (second.source, "second")
-        title = " against ".join(source.name if source else name for source, name in names)
-        first = Work(title, self.start, source=self.source, origin=self.origin)
-        return replace(
-            first, other=second.start, other_source=second.source, other_origin=second.origin
-        )
+        names = (self.loaded, "first"), (second.loaded, "second")
+        title = " against ".join(call.title if call else name for call, name in names)
+        first = Work(title, self.start, origin=self.origin)
+        return replace(first, other=second.start, other_origin=second.origin)
+
+    @property
+    def loaded(self) -> LoadCall | None:
+        """How `start` was loaded, if it is a model from a file or a framework."""
+        return load_call(self.start)
+
+    @property
+    def source(self) -> Path | None:
+        """The file or folder that `start` was read from."""
+        return self.loaded.path if self.loaded else None
+
+    @property
+    def stem(self) -> str:
+        """For the names of the files that are made from it."""
+        return Path(self.loaded.title).stem if self.loaded else "chain"
 
     def require_valid(self) -> Work:
         if self.chain and (broken := self.chain.built.broken) is not None:

@@ -52,7 +52,7 @@ def _subjects(session: Session) -> dict[str, Callable[[], GraphPair]]:
     if any(node.opaque for node in work.start.nodes):
         size = _DRAWABLE + 1  # it cannot run as a whole
     chains = sum(node.op == "SpaceToBatchND" for node in work.start.nodes)
-    if size <= _SMALL or (size <= _DRAWABLE and work.source is None and chains < 2):
+    if size <= _SMALL or (size <= _DRAWABLE and work.loaded is None and chains < 2):
         found[_WHOLE] = partial(_whole, session)
     recovery = find_rule("recover-dilation")
     ahead = session.cached(survey, work.graph, (recovery,)).steps

@@ -11,8 +11,8 @@ from convlab.check.in_litert import check_in_litert
 from convlab.core.graph import Graph
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
-from convlab.formats.files import SUFFIXES, decode, encode, write_atomically
-from convlab.formats.source_file import require_other_file
+from convlab.formats.files import SUFFIXES, encode, read_back, write_atomically
+from convlab.formats.source_file import require_other_file, source_file
 from convlab.support.errors import ConvlabError, FormatError
 from convlab_widgets.as_python import python_code
 from convlab_widgets.controls import button, call, row, text_form, typed_path
@@ -56,7 +56,7 @@ _PICTURES = {
 def _model_file(work: Work, path: Path) -> tuple[bytes, str, bool]:
     """The file's bytes, what is known about them, and whether that speaks against saving them."""
     data = encode(work.graph, path)
-    written = decode(data, path)
+    written = read_back(work.graph, data, path)
     check = compare(work.start, written)
     checked = f"Read back and compared with the start: {check.summary}"
     lossy = any(step.definition.kind == "lossy" for step in work.trace.steps)
@@ -128,7 +128,8 @@ def _form(title: str, act: str, name: str, about: str) -> Html:
 
 def _model_form(session: Session, stem: str) -> Html:
     work = session.work
-    usual = work.source.suffix if work.source else ".tflite"
+    source, own = source_file(work.start), work.source.suffix if work.source else ""
+    usual = own if own.lower() in SUFFIXES else source.suffix if source else ".tflite"
     suffix = session.cached(_writable_suffix, work.graph, usual)
     about = f"As {', '.join(SUFFIXES)}; checked first."
     if suffix != usual:
@@ -146,7 +147,7 @@ def _picture_form(kind: str, stem: str) -> Html:
 @view("Keep", 90)
 def keep(session: Session) -> Html:
     work = session.work
-    stem = work.source.stem if work.source else "chain"
+    stem = work.stem
     if work.other:
         forms = [_picture_form(kind, "comparison") for kind in ("comparison", "values")]
         purpose = "compares the two models on random inputs"

@@ -108,7 +108,7 @@ def _saving(session: Session) -> Html:
     if opened:
         why = "LiteRT has no operators for an opened convolution"
         return button("Close it to save", call(jump, opened[0]), title=why)
-    name = f"{work.source.stem if work.source else 'chain'}_int8.tflite"
+    name = f"{work.stem}_int8.tflite"
     return text_form("The int8 model", "Save", call(save), name)
 
 

@@ -1,0 +1,1 @@
+"""Models that only their own framework can read. It exports them to a format that convlab has."""
