@@ -47,6 +47,7 @@ def test_a_module_in_training_is_read_as_in_inference_and_left_as_it_was():
     assert_computes(graph, network.eval(), (1, 3, 8, 8))
 
 
+@pytest.mark.filterwarnings("error::convlab.ConvlabWarning")
 def test_free_sizes():
     graph = cl.load(network := small_network().eval(), shapes={"x": (None, 3, None, 8)})
     assert_computes(graph, network, (3, 3, 10, 8))

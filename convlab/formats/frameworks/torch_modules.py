@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -42,15 +43,24 @@ def export_module(module: Any, shapes: _Shapes) -> bytes:
                 raise
             caught.clear()
             data = _captured(module, inputs, free)
-    if places := {
-        f"{w.filename}:{w.lineno}" for w in caught if w.category is torch.jit.TracerWarning
-    }:
+    _warn_of_fixed_values(caught)
+    return data
+
+
+def _warn_of_fixed_values(caught: Sequence[warnings.WarningMessage]) -> None:
+    """PyTorch's own layers read sizes only to check them."""
+    own = Path(torch.__file__).parent
+    places = {
+        f"{warning.filename}:{warning.lineno}"
+        for warning in caught
+        if warning.category is torch.jit.TracerWarning and own not in Path(warning.filename).parents
+    }
+    if places:
         message = (
             f"the module turns a tensor into a Python value at {', '.join(sorted(places))};"
             " the graph has only what it did for one input of the shapes given"
         )
         warnings.warn(message, ConvlabWarning, stacklevel=2)
-    return data
 
 
 def _in_order(module: Any, names: list[str]) -> list[str]:
