@@ -17,6 +17,7 @@ LAYERS = [
     "support",
     "core",
     "ops",
+    "relabel",
     "formats gallery models",
     "runtimes",
     "cells",

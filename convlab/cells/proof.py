@@ -15,6 +15,7 @@ from convlab.cells.domain import Domain
 from convlab.cells.same_cells import SameCells
 from convlab.cells.trails import Masked, shape_of
 from convlab.cells.unfusing import unfused
+from convlab.core.axes import Axes
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.node import Node
@@ -22,6 +23,7 @@ from convlab.core.sizes import unknowns
 from convlab.support.errors import ConvlabError
 
 Pair: TypeAlias = tuple[str, str]
+_Claim: TypeAlias = tuple[str, str, Axes | None]  # with the axes of the second, if not the first's
 
 _MOST_NESTED = 20  # pairs that wait for each other on Python's stack
 _ATTEMPTS_PER_NODE = 8
@@ -46,7 +48,7 @@ class Proof:
         own = (*self._own_a, *self._own_b)
         self._changed = {name for node in own for name in node.outputs}
         self._facts = frozenset(demands(self.a, self._own_a))
-        self._settled: dict[Pair, bool] = {}
+        self._settled: dict[_Claim, bool] = {}
         self._copies: dict[Node, Node] = {}  # of `b`, each with the same op of equal operands
         self._nested, self._attempts = 0, _ATTEMPTS_PER_NODE * (len(own) + 20)
         self.any_weights = True  # whether no constant's values were needed
@@ -83,7 +85,7 @@ class Proof:
         return False
 
     def _prove(self, pair: Pair) -> bool:
-        waiting = [pair]
+        waiting: list[_Claim] = [(*pair, None)]
         while True:
             try:
                 self._nested = 0
@@ -95,19 +97,26 @@ class Proof:
             if not waiting:
                 return equal
 
-    def equal(self, ours: str, theirs: str) -> bool:
-        """Whether two whole tensors are equal, in their types too."""
-        if ours == theirs and ours not in self._changed:
+    def equal(self, ours: str, theirs: str, axes: Axes | None = None) -> bool:
+        """Whether two whole tensors are equal, in their types too; with `axes`, once relabelled."""
+        if ours == theirs and ours not in self._changed and not axes:
             return True
-        if (ours, theirs) not in self._settled:
+        if (claim := (ours, theirs, axes)) not in self._settled:
             if self._nested == _MOST_NESTED:
-                raise _FirstProve(ours, theirs)
+                raise _FirstProve(*claim)
             if not self._attempts:
                 raise _GivingUp
             self._nested, self._attempts = self._nested + 1, self._attempts - 1
-            self._settled[ours, theirs] = self._attempt(ours, theirs)
+            self._settled[claim] = self._relabelled(*claim) if axes else self._attempt(ours, theirs)
             self._nested -= 1
-        return self._settled[ours, theirs]
+        return self._settled[claim]
+
+    def _relabelled(self, ours: str, theirs: str, axes: Axes | None) -> bool:
+        try:
+            return self._same_taps(ours, theirs, axes)
+        except ConvlabError as error:
+            self.obstacle = str(error)
+            return False
 
     def _attempt(self, ours: str, theirs: str) -> bool:
         x, y = self.a.tensor(ours), self.b.tensor(theirs)
@@ -154,14 +163,16 @@ class Proof:
         self.any_weights &= not same
         return same
 
-    def _same_taps(self, ours: str, theirs: str) -> bool:
-        domain, shapes = Domain(self._facts), (shape_of(self.a, ours), shape_of(self.b, theirs))
-        if not all(map(domain.equal, *shapes)):
+    def _same_taps(self, ours: str, theirs: str, axes: Axes | None = None) -> bool:
+        domain, shape = Domain(self._facts), shape_of(self.a, ours)
+        axes = axes or Axes.ordered(range(len(shape)))
+        if not all(map(domain.equal, axes.forward(shape, 1), shape_of(self.b, theirs))):
             self.obstacle = "the two sides are not shown to have the same shape"
             return False
-        cells = tuple(map(domain.index, shapes[0]))
+        cells = tuple(map(domain.index, shape))
+        p, q = Masked(ours, cells), Masked(theirs, tuple(axes.forward(cells, 0)))
         walk = SameCells(self.a, self.b, self.equal, (ours, theirs))
-        same = 0 in shapes[0] or walk.same(Masked(ours, cells), Masked(theirs, cells), domain)
+        same = 0 in shape or walk.same(p, q, domain)
         self.any_weights &= not (same and walk.read_weights)
         return same
 

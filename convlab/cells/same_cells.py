@@ -1,5 +1,6 @@
 """Whether a cell of one graph is the same expression as a cell of another, wherever it lies."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,16 @@ import numpy as np
 
 from convlab.cells.domain import Domain
 from convlab.cells.reads import window_lengths
-from convlab.cells.trails import Masked, Trail, operands, shape_of, trails, without_axis
+from convlab.cells.trails import (
+    Masked,
+    Trail,
+    operands,
+    shape_of,
+    summary_window,
+    trails,
+    without_axis,
+)
+from convlab.core.axes import Axes
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.op import op_of, role
@@ -25,7 +35,7 @@ class SameCells:
 
     a: Graph
     b: Graph
-    equal: Callable[[str, str], bool]
+    equal: Callable[[str, str, Axes | None], bool]
     at_issue: tuple[str, str]
     read_weights: bool = False  # whether the values of constants were needed
     steps: int = 0
@@ -61,11 +71,39 @@ class SameCells:
         p, q = ours[-1], theirs[-1]
         for u, v in ((u, v) for u in ours for v in theirs):
             if (u.tensor, v.tensor) != self.at_issue and self._in_step(u, v, domain):
-                if self.equal(u.tensor, v.tensor):
+                if self.equal(u.tensor, v.tensor, None):
                     return True
                 if u is p and v is q:
                     return self._same_numbers(p, q, domain)
-        return self._same_numbers(p, q, domain) or self._same_arithmetic(p, q, domain)
+        return (
+            self._same_numbers(p, q, domain)
+            or self._same_relabelled(p, q, domain)
+            or self._same_arithmetic(p, q, domain)
+        )
+
+    def _same_relabelled(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """Whether these are the same cells of tensors that are equal but for their axes.
+
+        That is proved once for the whole tensors, so a run of ops costs no more than its parts.
+        """
+        if (p.tensor, q.tensor) == self.at_issue or self.a.tensor(p.tensor).constant:
+            return False
+        if _function(self.a, p.tensor) != _function(self.b, q.tensor):
+            return False
+        inside, origins = domain.where(p.guards), list[int | None]()
+        ours, theirs = shape_of(self.a, p.tensor), shape_of(self.b, q.tensor)
+        left = [axis for axis, size in enumerate(ours) if size != 1]
+        for size, cell in zip(theirs, q.cells):
+            fits = (a for a in left if ours[a] == size and inside.equal(p.cells[a], cell))
+            origins.append(origin := next(fits, None))
+            if origin is not None:
+                left.remove(origin)
+            elif size != 1:
+                return False
+        axes = Axes(len(ours), tuple(origins))
+        if left or (ours == theirs and axes.kept == sorted(axes.kept)):
+            return False
+        return _same_padding([p], [q], domain) and self.equal(p.tensor, q.tensor, axes)
 
     def _in_step(self, p: Masked, q: Masked, domain: Domain) -> bool:
         """Whether these are the same cells of tensors of one shape."""
@@ -99,6 +137,8 @@ class SameCells:
             return False
         if role(node) == "conv":
             return self._same_sums(p, q, masks, domain)
+        if op_of(node).summary:
+            return self._same_summaries(p, q, domain)
         ours, theirs = (
             [read._replace(guards=mask) for read in operands(graph, at, domain)]
             for graph, at, mask in zip((self.a, self.b), (p, q), masks)
@@ -108,6 +148,27 @@ class SameCells:
             all(self.same(x, y, domain) for x, y in zip(ours, order))
             for order in ([theirs, theirs[::-1]] if swaps else [theirs])
         )
+
+    def _same_summaries(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """Two pools, reductions or norms, whose windows must hold the same cells in some order."""
+        ours, theirs = summary_window(self.a, p.tensor), summary_window(self.b, q.tensor)
+        taps = [domain.index(length) for length in ours]
+        reads = operands(self.a, p, domain, taps)
+        moving = [(tap, length) for tap, length in zip(taps, ours) if length != 1]
+        for order in itertools.permutations(moving):
+            if [length for _, length in order] == [length for length in theirs if length != 1]:
+                left = (tap for tap, _ in order)
+                others = operands(self.b, q, domain, [0 if n == 1 else next(left) for n in theirs])
+                # A cell outside the operand is left out, which is not the same as a zero.
+                if len(reads) == len(others) and all(
+                    _same_padding([x], [y], domain)
+                    and self.same(
+                        x._replace(guards=()), y._replace(guards=()), domain.where(x.guards)
+                    )
+                    for x, y in zip(reads, others)
+                ):
+                    return True
+        return False
 
     def _same_sums(
         self, p: Masked, q: Masked, masks: Sequence[tuple[Size, ...]], domain: Domain
@@ -200,6 +261,10 @@ def _function(graph: Graph, tensor: str) -> object:
         ]
         free = None if isinstance(channels, int) else (channels, shape_of(graph, conv.filter)[-2:])
         return "sum", bool(conv.bias), conv.activation, quantized and conv.depthwise, free
+    if summary := op_of(node).summary:
+        return node.op, repr(
+            sorted(item for item in node.attrs.items() if item[0] not in summary.placing)
+        )
     if role(node) not in ("elementwise", "channelwise"):
         return object()
     op = "AddV2" if node.op == "BiasAdd" and not any(quants) else node.op

@@ -8,7 +8,7 @@ from convlab.cells.domain import Domain
 from convlab.cells.reads import numbered_by_kernel, with_settings
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import op_of, role
+from convlab.core.op import UnknownRank, op_of, role
 from convlab.core.reads import Place, Untraceable, unravel
 from convlab.core.sizes import Size, product
 from convlab.core.tensors import Quantization, Shape
@@ -38,10 +38,20 @@ def without_axis(quant: Quantization | None) -> Quantization | None:
     return quant and replace(quant, axis=None)
 
 
+def summary_window(graph: Graph, tensor: str) -> Shape:
+    node = graph.node(tensor)
+    summary = op_of(node).summary
+    assert summary
+    try:
+        return summary.window(graph.call(node))
+    except UnknownRank:
+        raise Untraceable(f"the axes of {node.name!r} are known only at run time") from None
+
+
 def operands(graph: Graph, at: Masked, domain: Domain, taps: Sequence[Size] = ()) -> list[Masked]:
     """What the cells read in their node's operands, each under the guards of that read alone."""
     node, shape = graph.node(at.tensor), shape_of(graph, at.tensor)
-    formula, domain = op_of(node).reads, domain.where(at.guards)
+    formula, domain = (op_of(node).summary or op_of(node)).reads, domain.where(at.guards)
     if formula is None:
         return list(_by_table(graph, at, domain))
     place = Place(at.cells, shape, tuple(taps), node.outputs.index(at.tensor))

@@ -141,6 +141,12 @@ class Builder:
         self._nodes.append(node)
         return node.outputs
 
+    def copy(self, node: Node, *inputs: str) -> str:
+        """Add a node like `node`, with its first inputs replaced; return its first output."""
+        outputs = tuple(map(self._unique, node.outputs))
+        operands = (*inputs, *node.inputs[len(inputs) :])
+        return self.add_node(replace(node, name=outputs[0], inputs=operands, outputs=outputs))[0]
+
     def input(
         self,
         shape: Sequence[int | None],

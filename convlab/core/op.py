@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
+from convlab.core.axes import Axes, Settings
 from convlab.core.node import Node
 from convlab.core.reads import Place, Read
 from convlab.core.sizes import Size, unknown
@@ -120,7 +121,18 @@ class Call:
 ShapeRule: TypeAlias = Callable[[Call], TensorType | Sequence[TensorType]]
 Kernel: TypeAlias = Callable[[Call], Array | Sequence[Array]]
 Role: TypeAlias = Literal["source", "move", "elementwise", "channelwise", "conv", "other"]
+Relabel: TypeAlias = Callable[[Call, Axes], Settings]
 REQUIRED: Any = object()
+
+
+class Summary(NamedTuple):
+    """Of an op such as a mean, whose cells depend on which cells their windows hold, and on no
+    more of where those lie. The attributes in `placing` only say which cells they are.
+    """
+
+    window: Callable[[Call], Shape]
+    reads: Callable[[Call, Place], Sequence[Read]]
+    placing: tuple[str, ...]
 
 
 @dataclass
@@ -154,6 +166,8 @@ class Op:
     # For an op that has no such formula: from a mask of result cells to a mask of all that they
     # read, by operand. Each need only broadcast against its operand.
     reach: Callable[[Call, Array], Mapping[int, Array]] | None = None
+    summary: Summary | None = None
+    relabel: Relabel | None = None  # how it does the same on relabelled axes; may raise Immovable
 
     # Values. `thresholds` are those of the first operand at which the op changes branch or goes
     # flat. Where another operand is one, it is left out unless the call holds its value.

@@ -24,9 +24,10 @@ Samples: TypeAlias = Data | Iterable[Data]
 _ONE_SET = (Mapping, np.ndarray, str, os.PathLike)
 
 # Activations stay apart until int8-conv takes them in, since it cannot take every one.
+# A batch norm in front of a layer stays too: it evens out the channels that share one scale.
 _IN_FLOATS = (
     *("fake-quant-to-pair", "move-across-pair", "fold-into-scales"),
-    *(name for name in DEFAULT_RULES if name != "fuse-activation"),
+    *(name for name in DEFAULT_RULES if name not in ("fuse-activation", "fold-forward")),
 )
 _TO_INTEGERS = ("sink-dequantize", "int8-conv", "int8-matmul", "int8-op", "requantize")
 QUANTIZE_RULES = (*_IN_FLOATS, "calibrate", *_TO_INTEGERS)

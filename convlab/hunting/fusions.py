@@ -1,9 +1,21 @@
 """Families of one convolution with the ops that may be folded into it."""
 
+from dataclasses import replace
+
 from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS
+from convlab.core.node import Node
 from convlab.hunting.choices import Draw, family
-from convlab.hunting.layers import ARITHMETIC, conv, image, layer, operand, sizes, with_leak
+from convlab.hunting.layers import (
+    ARITHMETIC,
+    conv,
+    image,
+    layer,
+    operand,
+    sizes,
+    transpose,
+    with_leak,
+)
 from convlab.ops.activations import ACTIVATIONS
 
 _AFFINE = ("BiasAdd", "AddV2", "Mul", "Sub", "RealDiv", "FusedBatchNormV3")
@@ -58,6 +70,50 @@ def borders(b: Builder, draw: Draw) -> list[str]:
     if draw.flag():
         tensors.append(layer(b, draw, tensors[-1], [*_CROPS, *_CROPS, "Pad"]))
     return with_leak(draw, tensors[1:])
+
+
+@family(*CONV_OPS)
+def normalized_inputs(b: Builder, draw: Draw) -> list[str]:
+    """Batch norm or arithmetic with a constant, and then a convolution."""
+    x = (
+        b.input((1, *draw.integers(2, 4, 3)))
+        if draw.flag()
+        else image(b, draw, draw.choice([2, 1, 3]))
+    )
+    tensors = [layer(b, draw, x, _AFFINE)]
+    if draw.flag(5):
+        tensors.append(transpose(b, draw, tensors[-1]))
+    if len(b.shape(tensors[-1])) == 3:
+        return with_leak(
+            draw, [*tensors, b.conv(tensors[-1], kernel=1, channels_first=draw.flag())]
+        )
+    return with_leak(draw, [*tensors, conv(b, draw, tensors[-1])])
+
+
+@family("ConcatV2")
+def split_convolutions(b: Builder, draw: Draw) -> list[str]:
+    """Convolutions of runs of channels, joined again. Now and then one is unlike the rest."""
+    count, width, first = draw.integer(2, 3), draw.integer(1, 2), draw.flag(4)
+    channels, axis = count * width + draw.flag(8), 1 if first else 3
+    x = b.input((draw.choice([1, None]), *([channels, 3, 4] if first else [3, 4, channels])))
+    if channels % count == 0 and draw.flag():
+        names = tuple(f"part_{at}" for at in range(count))
+        parts = b.add_node(
+            Node(names[0], "Split", (b.constant(axis), x), {"num_split": count}, names)
+        )
+    else:
+        cuts = [(at * width, channels - (at + 1) * width) for at in range(count)]
+        parts = tuple(b.crop(x, [cut if at == axis else (0, 0) for at in range(4)]) for cut in cuts)
+    parts = parts[::-1] if draw.flag(6) else parts
+    model = b.build(conv(b, draw, parts[0], first=first))
+    like, results = model.conv(model.node(model.outputs[0])), [model.outputs[0]]
+    for part in parts[1:]:
+        weights, bias = (name and b.weights(sizes(b, name)) for name in (like.filter, like.bias))
+        other = replace(like, x=part, filter=weights or "", bias=None if draw.flag(5) else bias)
+        if draw.flag(8):
+            other = replace(other, activation=None if like.activation else "Relu")
+        results.append(conv(b, draw, part, first=first) if draw.flag(8) else b.add_conv(other))
+    return with_leak(draw, [*results, b.op("ConcatV2", *results, 0 if draw.flag(8) else axis)])
 
 
 @family("AddV2", "Sub")

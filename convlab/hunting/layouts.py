@@ -1,11 +1,18 @@
 """Families for changes of layout."""
 
+import contextlib
+import math
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS
 from convlab.hunting.choices import Draw, family
-from convlab.hunting.layers import conv, image, layer, pairs, transpose, with_leak
+from convlab.hunting.layers import conv, image, layer, pairs, sizes, transpose, with_leak
+from convlab.relabel.nodes import RELABELLING_OPS
+from convlab.support.errors import ConvlabError
 
 _ORIENTED = ("BiasAdd", "FusedBatchNormV3", "MaxPool", "AvgPool")
 _OTHERS = ("Relu", "AddV2", "Sub", "Pad", "Mean", "StridedSlice", "Softmax")
@@ -30,6 +37,71 @@ def layouts(b: Builder, draw: Draw) -> list[str]:
         if len(b.shape(y)) < 4:
             break
     return with_leak(draw, tensors[2:])
+
+
+_BETWEEN = (
+    *("Relu", "Sub", "Mul", "BiasAdd", "Pad", "MirrorPad", "StridedSlice", "Slice", "ConcatV2"),
+    *("Mean", "Max", "Softmax", "MaxPool", "AvgPool", "FusedBatchNormV3"),
+)
+
+
+def _relabelled(b: Builder, draw: Draw, x: str) -> tuple[str, Callable[[str], str]]:
+    """A relabelling of `x`, and the way back for a tensor of that rank."""
+    shape, kind = sizes(b, x), draw.choice(["Transpose", "Transpose", "view", "Reshape"])
+    if kind == "Transpose":
+        y = transpose(b, draw, x)
+        back = np.argsort(b.added[-2].attrs["value"]).tolist()
+        return y, lambda z: b.transpose(z, back)
+    if kind == "Reshape" and len(shape) > 2:
+        at = draw.integer(1, len(shape) - 2)
+        joined = [-1, *shape[1:at], shape[at] * shape[at + 1], *shape[at + 2 :]]
+        return b.op("Reshape", x, joined), lambda z: b.op("Reshape", z, [-1, *shape[1:]])
+    units = [axis for axis, size in enumerate(b.shape(x)) if size == 1]
+    if units and not draw.flag(4):
+        at = draw.choice(units[::-1])
+        return b.squeeze(x, at), lambda z: b.expand_dims(z, at)
+    at = draw.integer(0, len(shape))
+    return b.expand_dims(x, at), lambda z: b.squeeze(z, at)
+
+
+@family(*RELABELLING_OPS)
+def relabellings(b: Builder, draw: Draw) -> list[str]:
+    """One or two relabellings, a few ops with a residual among them, and often the way back."""
+    x = image(b, draw, 2)
+    tensors, ways_back = [conv(b, draw, x) if draw.flag() else x], []
+    for _ in range(draw.choice([1, 1, 2, 3])):
+        y, back = _relabelled(b, draw, tensors[-1])
+        tensors.append(y)
+        ways_back.append(back)
+    start = tensors[-1]
+    for _ in range(draw.choice([1, 0, 1, 2])):
+        tensors.append(layer(b, draw, tensors[-1], _BETWEEN))
+    if b.shape(tensors[-1]) == b.shape(start) and draw.flag(3):
+        tensors.append(b.add(start, tensors[-1]))
+    if len(b.shape(tensors[-1])) == len(b.shape(start)):
+        for back in ways_back[::-1][: draw.choice([3, 3, 1, 0])]:
+            with contextlib.suppress(ConvlabError):  # the sizes may have changed
+                tensors.append(back(tensors[-1]))
+    return with_leak(draw, tensors[1:])
+
+
+@family("MatMul")
+def flattenings(b: Builder, draw: Draw) -> list[str]:
+    """A Transpose, a Reshape into rows, and a dense layer."""
+    y = transpose(b, draw, image(b, draw, 2))
+    length, flipped = math.prod(sizes(b, y)[draw.choice([1, 1, 1, 2]) :]), draw.flag()
+    rows, shape = b.op("Reshape", y, [-1, length]), (length, draw.choice([2, 1, length]))
+    weights = b.weights(shape[::-1] if flipped else shape)
+    return with_leak(draw, [y, rows, b.op("MatMul", rows, weights, transpose_b=flipped)])
+
+
+@family("Shape")
+def computed_shapes(b: Builder, draw: Draw) -> str:
+    """A Reshape to sizes that are taken from a shape, of which some may be free."""
+    x = image(b, draw, 2)
+    shape, at = b.op("Shape", b.relu(x)), draw.integer(0, 3)
+    size = b.op("StridedSlice", shape, [at], [at + 1], [1], shrink_axis_mask=1)
+    return b.op("Reshape", x, b.op("Pack", *draw.choice([(size, -1), (-1, size), (size, 1, -1)])))
 
 
 @family("Conv2D", "Pad")

@@ -8,6 +8,7 @@ import numpy as np
 from convlab.core.builder import Builder
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import TensorType, format_shape
+from convlab.ops.along import by_data_format
 from convlab.ops.base import define
 from convlab.ops.elementwise import (
     along_channels,
@@ -63,6 +64,7 @@ define(
     arity=(2, 2),
     attrs={"data_format": "NHWC"},
     role="channelwise",
+    relabel=by_data_format,
     operands=("input", "bias"),
     sign="+",
     arithmetic=lambda call: 1,

@@ -9,7 +9,8 @@ import numpy as np
 from convlab.core.execute import run_node
 from convlab.core.op import OPS, Call, Kernel, Op, ShapeRule, channel_axis
 from convlab.core.reads import Place, Read, broadcast_from
-from convlab.core.tensors import Array, Tensor
+from convlab.core.tensors import Tensor
+from convlab.ops.along import anywhere
 from convlab.ops.gradient import Edge, Gradient
 
 
@@ -19,9 +20,9 @@ def define(
     """Add an op. `facts` are further fields of `Op`."""
     op = OPS[name] = Op(name, infer, run, gradient=gradient, **facts)
     if op.role == "elementwise":
-        op.reads = op.reads or _elementwise_reads
+        op.reads, op.relabel = op.reads or elementwise_reads, op.relabel or anywhere
     elif op.role == "channelwise":
-        op.reads = op.reads or _channelwise_reads
+        op.reads = op.reads or channelwise_reads
     elif op.role == "move":
         op.gradient = op.gradient or _move_gradient
 
@@ -49,18 +50,13 @@ def undone_by(opposite: str) -> Gradient:
     return lambda e, dy: e.b.op(opposite, dy, *e.node.inputs[1:], **e.node.attrs)
 
 
-def across(axes: Callable[[Call], tuple[int, ...]]) -> Callable[[Call, Array], dict[int, Array]]:
-    """The reach of an op that keeps its shape, and in which a cell reads all along some axes."""
-    return lambda call, mask: {0: np.asarray(mask.any(axes(call), keepdims=True))}
-
-
-def _elementwise_reads(call: Call, at: Place) -> list[Read]:
+def elementwise_reads(call: Call, at: Place) -> list[Read]:
     return [
         Read(i, broadcast_from(at.cells, at.shape, call.shape(i))) for i in range(len(call.inputs))
     ]
 
 
-def _channelwise_reads(call: Call, at: Place) -> list[Read]:
+def channelwise_reads(call: Call, at: Place) -> list[Read]:
     axis = channel_axis(call.node, len(at.cells))
     channel = at.cells[axis:][:1], at.shape[axis:][:1]
     others = [Read(i, broadcast_from(*channel, call.shape(i))) for i in range(1, len(call.inputs))]

@@ -4,6 +4,7 @@ import numpy as np
 
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import Array, TensorType
+from convlab.ops.along import on_images
 from convlab.ops.base import define
 from convlab.ops.elementwise import along_channels
 from convlab.ops.gradient import Edge
@@ -54,5 +55,6 @@ define(
     arity=(5, 5),
     attrs={"epsilon": 1e-4, "data_format": "NHWC", "is_training": False},
     role="channelwise",
+    relabel=on_images,
     operands=("input", *_OPERANDS),
 )

@@ -7,6 +7,7 @@ import numpy.typing as npt
 
 from convlab.core.op import Call
 from convlab.core.tensors import Array, TensorType
+from convlab.ops.along import anywhere, on_last_axis
 from convlab.ops.base import define
 from convlab.ops.elementwise import other_operands
 
@@ -95,6 +96,7 @@ for _name in FAKE_QUANT_OPS:
         attrs={"num_bits": 8, "narrow_range": False}
         | ({"min": -6.0, "max": 6.0} if _given else {}),
         role="channelwise",
+        relabel=on_last_axis if _name == _PER_CHANNEL else anywhere,
         thresholds=(lambda call: [call["min"], call["max"]]) if _given else other_operands,
         converts=True,
     )

@@ -9,6 +9,7 @@ from convlab.core.op import REQUIRED, Call
 from convlab.core.reads import Cells, Place, Read
 from convlab.core.sizes import Size, divide_exactly
 from convlab.core.tensors import Array, TensorType
+from convlab.ops.along import axes_in
 from convlab.ops.base import define, define_move
 
 
@@ -62,6 +63,7 @@ define_move(
     arity=(2, None),
     data=slice(0, -1),
     reads=_concat_reads,
+    relabel=axes_in(-1),
     int8_result="any",
 )
 
@@ -99,8 +101,10 @@ def _split_reads(call: Call, at: Place) -> list[Read]:
 
 
 _SPLITTING: dict[str, Any] = {"attrs": {"num_split": REQUIRED}, "reads": _split_reads}
-define_move("Split", _split_types, _split, arity=(2, 2), data=slice(1, 2), **_SPLITTING)
-define("SplitV", _split_types, _split, arity=(3, 3), role="move", **_SPLITTING)
+define_move(
+    "Split", _split_types, _split, arity=(2, 2), data=slice(1, 2), relabel=axes_in(0), **_SPLITTING
+)
+define("SplitV", _split_types, _split, arity=(3, 3), role="move", relabel=axes_in(2), **_SPLITTING)
 
 
 def _pack_type(call: Call) -> TensorType:

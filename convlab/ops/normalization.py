@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.builder import Builder
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import Array, TensorType, format_shape
-from convlab.ops.base import across, define
+from convlab.ops.along import normalizing, on_images
+from convlab.ops.base import channelwise_reads, define, elementwise_reads
 from convlab.ops.elementwise import along_channels, joint_type
 
 _OPERANDS = ("input", "scale", "offset")
@@ -100,6 +102,15 @@ def _decompose_instance_norm(b: Builder, call: Call) -> str:
     return _standardize(b, call, axes, *vectors)
 
 
+def _relabel_layer_norm(call: Call, axes: Axes) -> Settings:
+    own = _layer_axes(call)
+    if axes.origins[-len(own) :] != own or any(
+        len(call.shape(i)) > len(own) for i in range(1, len(call.inputs))
+    ):
+        raise Immovable(f"it works along the last axes, {list(own)}, which would not stay the last")
+    return Settings(attrs={"axis": -len(own)})
+
+
 define(
     "LayerNorm",
     _layer_norm_type,
@@ -107,7 +118,8 @@ define(
     arity=(2, 3),
     attrs={"axis": -1, "epsilon": 1e-5},
     operands=_OPERANDS,
-    reach=across(_layer_axes),
+    **normalizing(_layer_axes, elementwise_reads, "axis"),
+    relabel=_relabel_layer_norm,
     decompose=_decompose_layer_norm,
 )
 define(
@@ -117,7 +129,8 @@ define(
     arity=(3, 3),
     attrs={"epsilon": 1e-5, "data_format": "NHWC"},  # for any rank, as with BiasAdd
     operands=_OPERANDS,
-    reach=across(_spatial_axes),
+    **normalizing(_spatial_axes, channelwise_reads, "data_format"),
+    relabel=on_images,
     decompose=_decompose_instance_norm,
 )
 
@@ -150,7 +163,8 @@ define(
     _l2_normalize,
     attrs={"axis": -1, "epsilon": 1e-12},
     bounds=(-1, 1),
-    reach=across(lambda call: (call["axis"],)),
+    **normalizing(lambda call: [call["axis"] % len(call.shape())], elementwise_reads, "axis"),
+    relabel=lambda call, axes: Settings(attrs={"axis": axes.place(call["axis"])}),
     decompose=_decompose_l2_normalize,
 )
 

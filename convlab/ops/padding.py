@@ -11,6 +11,7 @@ from convlab.core.op import Call
 from convlab.core.reads import Place, Read
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, TensorType, format_shape
+from convlab.ops.along import for_each_axis
 from convlab.ops.base import define
 from convlab.support.limits import limits
 
@@ -72,6 +73,7 @@ def _pad_reads(call: Call, at: Place) -> list[Read]:
     return [Read(0, cells, may_leave=tuple(range(len(cells))))]
 
 
+_PADDINGS = for_each_axis({1: [0, 0]})
 define(
     "Pad",
     _pad_type,
@@ -79,6 +81,7 @@ define(
     gradient=lambda e, dy: e.b.crop(dy, e.setting(1).tolist()),
     arity=(2, 2),
     role="move",
+    relabel=_PADDINGS,
     operands=("input", "paddings"),
     reads=_pad_reads,
 )
@@ -88,6 +91,7 @@ define(
     lambda call: padded(call.array(), amounts(call, 1), call.array(2).item()),
     arity=(3, 3),
     role="move",
+    relabel=_PADDINGS,
     data=slice(0, 3, 2),
 )
 define(
@@ -97,6 +101,7 @@ define(
     arity=(2, 2),
     attrs={"mode": "REFLECT"},
     role="move",
+    relabel=_PADDINGS,
 )
 
 

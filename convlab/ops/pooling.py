@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.axes import Axes, Settings
 from convlab.core.builder import Builder
 from convlab.core.geometry import Geometry, as_image, span
-from convlab.core.op import OPS, REQUIRED, Call, Kernel
+from convlab.core.op import OPS, REQUIRED, Call, Kernel, Summary
 from convlab.core.reads import Place, Read
 from convlab.core.tensors import Array, TensorType
+from convlab.ops.along import on_images
 from convlab.ops.base import define
 from convlab.ops.conv import window_read, window_shape
 from convlab.ops.correlate import windows
@@ -65,6 +67,22 @@ def _pool_reads(call: Call, at: Place) -> list[Read]:
     return [window_read(call, geometry, at, at.cells[geometry.channel_axis])]
 
 
+def _pool_window(call: Call) -> tuple[int, ...]:
+    return pool_geometry(call).kernel
+
+
+def _relabel_pool(call: Call, axes: Axes) -> Settings:
+    attrs = dict(on_images(call, axes).attrs)
+    attrs |= {name: axes.forward(call[name], 1) for name in ("ksize", "strides")}
+    if flat := call.node.attrs.get("explicit_paddings"):
+        pairs = axes.forward(list(zip(flat[::2], flat[1::2])), (0, 0))
+        attrs["explicit_paddings"] = sum(pairs, ())
+    return Settings(attrs=attrs)
+
+
+_PLACING = ("ksize", "strides", "padding", "explicit_paddings", "data_format")
+
+
 def _define_pool(name: str, run: Kernel, attrs: dict[str, Any], **facts: Any) -> None:
     define(
         name,
@@ -72,7 +90,9 @@ def _define_pool(name: str, run: Kernel, attrs: dict[str, Any], **facts: Any) ->
         run,
         attrs={"ksize": REQUIRED, "strides": REQUIRED, "padding": "VALID"} | attrs,
         reads=_pool_reads,
-        window=lambda call: pool_geometry(call).kernel,
+        window=_pool_window,
+        summary=Summary(_pool_window, _pool_reads, _PLACING),
+        relabel=_relabel_pool,
         **facts,
     )
 

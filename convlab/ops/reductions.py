@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.axes import Axes, Settings
 from convlab.core.op import Call, Kernel, UnknownRank
 from convlab.core.tensors import Array, TensorType
+from convlab.ops.along import axes_in, reducing, setting
 from convlab.ops.base import define
 from convlab.ops.gradient import Edge, int32
 
@@ -43,14 +45,19 @@ def _spread(e: Edge, dy: str, averaged: bool) -> str:
     return e.b.op("BroadcastTo", kept, int32(shape))
 
 
-def _reach(call: Call, mask: Array) -> dict[int, Array]:
-    kept = mask.ndim == len(call.shape())
-    return {0: mask if kept else np.expand_dims(mask, reduced_axes(call))}
+def _relabel_reduction(call: Call, axes: Axes) -> Settings:
+    """A reduction that drops its axes drops the new ones too."""
+    setting(call, 1)
+    gone = reduced_axes(call)
+    places = [axes.place(axis) for axis in [axis for axis in gone if axis in axes.kept] or gone]
+    if call["keep_dims"]:
+        return Settings({1: sorted(places)})
+    return Settings({1: sorted(places + axes.added)}, result=axes.without(gone))
 
 
 def _define_reduction(name: str, run: Kernel, **facts: Any) -> None:
-    attrs = {"keep_dims": False}
-    define(name, _reduced_type, run, arity=(2, 2), attrs=attrs, reach=_reach, **facts)
+    facts |= reducing(reduced_axes) | {"relabel": _relabel_reduction}
+    define(name, _reduced_type, run, arity=(2, 2), attrs={"keep_dims": False}, **facts)
 
 
 _sum, _mean = _reducing(np.sum, widen=True), _reducing(np.mean, widen=True)
@@ -75,6 +82,12 @@ def _locating(function: Callable[..., Any]) -> Kernel:
     return lambda call: np.asarray(function(call.array(), call.ints(1)[0]), call["output_type"])
 
 
+def _relabel_position(call: Call, axes: Axes) -> Settings:
+    operands, (gone,) = axes_in(1)(call, axes).operands, reduced_axes(call)
+    left = (axis for axis in axes.origins if axis != gone)
+    return Settings(operands, result=Axes(axes.rank - 1, tuple(a and a - (a > gone) for a in left)))
+
+
 for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.argmin)}.items():
     define(
         _name,
@@ -82,7 +95,8 @@ for _name, _kernel in {"ArgMax": _locating(np.argmax), "ArgMin": _locating(np.ar
         _kernel,
         arity=(2, 2),
         attrs={"output_type": "int64"},
-        reach=_reach,
+        **reducing(reduced_axes),
+        relabel=_relabel_position,
         quantized=_kernel,  # quantizing keeps the order
     )
 

@@ -5,6 +5,7 @@ import numpy as np
 from convlab.core.op import Call
 from convlab.core.reads import Place, Read, broadcast_from
 from convlab.core.tensors import Array, TensorType, differ, format_shape
+from convlab.ops.along import for_each_axis
 from convlab.ops.base import define_move
 
 
@@ -39,6 +40,7 @@ define_move(
     lambda call: np.tile(call.array(), call.ints(1)),
     arity=(2, 2),
     reads=_tile_reads,
+    relabel=for_each_axis({1: 1}),
 )
 define_move(
     "BroadcastTo",

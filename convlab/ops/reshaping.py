@@ -10,6 +10,7 @@ from convlab.core.op import Call, Kernel, ShapeRule, UnknownRank
 from convlab.core.reads import Place, Read, ravel, unravel
 from convlab.core.sizes import Size, divide_exactly, product
 from convlab.core.tensors import Shape, TensorType, format_shape
+from convlab.ops.along import anywhere
 from convlab.ops.base import define_move
 from convlab.ops.gradient import Edge, int32
 
@@ -50,7 +51,7 @@ def _define_reshape(name: str, infer: ShapeRule, run: Kernel, **facts: Any) -> N
     )
 
 
-_define_reshape("Identity", Call.type, Call.array)
+_define_reshape("Identity", Call.type, Call.array, relabel=anywhere)
 
 
 def _reshaped(call: Call, shape: list[Size]) -> TensorType:
@@ -113,7 +114,7 @@ _define_reshape(
 )
 
 
-def _squeezed_axes(call: Call) -> set[int]:
+def squeezed_axes(call: Call) -> set[int]:
     shape = call.shape()
     axes = {call.axis(axis, len(shape)) for axis in call["squeeze_dims"]}
     if not axes and call.type().static_shape is None:
@@ -125,14 +126,14 @@ def _squeezed_axes(call: Call) -> set[int]:
 
 
 def _squeeze_type(call: Call) -> TensorType:
-    axes = _squeezed_axes(call)
+    axes = squeezed_axes(call)
     return _reshaped(call, [size for axis, size in enumerate(call.shape()) if axis not in axes])
 
 
 _define_reshape(
     "Squeeze",
     _squeeze_type,
-    lambda call: call.array().squeeze(tuple(_squeezed_axes(call))),
+    lambda call: call.array().squeeze(tuple(squeezed_axes(call))),
     attrs={"squeeze_dims": ()},
 )
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.op import Call, UnknownRank
 from convlab.core.reads import Place, Read, Untraceable
 from convlab.core.sizes import Size, larger
 from convlab.core.tensors import Array, TensorType, format_shape
+from convlab.ops.along import axes_in, for_each_axis, setting
 from convlab.ops.base import define, define_move, undone_by
 
 _MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
@@ -41,6 +43,7 @@ define_move(
     arity=(3, 3),
     operands=("input", "begin", "size"),
     reads=_slice_reads,
+    relabel=for_each_axis({1: 0, 2: -1}),
 )
 
 
@@ -121,6 +124,25 @@ def _strided_slice_reads(call: Call, at: Place) -> list[Read]:
     return [Read(0, tuple(source))]
 
 
+def _relabel_strided_slice(call: Call, axes: Axes) -> Settings:
+    """A slice that drops axes drops the new ones too."""
+    setting(call, 1), setting(call, 2), setting(call, 3)
+    old = strided_index(call)
+    if None in old:
+        raise Immovable("it adds an axis")
+    gone = [axis for axis, entry in enumerate(old) if not isinstance(entry, slice)]
+    index = axes.forward(old, 0 if gone else slice(None))
+    ranges = [entry if isinstance(entry, slice) else slice(entry, entry + 1) for entry in index]
+    flags = {
+        "begin": [entry.start is None for entry in ranges],
+        "end": [entry.stop is None for entry in ranges],
+        "shrink_axis": [not isinstance(entry, slice) for entry in index],
+    }
+    masks = {f"{m}_mask": sum(on << at for at, on in enumerate(flags.get(m, ()))) for m in _MASKS}
+    bounds = zip(*((entry.start or 0, entry.stop or 0, entry.step or 1) for entry in ranges))
+    return Settings(dict(enumerate(bounds, 1)), masks, axes.without(gone) if gone else None)
+
+
 define_move(
     "StridedSlice",
     _strided_slice_type,
@@ -129,6 +151,7 @@ define_move(
     attrs={f"{mask}_mask": 0 for mask in _MASKS},
     operands=("input", "begin", "end", "strides"),
     reads=_strided_slice_reads,
+    relabel=_relabel_strided_slice,
 )
 
 
@@ -210,4 +233,5 @@ define_move(
     gradient=undone_by("ReverseV2"),
     arity=(2, 2),
     reads=_reverse_reads,
+    relabel=axes_in(1),
 )

@@ -8,7 +8,8 @@ from convlab.core.builder import Builder
 from convlab.core.op import Call
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.activations import TRANSCENDENTAL_COST, UNIT_INTERVAL
-from convlab.ops.base import across, define
+from convlab.ops.along import normalizing, on_last_axis
+from convlab.ops.base import define, elementwise_reads
 from convlab.ops.gradient import Edge
 
 
@@ -41,12 +42,14 @@ def _softmax_gradient(e: Edge, dy: str) -> str:
     return e.times(e.apply("Sub", dy, mean), e.y)
 
 
+_ALONG_LAST_AXIS = normalizing(lambda call: [len(call.shape()) - 1], elementwise_reads)
 define(
     "Softmax",
     _softmax_type,
     _softmax,
     gradient=_softmax_gradient,
-    reach=across(lambda call: (-1,)),
+    **_ALONG_LAST_AXIS,
+    relabel=on_last_axis,
     bounds=(0, 1),
     saturates=True,
     arithmetic=lambda call: TRANSCENDENTAL_COST,
@@ -56,7 +59,8 @@ define(
     "LogSoftmax",
     _softmax_type,
     _log_softmax,
-    reach=across(lambda call: (-1,)),
+    **_ALONG_LAST_AXIS,
+    relabel=on_last_axis,
     bounds=(-math.inf, 0),
     arithmetic=lambda call: TRANSCENDENTAL_COST,
 )

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from convlab.core.graph import Graph
 from convlab.rewrite.driver import attempt, rewrite_fully, survey
 from convlab.rewrite.outcomes import Explanation, Refusal, Step, Trace
-from convlab.rewrite.rule import DEFAULT_RULES, RULES, Rule, find_rule
+from convlab.rewrite.rule import DEFAULT_RULES, RULES, TAKEN_BACK_BY, Rule, find_rule
 from convlab.support.errors import RuleError
 
 RuleChoice: TypeAlias = str | Rule | Iterable[str | Rule]
@@ -19,10 +19,12 @@ def list_rules() -> list[Rule]:
 
 
 def chosen_rules(rules: RuleChoice) -> list[Rule]:
-    listed = [rules] if isinstance(rules, str | Rule) else rules
-    names = (
-        name for entry in listed for name in (DEFAULT_RULES if entry == "default" else [entry])
-    )
+    """Beside other rules, "default" leaves out those that would take their steps back."""
+    listed = [rules] if isinstance(rules, str | Rule) else list(rules)
+    asked = [find_rule(entry).name for entry in listed if entry != "default"]
+    opposed = {name for own in asked for name in TAKEN_BACK_BY.get(own, ())}
+    defaults = [name for name in DEFAULT_RULES if name not in opposed]
+    names = (name for entry in listed for name in (defaults if entry == "default" else [entry]))
     return [find_rule(name) for name in names]
 
 

@@ -57,6 +57,8 @@ class Rule:
 
 RULES: dict[str, Rule] = {}
 DEFAULT_RULES: list[str] = []  # the names that "default" stands for
+HOUSEKEEPING: set[str] = set()
+TAKEN_BACK_BY: dict[str, list[str]] = {}  # for a rule, the default ones that undo its steps
 
 
 def rule(

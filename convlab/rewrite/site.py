@@ -1,7 +1,7 @@
 """What a rule sees and does: read the graph, state conditions, build the replacement."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from convlab.core.builder import Builder, Operand
@@ -134,9 +134,7 @@ class Site(Builder):
     def copy(self, node: Node, *inputs: str) -> str:
         """Add a node like `node`, with its first inputs replaced; return its first output."""
         self.stop_if_refused()
-        outputs = tuple(map(self._unique, node.outputs))
-        operands = (*inputs, *node.inputs[len(inputs) :])
-        return self.add_node(replace(node, name=outputs[0], inputs=operands, outputs=outputs))[0]
+        return super().copy(node, *inputs)
 
     def replace(
         self, new: str | Mapping[str, str], why: str, discard: Sequence[Node] = ()

@@ -105,8 +105,8 @@ def test_cancelling_refuses_an_order_that_is_an_input():
         (lambda b, t: b.add(t, b.transpose(b.input((1, 2, 2, 2)), TO_LAST)), "transposed alike"),
         (lambda b, t: b.add(t, np.ones((1, 1, 1, 1, 2))), "broadcast within rank 4"),
         (lambda b, t: b.conv(b.relu(t), kernel=1), "conv reads relu as NHWC"),
-        (lambda b, t: b.op("Pad", t, b.input((4, 2), "int32")), "amounts are constants"),
-        (lambda b, t: b.op("StridedSlice", t, [0], [1], [1]), "one range for each axis"),
+        (lambda b, t: b.op("Pad", t, b.input((4, 2), "int32")), "depends on an input"),
+        (lambda b, t: b.op("StridedSlice", t, [0], [1], [1], new_axis_mask=1), "adds an axis"),
     ],
 )
 def test_sinking_refuses(after, reason):

@@ -1,4 +1,3 @@
-import numpy as np
 
 import convlab as cl
 from convlab.core.node import Node, Opaque
@@ -43,8 +42,28 @@ def test_an_unknown_op_stays_although_no_output_needs_it():
     assert not cl.optimize(cl.Graph([*graph.nodes, logger], ["relu"])).steps
 
 
-def test_a_shape_is_not_frozen():
+def flattened(shape):
+    """As Keras spells it: the batch is taken from the shape, and packed with the rest."""
     b = builder()
-    x = b.input((2, 3))
-    graph = b.build(b.op("Reshape", x, b.op("Mul", b.op("Shape", x), np.int32([1, 1]))))
-    assert "Shape" in ops(optimized(graph))
+    x = b.relu(b.input(shape))
+    batch = b.op("StridedSlice", b.op("Shape", x), [0], [1], [1], shrink_axis_mask=1)
+    return b.build(b.op("Reshape", x, b.op("Pack", batch, -1)))
+
+
+def test_only_fold_sizes_freezes_a_shape():
+    assert "Shape" in ops(optimized(flattened((2, 3, 4)), "tidy"))
+    (step,) = cl.optimize(flattened((2, 3, 4)), "fold-sizes").steps
+    assert ops(step.after) == ["Relu", "Reshape"] and step.check.evidence == "proved"
+
+
+def test_a_fixed_size_folds_out_of_a_shape_with_free_ones():
+    graph = flattened((2, None, 4))
+    assert ops(optimized(graph, "fold-sizes")) == ["Relu", "Reshape"]
+    assert not cl.explain(flattened((None, None, 4)), "fold-sizes").steps
+
+
+def test_sizes_that_an_unknown_op_only_declares_do_not_fold():
+    b = builder()
+    declared = Opaque("tflite", (cl.TensorType("float32", (1, 4)),))
+    (boxes,) = b.add_node(Node("boxes", "Detect", (b.input([3]),), opaque=declared))
+    assert not cl.optimize(b.build(b.op("Shape", b.relu(boxes)))).steps

@@ -3,12 +3,9 @@
 Axis i of transpose(y, q) is axis q[i] of y. If y = transpose(x, p), that is axis p[q[i]] of x.
 """
 
+from convlab.core.axes import Axes
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.layout.helpers.permutations import (
-    order_of,
-    permuted,
-    transposed,
-)
+from convlab.rules.layout.helpers.permutations import order_of, transposed
 
 
 @rule(at="Transpose")
@@ -25,7 +22,7 @@ def cancel_transposes(site: Site) -> Replacement | None:
             odd = node if order is None else earlier
             found = f"{odd.name} {'requantizes' if odd.quant else 'reads its order from an input'}"
             raise site.refuse("both only permute, by a constant order", found, odd)
-        both = permuted(first, order)
+        both = Axes.ordered(order).forward(first, 0)
         outcome = "moves nothing" if both == sorted(both) else "is one transpose"
         return site.replace(
             transposed(site, x, order), f"{first} then {order} is {both}: it {outcome}."

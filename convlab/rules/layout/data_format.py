@@ -6,9 +6,10 @@ permute the result back, and every output cell is computed from the same input c
 
 from dataclasses import replace
 
+from convlab.core.axes import Axes
 from convlab.core.conv import CONV_OPS
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.layout.helpers.permutations import inverse, permuted, require_one_scale
+from convlab.rules.layout.helpers.permutations import require_one_scale
 
 LAYOUT_OPS = (
     *CONV_OPS,
@@ -21,8 +22,8 @@ def to_nhwc(site: Site) -> Replacement | None:
     """op_NCHW(x) = transpose(op_NHWC(transpose(x, [0, 2, 3, 1])), [0, 3, 1, 2])
 
     Strides, dilations, window sizes and the pairs of explicit paddings are permuted like the axes.
-    The filter stays as it is. cancel-transposes, sink-transpose and raise-transpose then clear the
-    transposes out of the graph's inside.
+    The filter stays as it is. The default rules then clear the transposes out of the graph's
+    inside; cancel-transposes, sink-transpose and raise-transpose do so one op at a time.
     """
     return _assign(site, channels_first=False)
 
@@ -42,19 +43,19 @@ def _assign(site: Site, channels_first: bool) -> Replacement | None:
         raise site.refuse("the rank is known", f"nothing declares that of {node.inputs[0]}")
     require_one_scale(site, node)
 
-    to_last = [0, *range(2, len(shape)), 1]
-    order = inverse(to_last) if channels_first else to_last
+    to_last = Axes.ordered([0, *range(2, len(shape)), 1])
+    axes = to_last.inverse if channels_first else to_last
     letters = old[1:].replace("C", "")
     attrs = {**node.attrs, "data_format": f"NC{letters}" if channels_first else f"N{letters}C"}
     for name in attrs.keys() & {"strides", "dilations", "ksize"}:
-        attrs[name] = permuted(attrs[name], order)
+        attrs[name] = axes.forward(attrs[name], 1)
     if flat := attrs.get("explicit_paddings"):
-        attrs["explicit_paddings"] = sum(permuted(list(zip(flat[::2], flat[1::2])), order), ())
-    y = site.copy(replace(node, attrs=attrs), site.transpose(node.inputs[0], order))
+        attrs["explicit_paddings"] = sum(axes.forward(list(zip(flat[::2], flat[1::2])), (0, 0)), ())
+    y = site.copy(replace(node, attrs=attrs), site.transpose(node.inputs[0], axes.kept))
     changes = [
         f"{name} {list(node.attrs[name])} become {list(attrs[name])}"
         for name in ("ksize", "strides", "dilations", "explicit_paddings")
         if tuple(attrs.get(name, ())) != node.attrs.get(name, ())
     ]
-    why = f"{node.name} runs in {attrs['data_format']} between transposes {order} and back"
-    return site.replace(site.transpose(y, inverse(order)), "; ".join([why, *changes]) + ".")
+    why = f"{node.name} runs in {attrs['data_format']} between transposes {axes} and back"
+    return site.replace(site.transpose(y, axes.inverse.kept), "; ".join([why, *changes]) + ".")

@@ -1,25 +1,27 @@
-"""Moving transposes until they cancel, or stand at the graph's inputs and outputs.
+"""Moving transposes, one op at a time, until they cancel, or stand at the graph's ends.
 
 An op does the same to a transposed tensor if all that it holds for each axis is permuted alike.
 A transpose that a convolution or pool needs moves toward the inputs, and any other toward the
 outputs. So the two directions never undo each other.
 """
 
+from convlab.core.axes import Axes
 from convlab.core.node import Node
+from convlab.core.op import OPS
 from convlab.core.tensors import format_shape
+from convlab.relabel.nodes import data_of
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.layout.data_format import LAYOUT_OPS
-from convlab.rules.layout.helpers.permutations import (
-    RANK_KEEPING,
-    REDUCTIONS,
-    data_inputs,
-    in_order,
-    inverse,
-    order_of,
-    transposed,
-)
+from convlab.rules.layout.helpers.permutations import in_order, order_of, transposed
 
-_MOVABLE = (*RANK_KEEPING, *REDUCTIONS, "Squeeze", "ExpandDims")
+_MOVABLE = (
+    *(
+        name
+        for name, op in OPS.items()
+        if op.relabel and not {"data_format", "num_split"} & {*op.attrs}
+    ),
+    *("Squeeze", "ExpandDims"),
+)
 
 
 @rule(at=_MOVABLE)
@@ -41,7 +43,7 @@ def sink_transpose(site: Site) -> Replacement | None:
     site.require(not odd, "all operands are transposed alike", found, *map(site.producer, varying))
     _require_rank(site, node, len(order))
     _require_unneeded(site, node)
-    y, back = in_order(site, node, inverse(order))
+    y, back = in_order(site, node, Axes.ordered(order).inverse.kept)
     why = f"{node.name} ({node.op}) runs before the transpose by {order}"
     return site.replace(transposed(site, y, back), f"{why}{f', now {back}' * (back != order)}.")
 
@@ -50,7 +52,7 @@ def sink_transpose(site: Site) -> Replacement | None:
 def raise_transpose(site: Site) -> Replacement | None:
     """transpose(op(x), p) = op(transpose(x, p))"""
     node, order = site.producer(site.node.inputs[0]), order_of(site, site.node)
-    if order is None or node.op not in RANK_KEEPING or node.opaque:
+    if order is None or not _keeps_axes(site, node):
         return None
     varying = _varying(site, node)
     if not varying or not _layout_op_after(site, site.node):
@@ -66,11 +68,19 @@ def raise_transpose(site: Site) -> Replacement | None:
 
 
 def _varying(site: Site, node: Node) -> list[str]:
-    return [n for n in dict.fromkeys(data_inputs(node)) if not site.graph.tensor(n).constant]
+    return [n for n in dict.fromkeys(data_of(node)) if not site.graph.tensor(n).constant]
+
+
+def _keeps_axes(site: Site, node: Node) -> bool:
+    """Whether a transpose can pass the op as it is, since the op does not sum up or drop axes."""
+    if node.op not in _MOVABLE or node.opaque or OPS[node.op].summary:
+        return False
+    ranks = [len(site.type(name).shape or ()) for name in (node.output, *data_of(node))]
+    return ranks[0] == max(ranks[1:])
 
 
 def _require_rank(site: Site, node: Node, rank: int) -> None:
-    for name in data_inputs(node):
+    for name in data_of(node):
         shape = site.type(name).shape
         if (
             shape is None
@@ -95,7 +105,7 @@ def _layout_op_after(site: Site, start: Node) -> Node | None:
         for reader in site.graph.consumers(tensor):
             if reader.op in LAYOUT_OPS and len(site.type(tensor).shape or ()) > 2:
                 return reader
-            if reader.op in RANK_KEEPING and reader not in seen:
+            if _keeps_axes(site, reader) and reader not in seen:
                 seen.add(reader)
                 pending.append(reader)
     return None

@@ -78,7 +78,7 @@ SPELLED = {
     "PAD CONV_2D": lambda b, x: b.conv(x, padding="causal", dilation=2),
     "PAD STRIDED_SLICE CONV_2D": lambda b, x: b.conv(x, padding=[(-1, 2), (0, -1)]),
     "DEPTHWISE_CONV_2D": lambda b, x: b.conv(x, filters=8, groups=4),
-    "TRANSPOSE CONV_2D TRANSPOSE": lambda b, x: b.conv(x, channels_first=True),
+    "TRANSPOSE CONV_2D TRANSPOSE": lambda b, x: b.conv(x, filters=2, channels_first=True),
     "ADD": lambda b, x: b.relu(b.bias_add(x, channels_first=True)),
     "MUL ADD": lambda b, x: b.op("FusedBatchNormV3", x, VECTOR, -VECTOR, VECTOR / 3, VECTOR),
     "MEAN FULLY_CONNECTED": lambda b, x: b.relu(b.bias_add(b.op("MatMul", rows(b, x), MATRIX))),

@@ -9,6 +9,7 @@ from convlab.core.execute import run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.formats.containers.flatbuffer.carried import FORMAT, Origin
+from convlab.formats.containers.flatbuffer.relabelling import as_reshape, summed_axis, transposes
 from convlab.formats.dialects.legalize import (
     decomposing,
     legalize,
@@ -20,13 +21,21 @@ from convlab.formats.dialects.litert.gelu import gather_gelu
 from convlab.formats.dialects.litert.layers import Options, plain_transposed
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, is_native
 from convlab.formats.draft import Draft, Unsupported
+from convlab.relabel.settle import settled
 from convlab.support.errors import FormatError, GraphError
 from convlab.support.limits import limits
 from convlab.support.options import option
 
 
-def lower(graph: Graph, origin: Origin) -> list[Node]:
+def lower(graph: Graph, origin: Origin) -> Graph:
     """Inputs, constants, ops of the table of builtins, and operators as opaque nodes."""
+    for node in graph.ancestors([*graph.outputs, *_carried(graph)]):
+        if node.opaque and node.opaque.format != FORMAT:
+            raise _unwritable(
+                node,
+                "convlab does not know this op;"
+                f" {option('inputs')} and {option('outputs')} can cut it off",
+            )
     graph = legalize(
         graph,
         gather_gelu,
@@ -36,8 +45,23 @@ def lower(graph: Graph, origin: Origin) -> list[Node]:
         round_ties_first,
         _clamp_narrow_range,
     )
-    carried = [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
-    roots = [*graph.inputs, *graph.outputs, *carried]
+    lowered = _as_builtins(graph, origin)
+    if transposes(lowered) > transposes(graph):  # each channels-first layer stands between two
+        lowered = _as_builtins(settled(lowered, summed_axis), origin)
+    return lowered
+
+
+def _carried(graph: Graph) -> list[str]:
+    return [node.output for node in graph.nodes if node.opaque and node.opaque.format == FORMAT]
+
+
+def _unwritable(node: Node, problem: object) -> FormatError:
+    return FormatError(f"node {node.name!r} ({node.op}) cannot be written as .tflite: {problem}")
+
+
+def _as_builtins(graph: Graph, origin: Origin) -> Graph:
+    graph = legalize(graph, as_reshape(origin))
+    roots = [*graph.inputs, *graph.outputs, *_carried(graph)]
     draft = Draft(name for node in graph.nodes for name in node.outputs)
     tensors: dict[str, str] = {}
     for node in graph.ancestors(roots):
@@ -45,9 +69,8 @@ def lower(graph: Graph, origin: Origin) -> list[Node]:
         try:
             results = _lowered(draft, replace(node, inputs=inputs), graph, origin)
         except (GraphError, Unsupported, ValueError) as error:
-            problem = error.problem if isinstance(error, GraphError) else error
-            raise FormatError(
-                f"node {node.name!r} ({node.op}) cannot be written as .tflite: {problem}"
+            raise _unwritable(
+                node, error.problem if isinstance(error, GraphError) else error
             ) from error
         tensors.update(zip(node.outputs, results))
     for name in dict.fromkeys([*graph.inputs, *graph.outputs]):
@@ -55,7 +78,7 @@ def lower(graph: Graph, origin: Origin) -> list[Node]:
             tensors[name] = _copy(draft, tensors[name], name)
     for name, tensor in tensors.items():
         draft.claim(tensor, name)
-    return draft.finish(tensors[name] for name in roots)
+    return Graph(draft.finish(tensors[name] for name in roots), graph.outputs, graph.inputs)
 
 
 def _clamp_narrow_range(b: Builder, graph: Graph, node: Node) -> str | None:
@@ -82,11 +105,6 @@ def _copy(draft: Draft, tensor: str, name: str) -> str:
 
 
 def _lowered(draft: Draft, node: Node, graph: Graph, origin: Origin) -> tuple[str, ...]:
-    if node.opaque and node.opaque.format != FORMAT:
-        raise Unsupported(
-            "convlab does not know this op;"
-            f" {option('inputs')} and {option('outputs')} can cut it off"
-        )
     if node.opaque or node.op in ("Const", "Placeholder"):
         return draft.append(node)
     is_alias = node.op == "Identity" and not node.quant

@@ -38,7 +38,7 @@ def write(graph: Graph) -> bytes:
             raise FormatError(
                 f"a .tflite states the rank of input {name!r}; give it with {option('shapes')}"
             )
-    return _Writer(Graph(lower(graph, origin), graph.outputs, graph.inputs), origin).file()
+    return _Writer(lower(graph, origin), origin).file()
 
 
 class _Writer:

@@ -50,7 +50,9 @@ class InnerOp:
         rank = len(block if shape is None else shape)
         self.block = [*block, *[1] * rank][:rank]
         self.phased_axes = [0, *(axis for axis, size in enumerate(self.block) if size > 1)]
-        self.view = view_of(site.graph, node, rank, keep=self.phased_axes)
+        self.view = (
+            view_of(site.graph, node, rank, self.phased_axes) if node.op in VIEW_OPS else None
+        )
         self.block_after = self.view.forward(self.block, 1) if self.view else self.block
 
     @cached_property
