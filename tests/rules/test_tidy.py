@@ -1,4 +1,3 @@
-
 import convlab as cl
 from convlab.core.node import Node, Opaque
 from tests.rewriting import builder, ops, optimized

@@ -8,7 +8,7 @@ it cancels one that stands there. The step is taken only if that leaves less to 
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.relabel.nodes import RELABELLING_OPS, behind, path_of
+from convlab.relabel.nodes import RELABELLING_OPS, behind
 from convlab.relabel.regions import options_at
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.nodes import require_none
@@ -42,4 +42,4 @@ def move_relabelling(site: Site) -> Replacement | None:
 
 def _meets_another(graph: Graph, node: Node, own: list[Node]) -> bool:
     beside = [*map(graph.node, node.inputs), *(n for x in node.outputs for n in graph.consumers(x))]
-    return any(other not in own and path_of(graph, other) for other in beside)
+    return any(other not in own and other.op in RELABELLING_OPS for other in beside)
