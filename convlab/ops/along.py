@@ -43,6 +43,10 @@ def axes_in(index: int) -> Relabel:
     return relabel
 
 
+def by_axis_attribute(call: Call, axes: Axes) -> Settings:
+    return Settings(attrs={"axis": axes.place(call["axis"])})
+
+
 def on_last_axis(call: Call, axes: Axes) -> Settings:
     if axes.place(-1) != len(axes.origins) - 1:
         raise Immovable("it works along the last axis, which would not stay the last")

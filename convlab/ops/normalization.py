@@ -6,7 +6,7 @@ from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.builder import Builder
 from convlab.core.op import Call, channel_axis
 from convlab.core.tensors import Array, TensorType, format_shape
-from convlab.ops.along import normalizing, on_images
+from convlab.ops.along import by_axis_attribute, normalizing, on_images
 from convlab.ops.base import channelwise_reads, define, elementwise_reads
 from convlab.ops.elementwise import along_channels, joint_type
 
@@ -164,7 +164,7 @@ define(
     attrs={"axis": -1, "epsilon": 1e-12},
     bounds=(-1, 1),
     **normalizing(lambda call: [call["axis"] % len(call.shape())], elementwise_reads, "axis"),
-    relabel=lambda call, axes: Settings(attrs={"axis": axes.place(call["axis"])}),
+    relabel=by_axis_attribute,
     decompose=_decompose_l2_normalize,
 )
 

@@ -140,5 +140,6 @@ define(
     attrs={"mode": "EDGE"},
     role="move",
     operands=("input", "paddings"),
+    relabel=_PADDINGS,
     decompose=_decompose_edge_pad,
 )

@@ -73,14 +73,15 @@ def _pool_window(call: Call) -> tuple[int, ...]:
 
 def _relabel_pool(call: Call, axes: Axes) -> Settings:
     attrs = dict(on_images(call, axes).attrs)
-    attrs |= {name: axes.forward(call[name], 1) for name in ("ksize", "strides")}
+    attrs |= {name: axes.forward(call[name], 1) for name in _PER_AXIS if name in call.node.attrs}
     if flat := call.node.attrs.get("explicit_paddings"):
         pairs = axes.forward(list(zip(flat[::2], flat[1::2])), (0, 0))
         attrs["explicit_paddings"] = sum(pairs, ())
     return Settings(attrs=attrs)
 
 
-_PLACING = ("ksize", "strides", "padding", "explicit_paddings", "data_format")
+_PER_AXIS = ("ksize", "strides", "dilations")
+_PLACING = (*_PER_AXIS, "padding", "explicit_paddings", "data_format")
 
 
 def _define_pool(name: str, run: Kernel, attrs: dict[str, Any], **facts: Any) -> None:

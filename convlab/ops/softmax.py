@@ -8,7 +8,7 @@ from convlab.core.builder import Builder
 from convlab.core.op import Call
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.activations import TRANSCENDENTAL_COST, UNIT_INTERVAL
-from convlab.ops.along import normalizing, on_last_axis
+from convlab.ops.along import by_axis_attribute, normalizing, on_last_axis
 from convlab.ops.base import define, elementwise_reads
 from convlab.ops.gradient import Edge
 
@@ -42,13 +42,13 @@ def _softmax_gradient(e: Edge, dy: str) -> str:
     return e.times(e.apply("Sub", dy, mean), e.y)
 
 
-_ALONG_LAST_AXIS = normalizing(lambda call: [len(call.shape()) - 1], elementwise_reads)
+_ALONG_AXIS = normalizing(lambda call: [_axis(call) % len(call.shape())], elementwise_reads, "axis")
 define(
     "Softmax",
     _softmax_type,
     _softmax,
     gradient=_softmax_gradient,
-    **_ALONG_LAST_AXIS,
+    **_ALONG_AXIS,
     relabel=on_last_axis,
     bounds=(0, 1),
     saturates=True,
@@ -59,7 +59,7 @@ define(
     "LogSoftmax",
     _softmax_type,
     _log_softmax,
-    **_ALONG_LAST_AXIS,
+    **_ALONG_AXIS,
     relabel=on_last_axis,
     bounds=(-math.inf, 0),
     arithmetic=lambda call: TRANSCENDENTAL_COST,
@@ -81,6 +81,8 @@ define(
     _softmax,
     gradient=_softmax_gradient,
     attrs={"axis": -1},
+    **_ALONG_AXIS,
+    relabel=by_axis_attribute,
     bounds=(0, 1),
     saturates=True,
     decompose=lambda b, call: _on_last_axis(b, call, "Softmax"),
@@ -90,6 +92,8 @@ define(
     _softmax_type,
     _log_softmax,
     attrs={"axis": -1},
+    **_ALONG_AXIS,
+    relabel=by_axis_attribute,
     bounds=(-math.inf, 0),
     decompose=lambda b, call: _on_last_axis(b, call, "LogSoftmax"),
 )
