@@ -117,17 +117,25 @@ def shortest(shape: Shape, path: Path) -> Path:
     return min([*found, path], key=len)
 
 
+def end_orders(shape: Shape, path: Path) -> tuple[Axes | None, Axes | None]:
+    """For each end of the path, the Transpose after which it is a Reshape away from the other."""
+    if not path or (digits := _digits(shape, path)) is None:
+        return None, None
+    (sizes, order), end = digits, path[-1].shape
+    back = [order.index(digit) for digit in range(len(order))]
+    return _on_axes(shape, sizes, order, end), _on_axes(end, [sizes[d] for d in order], back, shape)
+
+
 def _spellings(shape: Shape, path: Path) -> Iterator[Path]:
     end = path[-1].shape
     if (digits := _digits(shape, path)) is None:
         return
-    sizes, order = digits
+    (sizes, order), (first_order, undone) = digits, end_orders(shape, path)
     if len(sizes) < 2 and (plain := reshaping(shape, end)) is not None:
         yield plain
-    transposes: list[tuple[Shape, Axes | None]] = [(shape, _on_axes(shape, sizes, order, end))]
-    back = [order.index(digit) for digit in range(len(order))]
-    if undone := _on_axes(end, [sizes[digit] for digit in order], back, shape):
-        transposes.append((tuple(undone.forward(end, 1)), undone.inverse))
+    transposes = [(shape, first_order)]
+    if undone:
+        transposes.append((undone.applied(end), undone.inverse))
     transposes.append((tuple(sizes), Axes.ordered(order)))
     for start, axes in transposes:
         if axes:

@@ -8,7 +8,7 @@ from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import op_of
-from convlab.core.tensors import TensorType
+from convlab.core.tensors import Shape, TensorType
 from convlab.relabel.nodes import (
     add_relabelled,
     behind,
@@ -68,7 +68,8 @@ class Plan:
         self._results = {x: s.result or axes for n, s in self.moved.items() for x in n.outputs}
         below = [node for root in (*self._results, *roots) for node in self._tree(root)]
         tensors = [*self._results, *(node.output for node in below)]
-        own = {*below, *moved}
+        self._shapes = dict(pair for x in tensors for pair in self._shape_readers(x))
+        own = {*below, *moved, *self._shapes}
         self._exits = {x: self._route(x) for x in tensors if self._is_needed(x, own)}
         data = [x for node in self.moved for x in data_of(node) if not graph.tensor(x).constant]
         self._operands = {x: self._route(x, operand_path(shape_of(graph, x), axes)) for x in data}
@@ -77,9 +78,9 @@ class Plan:
         for node in self._in_order(above)[::-1]:
             if not self._is_needed(node.output, own) and node.output not in self._reused.values():
                 own.add(node)
-        self.removed = self._in_order(own - moved.keys())
+        self.removed = self._in_order(own - moved.keys() - self._shapes.keys())
         self.before = Cost.total(map(self._old_cost, self.removed))
-        self.after = self._new_cost()
+        self.after = Cost.total([self._new_cost(), Cost(ops=len(self._shapes))])
 
     @property
     def gains(self) -> bool:
@@ -88,7 +89,11 @@ class Plan:
     @property
     def tensors(self) -> set[str]:
         """Those that the plan reads or replaces, apart from constants."""
-        own = (x for node in (*self.moved, *self.removed) for x in (*data_of(node), *node.outputs))
+        own = (
+            x
+            for node in (*self.moved, *self.removed, *self._shapes)
+            for x in (*data_of(node), *node.outputs)
+        )
         starts = (route.start for route in self._operands.values())
         return {
             x for x in (*own, *starts, *self._reused.values()) if not self.graph.tensor(x).constant
@@ -123,7 +128,12 @@ class Plan:
             data = list(map(operand, data_of(node)))
             results = add_relabelled(b, node.renamed(others), settings, data)
             made.update((Route(old, ()), new) for old, new in zip(node.outputs, results))
-        return {x: follow(route) for x, route in self._exits.items()}
+        new = {x: follow(route) for x, route in self._exits.items()}
+        for node, (start, picked) in self._shapes.items():
+            new[node.output] = b.op(
+                "GatherV2", b.copy(node, follow(start)), picked, 0, name=node.name
+            )
+        return new
 
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         return sorted(nodes, key=lambda node: (self.graph.position(node.output), node.name))
@@ -145,12 +155,23 @@ class Plan:
             for node in self.graph.consumers(tensor)
         )
 
+    def _shape_readers(self, tensor: str) -> Iterator[tuple[Node, tuple[Route, list[int]]]]:
+        """A Shape needs no cells. It can pick the same sizes from where they are now."""
+        for node in self.graph.consumers(tensor):
+            if node.op == "Shape" and not node.opaque and (route := self._route(tensor)).path:
+                sizes, wanted = self._new_shape(route.start), shape_of(self.graph, tensor)
+                if wanted and set(wanted) <= set(sizes):
+                    yield node, (Route(route.start, ()), list(map(sizes.index, wanted)))
+
+    def _new_shape(self, tensor: str) -> Shape:
+        shape = shape_of(self.graph, tensor)
+        return self._results[tensor].applied(shape) if tensor in self._results else shape
+
     def _route(self, tensor: str, further: Path = ()) -> Route:
         start, nodes = behind(self.graph, tensor)
-        shape, path = shape_of(self.graph, start), joined(self.graph, nodes) + further
-        if axes := self._results.get(start):
-            shape = axes.applied(shape)
-            path = literal(shape, axes.inverse) + path
+        shape, path = self._new_shape(start), joined(self.graph, nodes) + further
+        if start in self._results:
+            path = literal(shape, self._results[start].inverse) + path
         return Route(start, shortest(shape, path))
 
     def _existing(self, own: set[Node]) -> dict[Route, str]:

@@ -8,8 +8,8 @@ from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
-from convlab.relabel.nodes import axes_of, behind, data_of, path_of, settings_for, shape_of
-from convlab.relabel.paths import MOST_AXES, Regrouping
+from convlab.relabel.nodes import axes_of, behind, data_of, joined, path_of, settings_for, shape_of
+from convlab.relabel.paths import MOST_AXES, Regrouping, end_orders
 from convlab.relabel.plan import Plan
 
 
@@ -35,21 +35,25 @@ def options_at(graph: Graph, node: Node) -> Options:
 
 def _ends(graph: Graph, node: Node) -> Iterator[tuple[str, Axes]]:
     """Both ends of the relabelling that ends in this node, each with the axes of the other."""
+    root, nodes = behind(graph, node.output)
     steps: list[Axes] = []
     start = node.output
-    for earlier in behind(graph, node.output)[1][::-1]:
+    for earlier in nodes[::-1]:
         if (axes := axes_of(graph, earlier)) is None:
             break
         steps.insert(0, axes)
         start = earlier.inputs[0]
     if steps:
         whole = reduce(Axes.then, steps)
-    elif path_of(graph, node):
-        start = node.inputs[0]
-        whole = Regrouping.of(shape_of(graph, start), shape_of(graph, node.output))
-    else:
-        return
-    yield from ((node.output, whole.inverse), (start, whole))
+        yield from ((node.output, whole.inverse), (start, whole))
+    elif nodes:
+        whole = Regrouping.of(shape_of(graph, node.inputs[0]), shape_of(graph, node.output))
+        yield from ((node.output, whole.inverse), (node.inputs[0], whole))
+    if len(steps) < len(nodes):  # a Transpose can also pass a Reshape that regroups other axes
+        orders = end_orders(shape_of(graph, root), joined(graph, nodes))
+        for tensor, order in zip((root, node.output), orders):
+            if order and order.kept != sorted(order.kept):
+                yield tensor, order
 
 
 def _region(
