@@ -71,3 +71,8 @@ def is_count(size: Size) -> bool:
         return grows and evaluate(size, dict.fromkeys(unknowns(size), 1)) >= 0
     except ArithmeticError:  # sizes of 1 do not fit the graph
         return all(factor >= 0 for _, factor in terms(size))
+
+
+def overhang(back: int, stride: int, reach: int) -> int:
+    """The further padding that `ceil_mode` amounts to. No window starts behind the input."""
+    return max(min(stride, reach - back) - 1, 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlab.core.conv import FORWARD, Conv
-from convlab.core.geometry import Geometry
+from convlab.core.geometry import Geometry, Pairs
 from convlab.core.node import Node
 from convlab.core.op import channel_axis
 from convlab.core.sizes import Size
@@ -17,15 +17,23 @@ from convlab.formats.dialects.onnx.lowering.arithmetic import (
     elementwise,
     private_producer,
 )
-from convlab.formats.dialects.onnx.lowering.program import Axes, Program, Result, Stored, lowers
+from convlab.formats.dialects.onnx.lowering.program import (
+    Axes,
+    Program,
+    Result,
+    Stored,
+    int64,
+    lowers,
+)
 from convlab.formats.dialects.onnx.lowering.sizes import entries, size_of, sizes, vector
-from convlab.formats.dialects.onnx.table import RESIZE_ATTRS
+from convlab.formats.dialects.onnx.table import RESIZE_ATTRS, overhang
 from convlab.formats.draft import Unsupported
 from convlab.ops.interpolation import IMAGE_GRIDS, nearest_call, picked_cells
 from convlab.ops.pooling import pool_geometry
 from convlab.ops.resize import nearest_cells
 
 Pads = Sequence[tuple[Size, Size]]
+Attrs = dict[str, Any]
 _IMAGE = (0, 3, 1, 2)
 
 
@@ -55,32 +63,35 @@ def _channels_first(p: Program, x: str, geometry: Geometry, kept: list[int]) -> 
     return Stored(name if geometry.channels_first else p.once("Transpose", name, perm=axes), axes)
 
 
-def _window(geometry: Geometry, pads: Pads, kept: list[int]) -> dict[str, Any]:
+def _window(geometry: Geometry, pads: Pads, kept: list[int]) -> Attrs:
     steps = {"kernel_shape": geometry.kernel, "strides": geometry.strides}
     steps |= {"dilations": geometry.dilations} if max(geometry.dilations) > 1 else {}
-    attrs: dict[str, Any] = {key: tuple(given[at] for at in kept) for key, given in steps.items()}
+    attrs: Attrs = {key: tuple(given[at] for at in kept) for key, given in steps.items()}
     flat = tuple(pads[at][side] for side in (0, 1) for at in kept)
     if all(isinstance(amount, int) for amount in flat):
         return attrs | {"pads": flat}
     return attrs | {"auto_pad": "SAME_UPPER"}
 
 
-def _spreading(p: Program, conv: Conv, y: str, kept: list[int]) -> dict[str, Any]:
-    """ConvTranspose crops `pads` from all the cells that its input reaches."""
+def _spreading(p: Program, conv: Conv, x: str, y: str, kept: list[int]) -> tuple[str, Attrs]:
+    """ConvTranspose crops `pads` from the cells that its input reaches. Zeros make it reach more."""
     geometry = conv.geometry
     before, after = _shape(p, conv.x, geometry), _shape(p, y, geometry)
-    pads, extra = [], []
+    pads, extra, zeros = [], [], []
     steps = zip(geometry.axes, geometry.strides, geometry.spans, geometry.pads(after))
     for axis, stride, reach, (front, back) in steps:
         cut = (before[axis] - 1) * stride + reach - front - after[axis]
         if not isinstance(front, int) or not isinstance(cut, int):
             raise Unsupported("the sizes of its result do not follow from those of its input")
+        zeros.append((max(-(front // stride), 0), max(-cut // stride, 0)))
+        front, cut = front + zeros[-1][0] * stride, cut + zeros[-1][1] * stride
         more = back - cut if isinstance(back, int) and 0 <= back - cut < stride else 0
         pads.append((front, max(cut + more, 0)))
         extra.append(pads[-1][1] - cut)
-        if front < 0 or extra[-1] >= stride:
-            raise Unsupported("its result is a stride or more larger than what its input reaches")
-    return _window(geometry, pads, kept) | {"output_padding": tuple(extra[at] for at in kept)}
+    if any(map(any, zeros)):
+        amounts = [[0, 0, *(zeros[at][side] for at in kept)] for side in (0, 1)]
+        x = p.emit("Pad", x, int64(amounts).ravel())
+    return x, _window(geometry, pads, kept) | {"output_padding": tuple(extra[at] for at in kept)}
 
 
 def _convolve(p: Program, conv: Conv, y: str) -> Stored:
@@ -99,11 +110,11 @@ def _convolve(p: Program, conv: Conv, y: str) -> Stored:
         filters = p.fetch(conv.filter, (rank + 1, rank, *kept))
         groups = channels // reads if isinstance(channels, int) else 1
     if conv.transposed:
-        op, attrs = "ConvTranspose", _spreading(p, conv, y, kept)
+        op, (name, attrs) = "ConvTranspose", _spreading(p, conv, x.name, y, kept)
     else:
-        op, attrs = "Conv", _window(geometry, geometry.pads(wide), kept)
+        op, name, attrs = "Conv", x.name, _window(geometry, geometry.pads(wide), kept)
     bias = [p.fetch(conv.bias)] if conv.bias else []
-    name = p.emit(op, x.name, filters, *bias, group=groups, **attrs)
+    name = p.emit(op, name, filters, *bias, group=groups, **attrs)
     return Stored(activation(p, conv.activation, name, y) if conv.activation else name, x.axes)
 
 
@@ -112,15 +123,15 @@ def _convolution(p: Program, node: Node) -> Result:
     return _convolve(p, p.graph.conv(node), node.output)
 
 
-def _counted_padding(p: Program, node: Node, geometry: Geometry) -> tuple[str, Pads, bool] | None:
+def _counted_padding(p: Program, node: Node, geometry: Geometry) -> tuple[str, Pairs, bool] | None:
     """If a Pad in front can be an AveragePool's: its input, its amounts, and `ceil_mode`."""
     pad = private_producer(p, node.inputs[0], "Pad")
     if not pad or (amounts := p.value(pad.inputs[1])) is None:
         return None
-    pads = [(int(front), int(back)) for front, back in amounts[geometry.axes]]
+    pads = tuple((int(front), int(back)) for front, back in amounts[geometry.axes])
     own = geometry.pads(_shape(p, pad.output, geometry))
-    steps = [*zip(pads, geometry.strides, geometry.spans)]
-    rounding = [(0, min(stride, reach - back) - 1) for (_, back), stride, reach in steps]
+    steps = zip(pads, geometry.strides, geometry.spans)
+    rounding = [(0, overhang(back, stride, reach)) for (_, back), stride, reach in steps]
     fits = all(max(pair) < k for pair, k in zip(pads, geometry.kernel))
     rounds = any(map(any, own))
     if not fits or amounts[[0, geometry.channel_axis]].any() or (rounds and own != rounding):
@@ -128,19 +139,33 @@ def _counted_padding(p: Program, node: Node, geometry: Geometry) -> tuple[str, P
     return pad.inputs[0], pads, rounds
 
 
+def _rounded_up(geometry: Geometry) -> Pairs | None:
+    """The padding with `ceil_mode`, if it is else as wide as the kernel, which runtimes refuse."""
+    pads = geometry.padding
+    if isinstance(pads, str) or all(back < k for (_, back), k in zip(pads, geometry.kernel)):
+        return None
+    found = []
+    for (front, back), k, stride, reach in zip(
+        pads, geometry.kernel, geometry.strides, geometry.spans
+    ):
+        found += [(front, n) for n in range(k) if n + overhang(n, stride, reach) == back][:1]
+    return tuple(found) if len(found) == len(pads) else None
+
+
 @lowers(*(f"{kind}Pool{rank}" for kind in ("Max", "Avg") for rank in ("", "3D", "ND")))
 def _pool(p: Program, node: Node) -> Result:
     x, geometry = node.inputs[0], pool_geometry(p.graph.call(node))
     op = "MaxPool" if node.op in ("MaxPool", "MaxPool3D", "MaxPoolND") else "AveragePool"
-    pads: Pads = geometry.pads(_shape(p, x, geometry))
     attrs = {}
     if op == "AveragePool" and (counted := _counted_padding(p, node, geometry)):
-        x, pads, rounds = counted
-        geometry = replace(geometry, padding=tuple((int(f), int(b)) for f, b in pads))  # type: ignore[arg-type]
-        attrs = {"count_include_pad": 1, "ceil_mode": int(rounds)}
+        x, geometry = counted[0], replace(geometry, padding=counted[1])
+        attrs = {"count_include_pad": 1, "ceil_mode": int(counted[2])}
+    elif pads := _rounded_up(geometry):
+        geometry, attrs = replace(geometry, padding=pads), {"ceil_mode": 1}
     kept = _sliding_axes(p, x, node.output, geometry)
     stored = _channels_first(p, x, geometry, kept)
-    return Stored(p.emit(op, stored.name, **_window(geometry, pads, kept), **attrs), stored.axes)
+    window = _window(geometry, geometry.pads(_shape(p, x, geometry)), kept)
+    return Stored(p.emit(op, stored.name, **window, **attrs), stored.axes)
 
 
 def _factor(p: Program, tensor: str, flipped: bool) -> str:
@@ -227,7 +252,7 @@ def _einsum(p: Program, node: Node) -> Result:
     return p.emit("Einsum", *map(p.fetch, node.inputs), equation=node.attrs["equation"])
 
 
-def _resized(p: Program, x: str, scales: Sequence[float], size: str, attrs: dict[str, Any]) -> str:
+def _resized(p: Program, x: str, scales: Sequence[float], size: str, attrs: Attrs) -> str:
     """Before opset 13, operands that do not apply are empty tensors."""
     nothing = np.zeros(0, "float32") if p.opset < 13 else ""
     if scales:

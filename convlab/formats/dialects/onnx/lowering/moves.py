@@ -194,6 +194,8 @@ def _sliced(p: Program, x: str, bounds: dict[int, tuple[Entry, Entry, int]]) -> 
     held = p.layout(x, *bounds)
     if not bounds:
         return Stored(p.fetch(x, held), held)
+    # In the order in which a run computes them, whole vectors of bounds are used as they are.
+    bounds = dict(sorted(bounds.items(), key=lambda item: getattr(item[1][0], "start", 0)))
     starts, stops, steps = (vector(p, column) for column in zip(*bounds.values()))
     axes = int64([held.index(axis) for axis in bounds])
     return Stored(p.emit("Slice", p.fetch(x, held), starts, stops, axes, steps), held)
@@ -305,6 +307,19 @@ def _fill(p: Program, node: Node) -> Result:
     if (value := p.value(fill)) is None:
         return p.emit("Expand", p.fetch(fill), sizes(p, shape))
     return p.emit("ConstantOfShape", sizes(p, shape), value=np.reshape(value, 1))
+
+
+@lowers("UnsortedSegmentSum")
+def _segment_sum(p: Program, node: Node) -> Result:
+    """What a negative id drops is added to one more segment, which is cut off."""
+    (x, ids, _), shape = node.inputs, p.graph.type(node.output).static_shape
+    if shape is None or p.opset < 16:
+        raise Unsupported("ONNX has it from opset 16 on, and convlab writes it for fixed sizes")
+    rows = p.emit("Cast", p.fetch(ids, (*p.plain(ids), None)), to="int64")
+    zero = p.number(x, 0).reshape(1)
+    zeros = p.emit("ConstantOfShape", int64([shape[0] + 1, *shape[1:]]), value=zero)
+    sums = p.emit("ScatterND", zeros, p.emit("Max", rows, int64(-1)), p.fetch(x), reduction="add")
+    return p.emit("Slice", sums, int64([0]), int64([-1]))
 
 
 @lowers("Range")

@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 
 from convlab.core.builder import Builder, Operand
-from convlab.core.conv import CONV_OPS
+from convlab.core.conv import CONV_OPS, Conv, conv_of
 from convlab.core.execute import constant_value
+from convlab.core.geometry import Geometry
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import Call, op_of
@@ -23,6 +24,8 @@ from convlab.formats.dialects.legalize import (
     unfuse,
 )
 from convlab.formats.dialects.onnx.table import LEAST_SQUARED_NORM, SINCE
+from convlab.ops.backprop import forward
+from convlab.ops.conv import BACKPROP_OPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge
 from convlab.support.errors import ConvlabWarning, GraphError
 
@@ -45,6 +48,7 @@ def prepare(graph: Graph, opset: int) -> Graph:
         _through_floats,
         decomposing(partial(_is_native, opset=opset)),
         _unfuse_products,
+        _filter_gradient,
         _padding,
         _fake_quant,
         _blocks,
@@ -57,6 +61,12 @@ def _is_native(call: Call, opset: int) -> bool:
     op, attrs = call.node.op, call.node.attrs
     if op == "L2Normalize":
         return bool(attrs["epsilon"] <= LEAST_SQUARED_NORM)
+    if op == "TruncateDiv":
+        return not call.type().is_float
+    if op == "Einsum":  # its "..." stands for the same number of axes everywhere
+        terms = zip(attrs["equation"].replace(" ", "").partition("->")[0].split(","), call.inputs)
+        counts = {len(x.type.shape or term) - len(term) for term, x in terms if "..." in term}
+        return len(counts) < 2 and opset >= SINCE[op]
     if op == "AvgPoolND":
         return max(attrs["dilations"]) == 1 or opset >= 19
     if op == "EdgePad":
@@ -64,7 +74,9 @@ def _is_native(call: Call, opset: int) -> bool:
     if op == "PixelUnshuffle":
         return not attrs["channel_major"] or opset >= 28
     if op in ("Resize", "ResizeNearest"):
-        return opset >= 19 or not (attrs.get("antialias") or "symmetric" in attrs["coordinates"])
+        return opset >= 19 or not (
+            attrs.get("antialias") or attrs["coordinates"] == "half_pixel_symmetric"
+        )
     return opset >= SINCE.get("LayerNormalization" if op == "LayerNorm" else op, 0)
 
 
@@ -131,6 +143,28 @@ def _sizes(b: Builder, x: str, name: str) -> list[Operand]:
         size if isinstance(size, int) else b.op("GatherV2", shape, axis, 0, name=f"{name}/size")
         for axis, size in enumerate(b.shape(x))
     ]
+
+
+def _filter_gradient(b: Builder, graph: Graph, node: Node) -> str | None:
+    """The result's gradient slides over the input, with batch and channels in each other's place."""
+    if node.op not in (for_filter for _, for_filter in BACKPROP_OPS.values()):
+        return None
+    (x, _, dy), name, conv = node.inputs, node.name, conv_of(forward(graph.call(node)))
+    old, shapes = conv.geometry, [graph.type(t).static_shape for t in (x, dy, node.output)]
+    if not shapes[0] or not shapes[1] or not shapes[2]:
+        raise GraphError(name, node.op, "for ONNX its sizes must be fixed")
+    sizes, kernel = ([shape[axis] for axis in old.axes] for shape in (shapes[0], shapes[1]))
+    reads, rank = 1 if conv.depthwise else shapes[2][-2], len(sizes)
+    x = b.transpose(x, [old.channel_axis, 0, *old.axes], name)
+    x = b.op("Reshape", x, [-1, reads, shapes[0][0], *sizes], name=name)
+    x = b.transpose(x, [1, 0, *range(2, rank + 3)], name)
+    x = b.op("Reshape", x, [reads, -1, *sizes], name=name)
+    steps = zip(old.pads(shapes[0]), old.spans, sizes, kernel, old.strides)
+    pads = tuple((f, reach + (k - 1) * s - n - f) for (f, _), reach, n, k, s in steps)
+    sliding = Geometry(tuple(kernel), old.dilations, old.strides, pads, channels_first=True)
+    dy = b.transpose(dy, [*old.axes, 0, old.channel_axis], name)
+    y = b.transpose(b.add_conv(Conv(x, dy, sliding), name), [*sliding.axes, 0, 1], name)
+    return b.op("Reshape", y, shapes[2], name=name)
 
 
 def _padding(b: Builder, graph: Graph, node: Node) -> str | None:

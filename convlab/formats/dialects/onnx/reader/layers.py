@@ -20,7 +20,7 @@ from convlab.formats.dialects.onnx.reader.operands import (
     vector_of,
     weights,
 )
-from convlab.formats.dialects.onnx.table import LEAST_SQUARED_NORM, RESIZE_ATTRS, OnnxOp
+from convlab.formats.dialects.onnx.table import LEAST_SQUARED_NORM, RESIZE_ATTRS, OnnxOp, overhang
 from convlab.formats.draft import Draft, Unsupported
 from convlab.ops.interpolation import COORDINATES
 from convlab.ops.pooling import add_pool
@@ -128,9 +128,8 @@ def _pool(draft: Draft, op: OnnxOp) -> str:
     shape = draft.type(x).shape or _any_shape(geometry)
     pads, counted = geometry.pads(shape), op.attrs.get("count_include_pad")
     rounds_up = op.attrs.get("ceil_mode") and not op.attrs["auto_pad"].startswith("SAME")
-    # Rounding up adds a window, unless that would start in the padding behind the input.
     extra = [
-        max(min(stride, reach - back) - 1, 0) if rounds_up else 0
+        overhang(back, stride, reach) if rounds_up else 0
         for (_, back), stride, reach in zip(pads, geometry.strides, geometry.spans)
     ]
     if counted and geometry.padding != "VALID":
