@@ -364,7 +364,7 @@ def concat(d, _):
 
 @use("Split")
 def split(d, _):
-    axis, spelled = d.axis(2)
+    _, spelled = d.axis(2)
     operands, attrs, lengths = [d.reals([6, 6])], {"axis": spelled}, d.choice([1, 2, 3], [2, 2, 2])
     if lengths[0] == 1:
         setting(d, 13, "split", lengths, operands, attrs)

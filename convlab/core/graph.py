@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rpds import HashTrieMap
 
+from convlab.core.axis_labels import input_labels, labelled
 from convlab.core.conv import Conv, conv_of
 from convlab.core.inference import complete, infer
 from convlab.core.listing import listing
@@ -49,8 +50,11 @@ class Graph(Displayed):
         ordered = tuple(map(complete, execution_order(given)))
         entries: dict[str, _Entry] = {}
         readers: dict[str, dict[str, None]] = {}
+        labels = input_labels(ordered)
         for position, node in enumerate(ordered):
             results = infer(node, [entries[name].tensor for name in node.inputs])
+            if node.output in labels:
+                results = [labelled(node.output, results[0], labels[node.output])]
             for name, tensor in zip(node.outputs, results):
                 entries[name] = _Entry(tensor, node, position)
             for name in node.inputs:

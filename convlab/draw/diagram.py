@@ -17,6 +17,7 @@ from convlab.core.tensors import format_shape
 from convlab.draw.labels import details, is_folded
 from convlab.draw.layout import render
 from convlab.draw.markup import Html, shorten
+from convlab.formats.dialects.onnx.titles import op_title, series_views, source_node
 from convlab.rewrite import Step
 
 Mark: TypeAlias = Literal["removed", "added", "changed", "site", "wrong"]
@@ -69,13 +70,36 @@ class Diagram:
     @cached_property
     def boxes(self) -> list[Node]:
         """The nodes that a whole diagram would draw."""
-        return [node for node in self.graph.nodes if not is_folded(self.graph, node.output)]
+        drawn = (node for node in self.graph.nodes if node.name not in self._inside)
+        return [node for node in drawn if not is_folded(self.graph, node.output)]
+
+    @cached_property
+    def _views(self) -> dict[Node, tuple[Node, Node]]:
+        """The views that a convolution's box stands for too."""
+        found = ((node, series_views(self.graph, node)) for node in self.graph.nodes)
+        return {node: views for node, views in found if views}
+
+    @cached_property
+    def _inside(self) -> dict[str, Node]:
+        return {view.name: node for node, views in self._views.items() for view in views}
+
+    def _box(self, node: Node) -> Node:
+        return self._inside.get(node.name, node)
+
+    def _box_names(self, names: Iterable[str]) -> set[str]:
+        return {self._inside[name].name if name in self._inside else name for name in names}
+
+    def _ends(self, node: Node) -> tuple[Sequence[str], Sequence[str]]:
+        """The tensors that go into a box, constants aside, and those that come out."""
+        before, after = self._views.get(node, (node, node))
+        inputs = [before.inputs[0] if name == before.output else name for name in node.inputs]
+        return [name for name in inputs if not is_folded(self.graph, name)], after.outputs
 
     @cached_property
     def shown(self) -> list[Node]:
         if len(self.boxes) <= self.most_nodes:
             return self.boxes
-        wanted = {*self.focus} or {*self.box_marks} or {*self.around}
+        wanted = self._box_names(self.focus or self.box_marks or self.around)
         centre = [node for node in self.boxes if node.name in wanted] or self.boxes[:1]
         near = self._around(centre[:_NEIGHBOURHOOD_NODES])
         return [node for node in self.boxes if node.name in near]
@@ -87,9 +111,9 @@ class Diagram:
         return f"A fragment: {shown} of {total:,} nodes" if shown < total else ""
 
     def _neighbours(self, node: Node) -> list[Node]:
-        graph = self.graph
-        sources = [graph.node(name) for name in node.inputs if not is_folded(graph, name)]
-        return sources + [reader for name in node.outputs for reader in graph.consumers(name)]
+        graph, (inputs, outputs) = self.graph, self._ends(node)
+        readers = [reader for name in outputs for reader in graph.consumers(name)]
+        return [*map(self._box, [*map(graph.node, inputs), *readers])]
 
     def _around(self, centre: Sequence[Node]) -> set[str]:
         """The centre and its nearest nodes, breadth first."""
@@ -108,8 +132,9 @@ class Diagram:
         for node in self.boxes if self.marks else ():
             constants = (self.graph.node(n).name for n in node.inputs if is_folded(self.graph, n))
             found = next((self.marks[name] for name in constants if name in self.marks), None)
-            if node.name in self.marks:
-                marks[node.name] = self.marks[node.name]
+            own = (part.name for part in (node, *self._views.get(node, ())[1:]))
+            if marked := next(filter(self.marks.__contains__, own), None):
+                marks[node.name] = self.marks[marked]
             elif found:
                 marks[node.name] = "changed" if found in ("added", "removed") else found
         return marks
@@ -146,21 +171,24 @@ class Diagram:
     def _add_box(self, dot: graphviz.Digraph, key: str, node: Node) -> None:
         mark = self.box_marks.get(node.name)
         classes = ["opaque" if node.opaque else role(node), mark or ""]
-        title = "Input" if node.op == "Placeholder" else node.op
+        title = "Input" if node.op == "Placeholder" else op_title(self.graph, node)
+        name = self._views.get(node, (node, node))[1].name
         look = {"style": "rounded,filled"}
         if role(node) == "conv":
             look["fillcolor"] = "#e8f1f8"
         if mark:
             title, look = _marked(title, mark)
-        if node.name in self.tints:
-            look["fillcolor"] = self.tints[node.name]
+        if tint := self.tints.get(node.name) or self.tints.get(name):
+            look["fillcolor"] = tint
             classes.append("tinted")
-        if node.name in self.focus:
+        if node.name in self._box_names(self.focus):
             classes.append("focus")
-        if node.name in self.around:
+        if node.name in self._box_names(self.around):
             classes.append("centre")
-        lines = [*_wrapped(details(self.graph, node))[:3], self.notes.get(node.name, "")]
-        label = _label(title, node.name, lines)
+        own = source_node(self.graph, name)[0]  # exporters name a tensor after its node
+        lines = [f"node {own}"] if own not in name and name not in own else []
+        lines += _wrapped(details(self.graph, node, node in self._views))[:3]
+        label = _label(title, name, [*lines, self.notes.get(node.name) or self.notes.get(name, "")])
         dot.node(key, label, **{"id": key, "class": " ".join(filter(None, classes)), **look})
 
     def _add_edges(self, dot: graphviz.Digraph, ids: Mapping[str, str], node: Node) -> None:
@@ -176,13 +204,13 @@ class Diagram:
             dot.node(key + suffix, f"<{_small(text)}>", **look)
             return key + suffix
 
-        for index, name in enumerate(node.inputs):
-            if not is_folded(graph, name):
-                edge(ids.get(graph.node(name).name) or end(f"i{index}", "…"), key, name)
-        for index, name in enumerate(node.outputs):
+        inputs, outputs = self._ends(node)
+        for index, name in enumerate(inputs):
+            edge(ids.get(self._box(graph.node(name)).name) or end(f"i{index}", "…"), key, name)
+        for index, name in enumerate(outputs):
             if name in graph.outputs and not self.unbuilt:
                 edge(key, end(f"o{index}", "output"), name)
-            elif any(reader.name not in ids for reader in graph.consumers(name)):
+            elif any(self._box(reader).name not in ids for reader in graph.consumers(name)):
                 edge(key, end(f"o{index}", "…"), name)
 
     def _add_unbuilt(self, dot: graphviz.Digraph, ids: Mapping[str, str]) -> None:
@@ -208,7 +236,7 @@ class Diagram:
 
         def named(match: re.Match[str]) -> str:
             node = self.shown[int(match[1])]
-            name, op = escape(node.name), escape(node.op)
+            name, op = escape(node.name), escape(op_title(self.graph, node))
             return f'<g {match[2]} data-node="{name}"><title>{op} {name}</title>'
 
         text = render(self.dot, "svg").decode()

@@ -7,7 +7,7 @@ import numpy as np
 from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.op import Call, UnknownRank
 from convlab.core.reads import Place, Read, Untraceable
-from convlab.core.sizes import Size, larger
+from convlab.core.sizes import Size, SymbolicSize, atoms_in, larger, terms
 from convlab.core.tensors import Array, TensorType, format_shape
 from convlab.ops.along import axes_in, for_each_axis, setting
 from convlab.ops.base import define, define_move, undone_by
@@ -70,8 +70,19 @@ def strided_index(call: Call) -> list[Any]:
     return [*index[:at], *[slice(None)] * unnamed, *index[at + 1 :]]
 
 
+def _cannot_be_negative(size: Size) -> bool:
+    """The values that inference knows come from the sizes of axes, so no unknown is below 0."""
+    parts = [size, *(part for atom in atoms_in(size) for part in atom.operands)]
+    return all(factor >= 0 for part in parts for _, factor in terms(part))
+
+
 def _sliced_size(call: Call, size: Size, bounds: slice, axis: int) -> Size:
     start, stop, step = bounds.start, bounds.stop, bounds.step
+    if isinstance(stop, SymbolicSize) and step in (None, 1) and (start is None or start == 0):
+        # As in x[..., :T] of T + 3 cells. A stop that could be negative would count from the end.
+        left = size - stop
+        if isinstance(left, int) and left >= 0 and _cannot_be_negative(stop):
+            return stop
     if not all(bound is None or isinstance(bound, int) for bound in (start, stop)):
         return call.fresh(axis)
     if isinstance(size, int):

@@ -154,11 +154,20 @@ def _own_graphdef(
 def _own_onnx(
     graph: Graph, source: SourceFile, runtime: Runtime, shapes: Shapes, wanted: Sequence[str]
 ) -> Model | None:
-    fits = all(_admits(source.nodes[name], shapes[name]) for name in graph.inputs)
-    if not fits or not set(wanted) <= set(source.outputs):
+    from onnx import ModelProto
+
+    origin = graph.metadata["onnx"]
+    if not origin.admits(shapes):
         return None
-    data = graph.metadata["onnx"].data or source.data  # the runtime must not look for other files
-    return Model(runtime, data, {n: n for n in graph.inputs}, [(n, n) for n in wanted])
+    data = origin.data or source.data  # with its weights, so that the runtime opens no file
+    outputs = _nearest(graph, wanted, origin.nodes)
+    if inner := [name for name in outputs if name not in source.outputs]:
+        model = ModelProto.FromString(data)
+        for name in inner:
+            model.graph.output.add(name=name)
+        data = model.SerializeToString()
+    ends = [(name, name) for name in outputs]
+    return Model(runtime, data, {name: name for name in graph.inputs}, ends) if ends else None
 
 
 def _admits(placeholder: Node, shape: tuple[int, ...]) -> bool:

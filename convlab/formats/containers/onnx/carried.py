@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto
 
-from convlab.formats.containers.onnx.values import bodies
+from convlab.formats.containers.onnx.values import bodies, decode_type
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -18,6 +18,11 @@ class Origin:
     opset: int
     nodes: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by tensor: name and op
     data: bytes | None = field(default=None, repr=False)
+
+    def admits(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+        """Whether these are inputs of the file, at sizes that it allows."""
+        stated = {end.name: decode_type(end.type, end.name, {}) for end in self.model.graph.input}
+        return all(name in stated and stated[name].admits(shapes[name]) for name in shapes)
 
 
 @dataclass(frozen=True, eq=False)

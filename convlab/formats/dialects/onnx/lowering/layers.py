@@ -74,7 +74,7 @@ def _window(geometry: Geometry, pads: Pads, kept: list[int]) -> Attrs:
 
 
 def _spreading(p: Program, conv: Conv, x: str, y: str, kept: list[int]) -> tuple[str, Attrs]:
-    """ConvTranspose crops `pads` from the cells that its input reaches. Zeros make it reach more."""
+    """ConvTranspose crops `pads` from the cells that its input reaches. Zeros reach further."""
     geometry = conv.geometry
     before, after = _shape(p, conv.x, geometry), _shape(p, y, geometry)
     pads, extra, zeros = [], [], []

@@ -146,7 +146,7 @@ def _sizes(b: Builder, x: str, name: str) -> list[Operand]:
 
 
 def _filter_gradient(b: Builder, graph: Graph, node: Node) -> str | None:
-    """The result's gradient slides over the input, with batch and channels in each other's place."""
+    """The result's gradient slides over the input, whose batch and channels change places."""
     if node.op not in (for_filter for _, for_filter in BACKPROP_OPS.values()):
         return None
     (x, _, dy), name, conv = node.inputs, node.name, conv_of(forward(graph.call(node)))

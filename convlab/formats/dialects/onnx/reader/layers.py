@@ -16,6 +16,7 @@ from convlab.formats.dialects.onnx.reader.operands import (
     like,
     operand,
     reads,
+    settled,
     sizes_of,
     vector_of,
     weights,
@@ -259,6 +260,7 @@ def _resize(draft: Draft, op: OnnxOp) -> str:
     if sizes and draft.type(sizes).shape != (0,):
         if given.get("keep_aspect_ratio_policy", "stretch") != "stretch":
             raise Unsupported("it keeps the aspect ratio")
+        sizes = settled(draft, sizes)
         if axes != [*range(draft.rank(x))]:
             wanted = dict(enumerate(sizes_of(draft, x)))
             wanted.update(zip(axes, entries(draft, sizes), strict=True))

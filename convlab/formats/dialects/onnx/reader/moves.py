@@ -16,6 +16,7 @@ from convlab.formats.dialects.onnx.reader.operands import (
     product_of,
     reads,
     setting,
+    settled,
     sizes_of,
     value_of,
     vector_of,
@@ -42,9 +43,14 @@ def _size(draft: Draft, op: OnnxOp) -> str:
     return draft.op("Size", *op.inputs, out_type="int64")
 
 
-@reads("Range", "Tile")
-def _as_in_tensorflow(draft: Draft, op: OnnxOp) -> str:
-    return draft.op(op.name, *op.inputs)
+@reads("Range")
+def _range(draft: Draft, op: OnnxOp) -> str:
+    return draft.op("Range", *(settled(draft, name) for name in op.inputs))
+
+
+@reads("Tile")
+def _tile(draft: Draft, op: OnnxOp) -> str:
+    return draft.op("Tile", op.inputs[0], settled(draft, op.inputs[1]))
 
 
 @reads("ConstantOfShape")
@@ -52,13 +58,13 @@ def _fill(draft: Draft, op: OnnxOp) -> str:
     value = op.attrs.get("value", np.zeros(1, "float32"))
     if value is None or value.dtype.name not in NUMERIC_DTYPES:
         raise Unsupported("convlab does not compute in the type of its value")
-    return draft.op("Fill", *op.inputs, value.reshape(()))
+    return draft.op("Fill", settled(draft, op.inputs[0]), value.reshape(()))
 
 
 @reads("Reshape")
 def _reshape(draft: Draft, op: OnnxOp) -> str:
     """A size of 0 stands for the input's size on that axis."""
-    x, shape = op.inputs
+    x, shape = op.inputs[0], settled(draft, op.inputs[1])
     known = draft.tensor(shape).value
     if not op.attrs.get("allowzero") and known is not None and 0 in known.ravel().tolist():
         old, new = sizes_of(draft, x), entries(draft, shape)
@@ -110,7 +116,7 @@ def _transpose(draft: Draft, op: OnnxOp) -> str:
 @reads("Expand")
 def _expand(draft: Draft, op: OnnxOp) -> str:
     """The shape broadcasts too: where it has a 1, the input keeps its size."""
-    x, shape = op.inputs
+    x, shape = op.inputs[0], settled(draft, op.inputs[1])
     if set(draft.type(x).shape or [1]) == {1} and draft.rank(x) <= length_of(draft, shape):
         return draft.op("BroadcastTo", x, shape)
     old, new = sizes_of(draft, x), entries(draft, shape)
@@ -140,6 +146,8 @@ def _split(draft: Draft, op: OnnxOp) -> tuple[str, ...]:
     size, along, lengths = draft.shape(x)[axis], draft.constant(axis), operand(op, 1)
     if "split" in op.attrs:
         lengths = draft.constant(np.array(op.ints("split"), "int64"))
+    elif lengths:
+        lengths = settled(draft, lengths)
     elif "num_outputs" in op.attrs and not isinstance(size % count, int):
         whole = vector_of(draft, [sizes_of(draft, x)[axis]])
         piece = draft.op("FloorDiv", draft.add(whole, count - 1), np.int64(count))
@@ -168,10 +176,16 @@ def _slice(draft: Draft, op: OnnxOp) -> str:
         axis = axis_of(draft, x, given)
         begin[axis], strides[axis] = _near(start), max(-_FAR, min(step, _FAR))
         size = draft.shape(x)[axis]
-        if step < 0 and isinstance(start, int) and isinstance(size, int) and start < -size:
+        if step < 0 and stop in (_FAR, 2**63 - 1):
+            raise Unsupported("ONNX takes nothing up to this end, and ONNX Runtime everything")
+        if (
+            step < 0
+            and isinstance(start, int)
+            and -start > (size if isinstance(size, int) else _FAR)
+        ):
             begin[axis] = 0  # Python would take nothing
         if _near(stop) != (_FAR if step > 0 else -_FAR) and not _is_size(draft, stop, size, step):
-            end[axis] = _near(stop)
+            end[axis] = _FAR - 1 if _near(stop) == _FAR else _near(stop)
             open_ends.remove(axis)
     bounds = [vector_of(draft, [*given]) for given in (begin, end, strides)]
     if all(isinstance(bound, int) for bound in begin + end):

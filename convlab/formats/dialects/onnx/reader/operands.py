@@ -8,6 +8,8 @@ import numpy as np
 
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.core.op import op_of
 from convlab.core.tensors import Array
 from convlab.formats.dialects.onnx.table import OnnxOp
 from convlab.formats.draft import Draft, Unsupported
@@ -17,6 +19,7 @@ Reader: TypeAlias = Callable[[Draft, OnnxOp], str | Sequence[str]]
 Entry: TypeAlias = int | str  # a number, or an int64 tensor that holds one or more
 
 READERS: dict[str, Reader] = {}
+_SETTING_BYTES = 1024  # more than any sizes, scales or bounds take
 
 
 def reads(*names: str) -> Callable[[Reader], Reader]:
@@ -32,10 +35,30 @@ def operand(op: OnnxOp, index: int) -> str:
 
 
 def value_of(draft: Draft, tensor: str) -> Array | None:
-    """The tensor's value, if no input affects it."""
-    if (known := draft.known(tensor)) is not None or not draft.tensor(tensor).constant:
+    """The tensor's value, if it follows from constants and fixed sizes alone."""
+    if (known := draft.known(tensor)) is not None:
         return known
-    return constant_value(Graph(draft.needed([tensor]), [tensor]), tensor)
+    nodes, pending = dict[str, Node](), [tensor]
+    while pending:
+        if (name := pending.pop()) in nodes:
+            continue
+        node, held = draft.producers[name], draft.tensor(name)
+        if (known := draft.known(name)) is not None:
+            nodes[name] = Node(name, "Const", (), {"value": known}, quant=held.type.quant)
+            continue
+        is_data = held.type.static_shape is None or held.type.least_bytes > _SETTING_BYTES
+        if node.opaque or op_of(node).role == "source" or (is_data and not held.constant):
+            return None
+        nodes.update(dict.fromkeys(node.outputs, node))
+        pending += node.inputs
+    return constant_value(Graph(dict.fromkeys(nodes.values()), [tensor]), tensor)
+
+
+def settled(draft: Draft, sizes: str) -> str:
+    """Sizes as a constant if inference cannot follow how they are worked out, as through floats."""
+    if draft.tensor(sizes).value is None and (value := value_of(draft, sizes)) is not None:
+        return draft.constant(value)
+    return sizes
 
 
 def constant(draft: Draft, tensor: str, what: str) -> Array:
@@ -87,6 +110,7 @@ def length_of(draft: Draft, vector: str) -> int:
 
 def entries(draft: Draft, vector: str) -> list[Entry]:
     """Each entry of a vector of integers, as a number where that is known."""
+    vector = settled(draft, vector)
     count, known = length_of(draft, vector), draft.tensor(vector).value
     if count > 64:
         raise FormatError(f"expected an entry or two for each axis, found {count}")

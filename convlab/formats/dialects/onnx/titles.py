@@ -1,0 +1,73 @@
+"""A graph that was read from ONNX, in ONNX's own words."""
+
+from convlab.core.graph import Graph, sole_reader
+from convlab.core.node import Node
+from convlab.core.op import role
+from convlab.formats.dialects.onnx.table import ELEMENTWISE, FORMAT, REDUCTIONS
+
+_SAME_AS = {
+    "AveragePool": "AvgPool AvgPool3D AvgPoolND",
+    "BatchNormalization": "FusedBatchNormV3",
+    "Add": "BiasAdd",
+    "Clip": "ClipByValue Relu6 ReluN1To1",
+    "Concat": "ConcatV2",
+    "ConstantOfShape": "Fill",
+    "DepthToSpace": "PixelShuffle",
+    "DequantizeLinear": "Dequantize",
+    "Div": "RealDiv FloorDiv TruncateDiv",
+    "Expand": "BroadcastTo",
+    "Gather": "GatherV2",
+    "GatherND": "GatherNd",
+    "InstanceNormalization": "InstanceNorm",
+    "LayerNormalization": "LayerNorm",
+    "LogSoftmax": "LogSoftmaxAlong",
+    "LRN": "LocalResponseNorm",
+    "MatMul": "BatchMatMulV2",
+    "Max": "Maximum",
+    "MaxPool": "MaxPool3D MaxPoolND",
+    "Min": "Minimum",
+    "Pad": "EdgePad MirrorPad PadV2",
+    "QuantizeLinear": "Quantize",
+    "Resize": "ResizeNearest",
+    "Slice": "StridedSlice",
+    "Softmax": "SoftmaxAlong",
+    "SpaceToDepth": "PixelUnshuffle",
+    "Split": "SplitV",
+    "Unsqueeze": "ExpandDims",
+}
+_TITLES = {ours: theirs for theirs, ours in (ELEMENTWISE | REDUCTIONS).items()} | {
+    ours: theirs for theirs, names in _SAME_AS.items() for ours in names.split()
+}
+_ONE_OF_SEVERAL = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max", "Flatten": "Reshape"}
+
+
+def source_node(graph: Graph, tensor: str) -> tuple[str, str]:
+    """The name and the op of the ONNX node that computed the tensor; empty if none did."""
+    origin = graph.metadata.get(FORMAT)
+    found: tuple[str, str] = origin.nodes.get(tensor, ("", "")) if origin else ("", "")
+    return found
+
+
+def op_title(graph: Graph, node: Node) -> str:
+    """The op's name, which is ONNX's if the graph comes from there."""
+    if FORMAT not in graph.metadata or node.opaque:
+        return node.op
+    if role(node) == "conv":
+        return "ConvTranspose" if graph.conv(node).transposed else "Conv"
+    _, was = source_node(graph, node.output)
+    return was if _ONE_OF_SEVERAL.get(was) == node.op else _TITLES.get(node.op, node.op)
+
+
+def series_views(graph: Graph, node: Node) -> tuple[Node, Node] | None:
+    """The ExpandDims and the Squeeze with which a convolution is one 1-D Conv of ONNX."""
+    if FORMAT not in graph.metadata or role(node) != "conv":
+        return None
+    conv = graph.conv(node)
+    before, after = graph.node(conv.x), sole_reader(graph, node.output)
+    if not after or (before.op, after.op, conv.geometry.kernel[0]) != ("ExpandDims", "Squeeze", 1):
+        return None
+    added, axis = graph.known(before.inputs[1]), conv.geometry.axes[0]
+    same_axis = added is not None and (added.item(),) == (axis,) == after.attrs["squeeze_dims"]
+    private = graph.consumers(conv.x) == [node] and conv.x not in graph.outputs
+    own = source_node(graph, conv.x)[1] == "Unsqueeze"  # the file has the views too
+    return (before, after) if same_axis and private and not own else None
