@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from convlab.check import Comparison, compare
-from convlab.check.in_litert import check_in_litert
+from convlab.check.in_runtime import check_in_runtime, runtime_data
 from convlab.cli.diff import comparison_text
 from convlab.cli.models import describe, open_data, open_model
 from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
@@ -52,13 +52,13 @@ def optimize(options: Namespace) -> Report:
         parts.append(
             f"Checked on their own regions: {agreeing} of {count(len(trace.steps), 'step')} agree."
         )
-    status, litert = DIFFERENT if failed else OK, None
+    status, judged = DIFFERENT if failed else OK, None
     if not failed:
         intended = trace.graph if lossy else graph
-        litert = check_in_litert(intended, result, comparison.inputs, options.seed)
-    if litert:
-        parts.append(wrapped(litert.summary))
-        status = TROUBLE if litert.refused else OK
+        judged = check_in_runtime(intended, result, comparison.inputs, options.seed)
+    if judged:
+        parts.append(wrapped(judged.summary))
+        status = TROUBLE if judged.refused else OK
 
     before, after = describe(graph), describe(result)
     refusals = optimizer.explain(trace.graph, "recover-dilation").refusals
@@ -81,16 +81,19 @@ def optimize(options: Namespace) -> Report:
         "steps": steps,
         "refusals": list(map(refusal_data, refusals)),
         "check": comparison.to_dict(),
-        "litert": litert and litert.to_dict(),
+        **runtime_data(judged),
     }
-    if litert and litert.refused:
-        summary["error"] = litert.summary
+    if judged and judged.refused:
+        summary["error"] = judged.summary
     return Report("\n\n".join(parts), summary, status)
 
 
 def _own_bytes(graph: Graph, options: Namespace) -> bytes | None:
-    """The input's bytes, if all of it is asked for in the same format."""
-    source = source_file(graph)
+    """The input's bytes, if all of it is asked for in the same format.
+
+    An ONNX file is written anew all the same, which leaves out its exporter's shape arithmetic.
+    """
+    source = None if stored_suffix(options.out) == ".onnx" else source_file(graph)
     whole = not (options.inputs or options.outputs or options.shape or options.function)
     return source.data if source and whole and source.suffix == stored_suffix(options.out) else None
 

@@ -17,7 +17,12 @@ from convlab.core.tensors import format_shape
 from convlab.draw.labels import details, is_folded
 from convlab.draw.layout import render
 from convlab.draw.markup import Html, shorten
-from convlab.formats.dialects.onnx.titles import op_title, series_views, source_node
+from convlab.formats.dialects.onnx.titles import (
+    op_title,
+    series_views,
+    size_arithmetic,
+    source_node,
+)
 from convlab.rewrite import Step
 
 Mark: TypeAlias = Literal["removed", "added", "changed", "site", "wrong"]
@@ -81,7 +86,18 @@ class Diagram:
 
     @cached_property
     def _inside(self) -> dict[str, Node]:
-        return {view.name: node for node, views in self._views.items() for view in views}
+        """For each node that has no box, the one in whose box it is."""
+        return {
+            part.name: node
+            for node in self.graph.nodes
+            for part in (*self._views.get(node, ()), *size_arithmetic(self.graph, node))
+        }
+
+    @property
+    def covered(self) -> list[Node]:
+        """The nodes that the boxes shown stand for."""
+        shown = set(self.shown)
+        return [node for node in self.graph.nodes if self._box(node) in shown]
 
     def _box(self, node: Node) -> Node:
         return self._inside.get(node.name, node)
@@ -93,7 +109,8 @@ class Diagram:
         """The tensors that go into a box, constants aside, and those that come out."""
         before, after = self._views.get(node, (node, node))
         inputs = [before.inputs[0] if name == before.output else name for name in node.inputs]
-        return [name for name in inputs if not is_folded(self.graph, name)], after.outputs
+        outer = (name for name in inputs if self._inside.get(name) is not node)
+        return [name for name in outer if not is_folded(self.graph, name)], after.outputs
 
     @cached_property
     def shown(self) -> list[Node]:

@@ -65,14 +65,14 @@ def mlir_html(text: str, brief: bool) -> Html:
 
 def shown_part(diagram: Diagram) -> Graph:
     """What a diagram shows, as a graph: all of a small one, a neighbourhood of a large one."""
-    graph, shown = diagram.graph, set(diagram.shown)
-    if len(shown) == len(diagram.boxes):
+    graph, shown = diagram.graph, set(diagram.covered)
+    if not diagram.caption:
         return graph
-    read = dict.fromkeys(name for node in diagram.shown for name in node.inputs)
+    read = dict.fromkeys(name for node in diagram.covered for name in node.inputs)
     inputs = [name for name in read if graph.node(name) not in shown and not is_folded(graph, name)]
     outputs = [
         name
-        for node in diagram.shown
+        for node in diagram.covered
         for name in node.outputs
         if name in graph.outputs or not shown.issuperset(graph.consumers(name))
     ]

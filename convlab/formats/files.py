@@ -198,7 +198,8 @@ def _read(data: bytes, suffix: str, path: Path | None, options: _Options) -> Gra
         graph = read_from(read(content, inputs, outputs), path, data, suffix)
     else:
         graph = read(content, folder, shapes) if suffix == ".onnx" else read(content, function)
-        graph = read_from(graph, path, data, suffix, function)
+        whole = graph.metadata["onnx"].data if suffix == ".onnx" else None  # with external weights
+        graph = read_from(graph, path, whole or data, suffix, function)
         graph = graph.cut(inputs, outputs) if inputs or outputs else graph
     return graph.with_shapes(shapes) if shapes else graph
 

@@ -159,8 +159,7 @@ def _own_onnx(
     origin = graph.metadata["onnx"]
     if not origin.admits(shapes):
         return None
-    data = origin.data or source.data  # with its weights, so that the runtime opens no file
-    outputs = _nearest(graph, wanted, origin.nodes)
+    data, outputs = source.data, _nearest(graph, wanted, origin.nodes)
     if inner := [name for name in outputs if name not in source.outputs]:
         model = ModelProto.FromString(data)
         for name in inner:

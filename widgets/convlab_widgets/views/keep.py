@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from convlab.check import compare
-from convlab.check.in_litert import check_in_litert
+from convlab.check.in_runtime import check_in_runtime
 from convlab.core.graph import Graph
 from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
@@ -60,9 +60,9 @@ def _model_file(work: Work, path: Path) -> tuple[bytes, str, bool]:
     check = compare(work.start, written)
     checked = f"Read back and compared with the start: {check.summary}"
     lossy = any(step.definition.kind == "lossy" for step in work.trace.steps)
-    if litert := check_in_litert(work.graph if lossy else work.start, written, check.inputs):
-        checked += f" {litert.summary}"
-    return data, checked, check.verdict == "different" or bool(litert and litert.refused)
+    if judged := check_in_runtime(work.graph if lossy else work.start, written, check.inputs):
+        checked += f" {judged.summary}"
+    return data, checked, check.verdict == "different" or bool(judged and judged.refused)
 
 
 def _target(session: Session, typed: str) -> Path:

@@ -85,6 +85,8 @@ def decode_attribute(proto: AttributeProto) -> Any:
         return _DTYPES.get(value, UNKNOWN_DTYPE) if value else None
     if isinstance(value, TensorProto):
         return decode_tensor(value)
+    if isinstance(value, float):
+        return float(str(np.float32(value)))  # the shortest digits that give this float32
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return tuple(value) if isinstance(value, list) else value

@@ -58,8 +58,10 @@ def write(graph: Graph) -> bytes:
     titles: set[str] = set()
     for op in ops:
         node = _restored(op) if "carried" in op.attrs else _encoded(op)
-        title = origin.nodes.get(op.outputs[0], ("", ""))[0]
-        node.name = title if title and title not in titles else op.outputs[0]
+        title, was = origin.nodes.get(op.outputs[0], ("", ""))
+        node.name = (
+            title if title and title not in titles and was == node.op_type else op.outputs[0]
+        )
         while node.name in titles:
             node.name += "_"
         titles.add(node.name)

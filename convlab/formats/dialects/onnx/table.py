@@ -34,7 +34,7 @@ ELEMENTWISE = {
     "Xor": "NotEqual",
 }
 REDUCTIONS = {f"Reduce{name}": name for name in ("Max", "Mean", "Min", "Prod", "Sum")}
-SELU = {"alpha": 1.6732631921768188, "gamma": 1.0507010221481323}
+SELU = {"alpha": 1.6732632, "gamma": 1.050701}
 # LpNormalization has no epsilon, and gives zeros for zeros. So does the least normal float32.
 LEAST_SQUARED_NORM = 2.0**-126
 PAD_MODES = {"reflect": "MirrorPad", "edge": "EdgePad", "wrap": "EdgePad"}

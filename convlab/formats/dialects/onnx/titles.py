@@ -68,6 +68,23 @@ def series_views(graph: Graph, node: Node) -> tuple[Node, Node] | None:
         return None
     added, axis = graph.known(before.inputs[1]), conv.geometry.axes[0]
     same_axis = added is not None and (added.item(),) == (axis,) == after.attrs["squeeze_dims"]
-    private = graph.consumers(conv.x) == [node] and conv.x not in graph.outputs
+    private = {node, *size_arithmetic(graph, node)} == {
+        *graph.consumers(conv.x)
+    } and conv.x not in graph.outputs
     own = source_node(graph, conv.x)[1] == "Unsqueeze"  # the file has the views too
     return (before, after) if same_axis and private and not own else None
+
+
+def size_arithmetic(graph: Graph, node: Node) -> list[Node]:
+    """The nodes that only work out the sizes of a ConvTranspose's result, as ONNX does itself."""
+    if FORMAT not in graph.metadata or role(node) != "conv" or not graph.conv(node).sizes:
+        return []
+    conv = graph.conv(node)
+    nodes, tensor = [], conv.sizes or ""
+    for op in ("AddV2", "Mul", "Shape"):
+        if graph.node(tensor).op != op or source_node(graph, tensor)[1]:
+            return []
+        nodes.append(graph.node(tensor))
+        tensor = nodes[-1].inputs[0]
+    private = all(len(graph.consumers(each.output)) == 1 for each in nodes)
+    return nodes if private and tensor == conv.x else []

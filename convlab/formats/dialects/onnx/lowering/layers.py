@@ -115,7 +115,11 @@ def _convolve(p: Program, conv: Conv, y: str) -> Stored:
         op, name, attrs = "Conv", x.name, _window(geometry, geometry.pads(wide), kept)
     bias = [p.fetch(conv.bias)] if conv.bias else []
     name = p.emit(op, name, filters, *bias, group=groups, **attrs)
-    return Stored(activation(p, conv.activation, name, y) if conv.activation else name, x.axes)
+    if not conv.activation:
+        return Stored(name, x.axes)
+    result = activation(p, conv.activation, name, y)
+    p.activates[result] = name
+    return Stored(result, x.axes)
 
 
 @lowers(*FORWARD)

@@ -60,6 +60,7 @@ class Program:
         self.ops: list[OnnxOp] = []
         self.constants: dict[str, Array] = {}
         self.stands_for: dict[str, str] = {}  # for a result, the tensor whose name it may take
+        self.activates: dict[str, str] = {}  # for a fused activation's result, the Conv's
         self.measured: dict[Size, str] = {}  # for a free size, a tensor whose Shape has it
         self._stored: dict[str, Stored] = {}
         self._copies: dict[Any, str] = {}
@@ -250,9 +251,16 @@ class Program:
                 ops.append(op)
         used = set(names.values())
         for result, tensor in self.stands_for.items():
+            if self.had(tensor) in ("Conv", "ConvTranspose"):  # the name stays with the Conv
+                result = self.activates.get(result, result)
             if result in needed and result not in names and tensor not in used:
                 names[result] = tensor
                 used.add(tensor)
+
+        for result, inner in self.activates.items():
+            if result not in names and inner in names:
+                self.stem = names[inner]
+                names[result] = self._name("activated")
 
         def renamed(given: Sequence[str]) -> list[str]:
             return [names.get(name, name) for name in given]

@@ -87,7 +87,9 @@ def _gelu(draft: Draft, op: OnnxOp) -> str:
 def _clip(draft: Draft, op: OnnxOp) -> str:
     x, low, high = op.inputs[0], operand(op, 1), operand(op, 2)
     if op.opset < 11:
-        low, high = (draft.constant(like(draft, x, op.attrs[key])) for key in ("min", "max"))
+        low, high = (
+            draft.constant(like(draft, x, np.float32(op.attrs[key]))) for key in ("min", "max")
+        )
     given = [value_of(draft, name) if name else np.array(None) for name in (low, high)]
     bounds = tuple(value.item() for value in given if value is not None and not value.ndim)
     for name, clamped in CLAMPS.items():

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
@@ -82,7 +83,7 @@ def axis_of(draft: Draft, x: str, axis: int, more: int = 0) -> int:
     return axis % rank
 
 
-def like(draft: Draft, x: str, number: float) -> Array:
+def like(draft: Draft, x: str, number: npt.ArrayLike) -> Array:
     return np.array(number).astype(draft.type(x).dtype)
 
 

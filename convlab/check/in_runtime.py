@@ -1,9 +1,9 @@
-"""A .tflite file is run in LiteRT, beside the model that it was made from, before it is kept."""
+"""A file is run in its real runtime, beside the model that it was made from, before it is kept."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,77 +13,115 @@ from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array
 from convlab.runtimes import RuntimeFailure, load_failure, run
-from convlab.runtimes.loading import LITERT_KERNELS, custom_ops, is_tflite_file
+from convlab.runtimes.loading import LITERT_KERNELS, custom_ops
+from convlab.runtimes.models import unchanged_source
 from convlab.support.errors import ConvlabError
 
 _SURELY_ROUNDING = 1e-5  # a smaller drift is not worth further runs
 
 
+class _Judge(NamedTuple):
+    """The runtime of a format, with the names under which its sets of kernels are tried."""
+
+    key: str  # in reports as data
+    title: str
+    suffix: str
+    kernels: tuple[str, ...]
+
+    def own_kernels(self, graph: Graph) -> tuple[str, ...]:
+        """The kernels, if the graph is an unchanged file of this format."""
+        source = unchanged_source(graph)
+        return self.kernels if source and source.suffix == self.suffix else ()
+
+
+_JUDGES = (
+    _Judge("litert", "LiteRT", ".tflite", LITERT_KERNELS),
+    _Judge("onnxruntime", "ONNX Runtime", ".onnx", ("onnxruntime",)),
+)
+
+
 @dataclass(frozen=True)
-class InLiteRT:
+class InRuntime:
     """`drift` is the largest change of an output, as a share of that output's largest value."""
 
+    runtime: str
     summary: str
     refused: bool = False
     drift: float | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"drift": json_number(self.drift)}
+
+def runtime_data(result: InRuntime | None) -> dict[str, Any]:
+    """An entry for each runtime, which is None unless it was the one asked."""
+    data: dict[str, Any] = {judge.key: None for judge in _JUDGES}
+    if result:
+        drift = json_number(result.drift)
+        data[result.runtime] = {
+            "summary": result.summary,
+            "refused": result.refused,
+            "drift": drift,
+        }
+    return data
 
 
-def check_in_litert(
+def check_in_runtime(
     original: Graph, written: Graph, sample: Mapping[str, Array], seed: int = 0
-) -> InLiteRT | None:
-    """What LiteRT makes of the file that `written` was read from; None if that is no .tflite.
+) -> InRuntime | None:
+    """What its runtime makes of the file that `written` was read from; None if it has none.
 
     `sample` is for the original's inputs. If it lacks one, seeded random data is used.
     """
-    if not is_tflite_file(written):
+    judge = next((judge for judge in _JUDGES if judge.own_kernels(written)), None)
+    if judge is None:
         return None
     if failure := load_failure(written):
         nor = " It does not load the original either." if load_failure(original) else ""
-        return InLiteRT(f"{failure.rstrip('.')}.{nor}", refused=True)
+        return InRuntime(judge.key, f"{failure.rstrip('.')}.{nor}", refused=True)
     try:
         feeds = sample if sample.keys() >= set(original.inputs) else sample_inputs(original, seed)
-        return _beside(original, written, [feeds[name] for name in original.inputs])
+        return _beside(judge, original, written, [feeds[name] for name in original.inputs])
     except ConvlabError as error:
-        return InLiteRT(f"The result was not run in LiteRT: {error}")
+        return InRuntime(judge.key, f"The result was not run in {judge.title}: {error}")
 
 
-def _beside(original: Graph, written: Graph, arrays: Sequence[Array]) -> InLiteRT:
+def _beside(judge: _Judge, original: Graph, written: Graph, arrays: Sequence[Array]) -> InRuntime:
     try:
-        kernels, after = _first_run(written, arrays, LITERT_KERNELS)
+        kernels, after = _first_run(written, arrays, judge.kernels)
     except RuntimeFailure as failure:
-        return _failed(original, arrays, failure)
-    references = [kernels, "numpy"] if is_tflite_file(original) else ["numpy"]
+        return _failed(judge, original, arrays, failure)
+    references = [kernels, "numpy"] if judge.own_kernels(original) else ["numpy"]
     reference, before = _first_run(original, arrays, references)
     drift = max(map(_drift, before, after), default=0.0)
     against = "the original" if reference == kernels else "convlab's run of the original"
     if not drift:
-        return InLiteRT(f"In LiteRT the result equals {against} on one sample.", drift=0.0)
+        summary = f"In {judge.title} the result equals {against} on one sample."
+        return InRuntime(judge.key, summary, drift=0.0)
     summary = (
-        f"In LiteRT the result is off {against} by up to {drift:.2g} of the largest value,"
+        f"In {judge.title} the result is off {against} by up to {drift:.2g} of the largest value,"
         " on one sample."
     )
-    if _is_dynamic_range(written):
+    if judge.key == "litert" and _is_dynamic_range(written):
         summary += " Its dynamic-range layers round their inputs by the range of each batch entry."
     elif drift > _SURELY_ROUNDING:
         feeds = dict(zip(original.inputs, arrays))
         judged = compare(original, written, feeds, runtime=(reference, kernels))
         if judged.verdict == "different":
-            return InLiteRT(f"{summary} {judged.summary}", refused=True, drift=drift)
-    return InLiteRT(summary, drift=drift)
+            return InRuntime(judge.key, f"{summary} {judged.summary}", refused=True, drift=drift)
+    return InRuntime(judge.key, summary, drift=drift)
 
 
-def _failed(original: Graph, arrays: Sequence[Array], failure: RuntimeFailure) -> InLiteRT:
+def _failed(
+    judge: _Judge, original: Graph, arrays: Sequence[Array], failure: RuntimeFailure
+) -> InRuntime:
     """The failure counts against the file, unless the original shares its cause."""
-    custom = custom_ops(original)
+    custom, own = custom_ops(original), judge.own_kernels(original)
+    # ONNX Runtime lacks kernels for some valid files, which other runtimes are meant to run.
+    only_there = custom or (own and judge.key == "onnxruntime")
     with suppress(ConvlabError):
-        own = LITERT_KERNELS if is_tflite_file(original) else ()
-        _first_run(original, arrays, own if custom else (*own, "numpy"))
-        return InLiteRT(str(failure), refused=True)
+        _first_run(original, arrays, own if only_there else (*own, "numpy"))
+        return InRuntime(judge.key, str(failure), refused=True)
     cause = f"the model has the custom ops {', '.join(custom)}" if custom else str(failure)
-    return InLiteRT(f"Neither the original nor the result could be run in LiteRT here: {cause}.")
+    summary = f"Neither the original nor the result could be run in {judge.title} here: {cause}."
+    return InRuntime(judge.key, summary)
 
 
 def _first_run(
