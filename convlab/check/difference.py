@@ -164,9 +164,12 @@ class TensorDiff:
         steps = "" if self.step is None else f" ({self.max_steps:.3g} quantization steps)"
         text = (
             f"{shapes}, largest error {self.max_absolute:.3g} absolute{steps} and"
-            f" {self.max_relative:.3g} relative, {self.wrong.sum():,} of {self.a.size:,} elements"
-            f" ({100 * (self.share or 0):.3g}%) differ"
+            f" {self.max_relative:.3g} relative, "
         )
+        if self.agrees and (unequal := np.count_nonzero(self.error)):
+            return f"{text}{unequal:,} of {self.a.size:,} elements differ, all within tolerance"
+        share = 100 * (self.share or 0)
+        text += f"{self.wrong.sum():,} of {self.a.size:,} elements ({share:.3g}%) differ"
         if (at := self.first) is None:
             return text
         return f"{text}, the first at {list(at)}: {self.a[at]:.7g} against {self.b[at]:.7g}"

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
@@ -16,7 +17,15 @@ from convlab.core.graph import Graph
 from convlab.core.inference import complete, infer
 from convlab.core.node import Node
 from convlab.core.samples import DataKind, sample
-from convlab.core.tensors import Quantization, Shape, Tensor, TensorType, format_shape, frozen_array
+from convlab.core.tensors import (
+    Array,
+    Quantization,
+    Shape,
+    Tensor,
+    TensorType,
+    format_shape,
+    frozen_array,
+)
 from convlab.support.errors import ConvlabError
 
 Operand: TypeAlias = str | npt.ArrayLike  # a tensor's name, or data for a new constant
@@ -30,6 +39,18 @@ def per_axis(value: PerAxis, rank: int, what: str) -> tuple[int, ...]:
     if len(values) != rank or min(values) < 1:
         raise ConvlabError(f"expected {what} of 1 or more for {rank} axes, found {value}")
     return tuple(map(int, values))
+
+
+def _pairs(amounts: Amounts, what: str) -> Array:
+    """A cast alone would drop fractions silently."""
+    with suppress(ValueError):  # rows of different lengths
+        array = np.asarray(amounts)
+        if array.dtype.kind in "biuf" and array.ndim and (array % 1 == 0).all():
+            return np.array(amounts, "int32")
+    hint = "; in a rule, site.value(name) gives a tensor's value" * isinstance(amounts, str)
+    raise ConvlabError(
+        f"expected {what} as (front, back) pairs of whole numbers, found {amounts!r:.80}{hint}"
+    )
 
 
 def mode_padding(mode: str, kernel: int, dilation: int) -> tuple[int, int]:
@@ -283,7 +304,7 @@ class Builder:
         if isinstance(block, int):
             block = (block,) * (len(self.shape(x)) - 2 if amounts is None else len(amounts))
         pairs = np.zeros((len(block), 2)) if amounts is None else amounts
-        return self.op(op, x, np.array(block, "int32"), np.array(pairs, "int32"), name=name)
+        return self.op(op, x, np.array(block, "int32"), _pairs(pairs, "amounts"), name=name)
 
     def space_to_batch(
         self, x: str, block: PerAxis, paddings: Amounts | None = None, name: str | None = None
@@ -306,14 +327,14 @@ class Builder:
 
     def pad(self, x: str, paddings: Amounts, name: str | None = None) -> str:
         """Pad with zeros. Give a pair for every axis, or for the spatial axes only."""
-        shape = self.type(x).shape
-        if shape is not None and len(paddings) == len(shape) - 2:
-            paddings = [(0, 0), *paddings, (0, 0)]
-        return self.op("Pad", x, np.array(paddings, "int32"), name=name)
+        shape, pairs = self.type(x).shape, _pairs(paddings, "paddings")
+        if shape is not None and len(pairs) == len(shape) - 2:
+            pairs = _pairs([(0, 0), *paddings, (0, 0)], "paddings")
+        return self.op("Pad", x, pairs, name=name)
 
     def crop(self, x: str, crops: Amounts, name: str = "crop") -> str:
         """Drop (front, back) cells on every axis. The slice holds for free sizes too."""
-        fronts, backs = np.array(crops, "int32").T
+        fronts, backs = _pairs(crops, "crops").T
         return self.op(
             "StridedSlice",
             *(x, fronts, -backs, np.ones_like(fronts)),

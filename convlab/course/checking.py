@@ -21,6 +21,7 @@ _BADGES = {
     "raised": ("bad", "not yet"),
     "unanswered": ("unsure", "not answered"),
 }
+_FORM_TITLES = "You returned", "An example of the right form"
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +82,7 @@ def check(answer: Answer | Rule) -> Checked:
     card = h(
         "div.cl-card.cl-exercise",
         h("p", badge(tone, words), " ", prose(found.sentence)),
+        found.forms and shelf(*zip(_FORM_TITLES, (h("code", form) for form in found.forms))),
         _case(found),
         found.verdict != "right" and h("details", h("summary", "Hint"), h("p", prose(task.hint))),
         h("details", h("summary", "Solution"), h("pre", task.source)),

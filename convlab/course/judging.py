@@ -1,13 +1,15 @@
 """Running an answer on an exercise's cases, and finding the first on which it is off."""
 
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.course.exercises.table import Answer, Case, Exercise
+from convlab.rewrite import Replacement, Trace
 from convlab.support.errors import ConvlabError
 
 _TOLERANCE = 1e-5  # an answer may work in float32
@@ -19,7 +21,10 @@ class _Unanswered(BaseException):
 
 @dataclass(frozen=True)
 class Judgement:
-    """Unless the answer is right, `case` is the one to show, with the `target` that it asks for."""
+    """Unless the answer is right, `case` is the one to show, with the `target` that it asks for.
+
+    Where an answer has the wrong form, `forms` spells what it returned and what the solution does.
+    """
 
     verdict: Literal["right", "wrong", "raised", "unanswered"]
     sentence: str
@@ -27,6 +32,7 @@ class Judgement:
     title: str = ""
     target: Any = None
     yours: Any = None
+    forms: tuple[str, str] | None = None
 
 
 def observed(task: Exercise, answer: Answer, case: Case) -> dict[str, Any]:
@@ -50,8 +56,6 @@ def _mismatch(title: str, target: object, yours: object) -> str:
     if wanted is None:
         return "" if str(yours) == str(target) else f"Expected {title} to be {target}."
     if found is None:
-        if yours is None:
-            return f"Expected numbers as {title}, found None. Is a `return` missing?"
         return f"Expected {title} to be a number or a regular array, found `{yours!r:.80}`."
     if found.shape != wanted.shape:
         return f"Expected {title} to have the shape `{wanted.shape}`, found `{found.shape}`."
@@ -66,6 +70,26 @@ def _mismatch(title: str, target: object, yours: object) -> str:
     )
 
 
+def _same_form(yours: Any, theirs: object) -> bool:
+    """The same parts of a tuple, the same number of axes, or else the same class."""
+    if isinstance(theirs, tuple):
+        is_sequence = isinstance(yours, list | tuple) or getattr(yours, "ndim", 0) > 0
+        return is_sequence and len(yours) == len(theirs) and all(map(_same_form, yours, theirs))
+    if (wanted := numbers(theirs)) is None:
+        return isinstance(yours, type(theirs))
+    return (found := numbers(yours)) is not None and found.ndim == wanted.ndim
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, Replacement):
+        return "site.replace(new, why)"
+    if isinstance(value, Graph | Trace):
+        return f"a {type(value).__name__}"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
+    return f"{value.tolist() if isinstance(value, np.ndarray | np.generic) else value!r:.200}"
+
+
 def _complaint(error: Exception, answer: Answer) -> str:
     """The error, and the learner's own line if it arose in one."""
     file = getattr(getattr(answer, "__code__", None), "co_filename", None)
@@ -78,33 +102,53 @@ def _complaint(error: Exception, answer: Answer) -> str:
     return f"Your function stopped{line} with {problem}"
 
 
-def judge(task: Exercise, answer: Answer) -> Judgement:
-    errors: list[Exception] = []
+class _Watched:
+    """An answer, and what it last returned or raised."""
 
-    def watched(*arguments: Any) -> Any:
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
         try:
-            result = answer(*arguments)
+            self.result = self.answer(*arguments)
         except Exception as error:
-            errors[:] = [error]  # the driver of the rules keeps only its text
+            self.error = error  # the driver of the rules keeps only its text
             raise
-        if result is ...:
+        if self.result is ...:
             raise _Unanswered
-        return result
+        return self.result
 
-    cases = task.cases
-    for case in cases:
-        targets = observed(task, task.solution, case)
-        errors.clear()
-        try:
-            seen = observed(task, watched, case)
-        except _Unanswered:
-            title, target = next(iter(observed(task, task.solution, task.example).items()))
-            sentence = "Replace `return ...` with your answer, and run the cell again."
-            return Judgement("unanswered", sentence, task.example, title, target)
-        except Exception as error:
-            sentence = _complaint(errors[0] if errors else error, answer)
-            return Judgement("raised", sentence, case, *next(iter(targets.items())))
+
+def _on_case(task: Exercise, answer: Answer, case: Case) -> Judgement | None:
+    theirs, yours = _Watched(task.solution), _Watched(answer)
+    targets, found = observed(task, theirs, case), None
+    try:
+        seen = observed(task, yours, case)
+    except Exception as error:
+        sentence = _complaint(yours.error or error, answer)
+        found = Judgement("raised", sentence, case, *next(iter(targets.items())))
+    else:
         for title, target in targets.items():
-            if sentence := _mismatch(title, target, seen[title]):
-                return Judgement("wrong", sentence, case, title, target, seen[title])
-    return Judgement("right", f"It agrees with the solution on all {len(cases)} cases.")
+            if not found and (sentence := _mismatch(title, target, seen[title])):
+                found = Judgement("wrong", sentence, case, title, target, seen[title])
+    if not found or yours.error or theirs.result is None or _same_form(yours.result, theirs.result):
+        return found
+    found = replace(found, forms=(_spelled(yours.result), _spelled(theirs.result)))
+    if yours.result is None:
+        return replace(found, sentence="Your function returned None. Is a `return` missing?")
+    if found.verdict == "raised":  # the error is one of the code that took it apart
+        return replace(found, sentence="Your answer cannot be used: it has the wrong form.")
+    return found
+
+
+def judge(task: Exercise, answer: Answer) -> Judgement:
+    cases = task.cases
+    try:
+        found = next(filter(None, (_on_case(task, answer, case) for case in cases)), None)
+    except _Unanswered:
+        title, target = next(iter(observed(task, task.solution, task.example).items()))
+        sentence = "Replace `return ...` with your answer, and run the cell again."
+        return Judgement("unanswered", sentence, task.example, title, target)
+    return found or Judgement("right", f"It agrees with the solution on all {len(cases)} cases.")

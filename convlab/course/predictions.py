@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from convlab.course.pictures import Picture, prose
 from convlab.draw.markup import Html, h, join
@@ -23,6 +24,19 @@ _TABLE = tomllib.loads((files("convlab.course") / "predictions.toml").read_text(
 PREDICTIONS = {name: Prediction(**fields) for name, fields in _TABLE.items()}
 
 
+_SCRIPT = (files("convlab.course") / "choices.js").read_text("utf-8")
+
+
+class _Question(Picture):
+    def _ipython_display_(self) -> None:
+        """The card, which works by itself, and then the script that remembers its choice."""
+        from IPython import display
+
+        show: Any = display.display
+        show({"text/html": self._repr_html_(), "text/plain": self.summary}, raw=True)
+        show({"application/javascript": _SCRIPT, "text/plain": ""}, raw=True)
+
+
 def _veil(name: str, cells: int) -> Html:
     """Blur the next cells of the notebook for as long as the question is open."""
     waiting = f'.jp-Cell:has([data-prediction="{name}"]):not(:has(.cl-options :checked))'
@@ -39,7 +53,7 @@ def predict(name: str, *reveal: object) -> Picture:
     options = (
         h(
             "label.cl-right" if option == asked.answer else "label",
-            h("input", type="radio", name=name),
+            h("input", type="radio", name=name, value=option),
             prose(option),
         )
         for option in asked.options
@@ -53,9 +67,10 @@ def predict(name: str, *reveal: object) -> Picture:
     card = h(
         "div.cl-card.cl-predict",
         h("p", h("b.cl-yours", "Predict. "), prose(asked.question)),
-        h("form.cl-options", options),  # a form of its own, or two copies would share a choice
+        # A form of its own, or two copies would share a choice.
+        h("form.cl-options", options, h("button.cl-again", "Ask again", type="reset")),
         bool(asked.veil) and _veil(name, asked.veil),
         h("div.cl-reveal", h("p", verdict), shown),
         data_prediction=name,
     )
-    return Picture(card, f"Predict: {asked.question} ({' | '.join(asked.options)})")
+    return _Question(card, f"Predict: {asked.question} ({' | '.join(asked.options)})")

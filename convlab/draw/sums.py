@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 
 from convlab.cells import Equation, Taps
+from convlab.core.graph import Graph
+from convlab.draw.labels import operand_name
 from convlab.draw.markup import Html, h, join, note, shorten
 
 _LONGEST_NAME = 16
@@ -19,11 +21,18 @@ def _short_names(found: Taps) -> dict[str, str]:
         short = "w" if name in filters else name
         if len(short) > _LONGEST_NAME or "/" in short:
             last = shorten(name.rpartition("/")[2], _LONGEST_NAME)
+            if last.isdigit():  # an unnamed constant, which would read as a number
+                last = _role(found.graph, name)
             short = "x" if name in inputs else "y" if name == found.cell.tensor else last
         while short in names.values() or (short != name and short in found.stages):
             short += "'"
         names[name] = short
     return names
+
+
+def _role(graph: Graph, tensor: str) -> str:
+    roles = (operand_name(node, node.inputs.index(tensor)) for node in graph.consumers(tensor))
+    return next(roles, "constant").replace("operand ", "c").replace(" ", "_")
 
 
 def _terms(line: str) -> Html:

@@ -59,8 +59,10 @@ class ValueDiff:
         pair = [float(array[self.worst]) for array in (self.tensor.a, self.tensor.b)]
         spellings = [[number(value, digits) for value in pair] for digits in (7, 9, 17)]
         a, b = next((both for both in spellings if both[0] != both[1]), spellings[0])
+        unequal, wrong = np.count_nonzero(self.errors), np.count_nonzero(self.tensor.wrong)
+        beyond = f", {wrong or 'none'} of them beyond tolerance" if wrong < unequal else ""
         return (
-            f"{np.count_nonzero(self.errors):,} of {self.errors.size:,} elements are not equal."
+            f"{unequal:,} of {self.errors.size:,} elements are not equal{beyond}."
             f" The worst is {list(self.worst)}: {a} against {b}."
         )
 

@@ -128,8 +128,8 @@ def _output(output: Mapping[str, Any]) -> Html:
     elif text := data.get("text/markdown") or data.get("text/latex"):
         shown = _markdown(text, {})
     else:
-        shown = h("pre", plain)
-    return h("div.output", shown)
+        shown = h("pre", plain) if plain else Html()
+    return shown and h("div.output", shown)
 
 
 def _cell(cell: NotebookNode) -> Html:

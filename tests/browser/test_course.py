@@ -52,6 +52,35 @@ def test_run_all_spoils_no_prediction(lab):
         assert notebook.errors == []
 
 
+def test_a_choice_outlasts_shift_enter_a_new_run_and_a_reload(lab):
+    active = "jupyterapp.shell.currentWidget.content.activeCellIndex"
+    with lab.open(NOTEBOOKS / "01-convolution.ipynb") as notebook:
+        tab = notebook.page
+        card = tab.locator(".cl-predict").first
+        notebook.run(0)
+        notebook.run(2)
+        tab.keyboard.press("Shift+Enter")
+        expect(card.get_by_label("345")).to_be_visible()
+        tab.wait_for_function("!document.querySelector('.jp-InputPrompt').innerText.includes('*')")
+        following = tab.evaluate(active)
+        card.locator("label", has_text="345").click()
+        expect(card.get_by_text("Right.")).to_be_visible()
+        assert tab.evaluate(active) == following
+        tab.keyboard.press("Shift+Enter")
+        tab.wait_for_function(f"{active} === {following + 1}")
+        expect(card.get_by_text("Right.")).to_be_visible()
+
+        notebook.run(2)
+        expect(card.get_by_label("345")).to_be_checked()
+        notebook.command("docmanager:save")
+        tab.reload()
+        expect(card.get_by_text("Right.")).to_be_visible()
+        card.get_by_text("Ask again").click()
+        expect(card.locator(".cl-reveal")).to_be_hidden()
+        assert tab.evaluate("localStorage.getItem('convlab prediction spelled-cell')") is None
+        assert notebook.errors == []
+
+
 def test_the_window_follows_the_pointer_and_an_exercise_answers(lab):
     with lab.open(NOTEBOOKS / "01-convolution.ipynb") as notebook:
         notebook.run(0)

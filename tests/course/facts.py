@@ -96,6 +96,12 @@ def lesson_03(n):
     table = [f"{one_d} {back}", f"{one_d} Pad {back}", f"{one_d} BiasAdd BatchToSpaceND"]
     for number, row in enumerate([*table, f"Conv2D Pad {back}", f"Conv2D {back}"], 1):
         assert ops(cl.example(f"classic-{number}")) == ["SpaceToBatchND", *row.split()]
+    assert (n.at_8.verdict, n.at_any.verdict) == ("identical", "different")
+    for length in range(3, 40):
+        x = np.arange(1, length + 1)
+        same, other = (output(n.halving(length, padding), x) for padding in ("SAME", [(0, 1)]))
+        assert (same == other) == (length % 2 == 0) and "odd" in says("free-length")
+    assert n.free.check.for_all_sizes and "all sizes" in n.free.check.summary
     assert says("inner-stride") == listed(output(n.strided, n.x))
     assert [refusal.rule for refusal in cl.explain(n.strided).refusals] == ["recover-dilation"]
 
@@ -108,6 +114,8 @@ def lesson_04(n):
     assert "fuse-bias" in [refusal.rule for refusal in cl.explain(n.swapped).refusals]
     _, weights, bias = map(n.folding.after.known, n.folding.after.node("y").inputs)
     assert (listed(weights), listed(bias)) == ("3, 6", says("folded-bias"))
+    assert "mean[0]" in course.follow(n.folding, (0, 0, 0, 0)).html
+    assert "all within tolerance" in n.tenth.summary and "none of them" in n.tenth._repr_html_()
     assert says("float-order") == listed((n.big + n.one) - n.big) and np.spacing(n.big) == 8
     assert cl.compare(n.layer, n.fused.graph).verdict == "identical"
     assert (n.doubled.verdict, n.tenth.verdict, says("exact-factor")) == ("identical", "close", "2")
@@ -124,6 +132,16 @@ def lesson_05(n):
     assert output(n.blank.before, n.x) == output(n.blank.after, n.x) and says("blind-test") == "No"
     assert n.blind.verdict == "inconclusive"
     assert len(right) == n.x.size and says("missing-condition").startswith("Paddings minus crops")
+    held = {"kernel": 3, "stride": 1, "crop_back": 0}
+    assert n.swept.view == ("pad_front", "pad_back", {k: str(v) for k, v in held.items()})
+    shown = {
+        (case.parameters["pad_front"], case.parameters["pad_back"]): case.outcome
+        for case in n.swept.cases
+        if held.items() <= case.parameters.items()
+    }
+    assert [at for at in shown if shown[at] == "right"] == [(0, 0), (2, 2)] and len(shown) == 49
+    assert says("swept-paddings") == "2"
+    assert {sum(at) for at in shown if shown[at] == "wrong values"} == {4}
     assert cl.compare(n.original, n.repaired).agrees
     for graph in (n.small, cl.example("ignored-stride")):
         assert cl.converter_report(graph)[0].converter == "miscompiles"
@@ -142,6 +160,11 @@ def lesson_06(n):
     assert (n.ceiling.verdict, says("relu6-hunt")) == ("wrong", "No")
     assert n.ceiling.step.check.verdict == "different"
     assert says("never-applied") == n.quiet.verdict
+    outcomes = {tuple(case.parameters.values()): case.outcome for case in n.swept.cases}
+    activations = n.swept.labels["activation"]
+    right = [op for op in activations if all(outcomes[op, c] == "right" for c in (0.5, 2, 3))]
+    assert says("swept-activations") == " and ".join(right)
+    assert all((outcomes[op, -1], outcomes[op, 1]) == ("refused", "right") for op in activations)
 
 
 def lesson_07(n):

@@ -154,6 +154,25 @@ def test_a_solution_that_is_a_rule_keeps_the_values_and_may_be_decorated(name):
     assert course.check(rule).verdict == "right"
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("chain_amounts", "(front, back + fill)", "(front + 0.5, back + fill + 0.5)"),
+        (
+            "guess_is_right",
+            "true_padding in [(0, 0),",
+            "sum(true_padding) == 0 or true_padding in [",
+        ),
+        ("safe_to_convert", '"keeps")', '"keeps", "fails")'),
+        ("safe_to_convert", '"keeps")', '"keeps", "miscompiles")'),
+        ("safe_to_convert", "in reports)", "in reports[:1])"),
+        ("pad_last", '"Elu")', '"Elu", "Exp")'),
+    ],
+)
+def test_an_answer_that_is_right_on_the_usual_cases_only_is_not(name, old, new):
+    assert course.check(pasted(name, old, new)).verdict != "right"
+
+
 def test_other_amounts_that_give_the_same_output_are_right():
     generous = pasted("chain_amounts", "% rate", "% rate + rate")
     assert course.check(generous).verdict == "right"
@@ -182,13 +201,24 @@ def test_the_shape_is_checked_first_and_the_difference_is_drawn():
         (lambda x: x, "conv1d", "raised", "positional argument"),
         (lambda site: site.nod, "pad_last", "raised", "AttributeError"),
         (lambda site: "y", "pad_last", "raised", "not site.replace"),
+        (lambda *_: (2, 0), "chain_amounts", "raised", "You returned (2, 0)"),
+        (lambda *_: (2, 0), "chain_amounts", "raised", "right form (("),
+        (lambda *_: ((0.5, 1), (0, 0)), "chain_amounts", "raised", "whole numbers"),
+        (lambda *_: None, "fold_norm", "raised", "Is a return missing?"),
+        (lambda w, *_: w.ravel(), "fold_norm", "raised", "wrong form"),
+        (lambda site: None, "merge_pads", "wrong", "site.replace(new, why)"),
+        (lambda s: s.pad(*s.node.inputs), "merge_pads", "raised", "site.value(name)"),
         (lambda *_: 3, "chain_amounts", "raised", "cannot be used"),
         (lambda graph: cl.optimize(graph), "recover_only", "raised", "a Trace"),
     ],
 )
 def test_an_odd_answer_is_told_what_is_off(answer, name, verdict, words):
     found, shown = card(answer, name)
-    assert found == verdict and words in shown.text and shown.is_inert()
+    assert (
+        found == verdict
+        and words.replace(" ", "") in shown.text.replace(" ", "")
+        and shown.is_inert()
+    )
     assert "Hint" in shown.text and f"def {name}(" in shown.text
 
 

@@ -53,7 +53,7 @@ def test_cells_are_short_and_use_the_public_interface(path):
                 case ast.Attribute(_, name):
                     assert not name.startswith("_")
                 case ast.Import([alias]):
-                    assert alias.name in {"convlab", "numpy", *sys.stdlib_module_names}
+                    assert alias.name in {*IMPORTS, "numpy", *sys.stdlib_module_names}
                 case ast.ImportFrom(module, names) if module not in sys.stdlib_module_names:
                     assert {alias.name for alias in names} <= set(IMPORTS[module])
 

@@ -7,7 +7,8 @@ from convlab.course.exercises.table import Case, Pair, Rng, between, digits, exe
 
 
 def _causal_output(rng: Rng) -> Case:
-    return {"x": digits(rng, 8), "w": signed(rng, between(rng, 2, 3)), "rate": between(rng, 2, 3)}
+    x, w = digits(rng, between(rng, 6, 8)), signed(rng, between(rng, 2, 4))
+    return {"x": x, "w": w, "rate": between(rng, 2, 3)}
 
 
 @exercise(
@@ -18,15 +19,29 @@ def _causal_output(rng: Rng) -> Case:
 def converted_output(x: Array, w: Array, rate: int) -> Array:
     total = (len(w) - 1) * rate
     padded = np.pad(x, (total // 2, total - total // 2))
-    return np.array([padded[start : start + total + 1 : rate] @ w for start in range(len(x))])
+    starts = range(len(padded) - total)
+    return np.array([padded[start : start + total + 1 : rate] @ w for start in starts])
 
 
 def _any_chain(rng: Rng) -> Case:
-    kernel, rate, crops = between(rng, 2, 4), between(rng, 2, 3), pair(rng, 1)
+    kernel, rate, crops = between(rng, 2, 4), between(rng, 2, 3), pair(rng, 2)
     total = (kernel - 1) * rate
     same = total // 2, total - total // 2
-    nets = [same, same, (0, 0), (total, 0), same[::-1], pair(rng, 3)]
-    paddings = tuple(net + crop for net, crop in zip(nets[between(rng, 0, 5)], crops))
+    nets = [
+        same,
+        same,
+        same,
+        (0, 0),
+        (0, 0),
+        (total, 0),
+        same[::-1],
+        (1, -1),
+        (-1, 1),
+        pair(rng, 3),
+    ]
+    net = nets[between(rng, 0, len(nets) - 1)]
+    crops = max(crops[0], -net[0]), max(crops[1], -net[1])
+    paddings = net[0] + crops[0], net[1] + crops[1]
     return {"kernel": kernel, "rate": rate, "paddings": paddings, "crops": crops}
 
 

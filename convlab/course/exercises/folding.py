@@ -15,7 +15,9 @@ def _filter(rng: Rng) -> Array:
 def _normalised(rng: Rng) -> Case:
     w = _filter(rng)
     vectors = {name: signed(rng, w.shape[2]) for name in ("bias", "scale", "offset", "mean")}
-    return {"w": w, **vectors, "variance": rng.choice([0.0, 3.0, 15.0], w.shape[2]), "epsilon": 1.0}
+    epsilon = float(rng.choice([0.25, 0.5, 1]))
+    variance = rng.choice([1.0, 4.0, 16.0], w.shape[2]) - epsilon  # so that the root is whole
+    return {"w": w, **vectors, "variance": variance, "epsilon": epsilon}
 
 
 def _filter_and_bias(answer: Answer, case: Case) -> dict[str, Any]:

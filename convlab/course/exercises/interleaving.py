@@ -35,7 +35,10 @@ def interleave(phases: Array, crops: tuple[int, int]) -> Array:
 
 def image_in_blocks(rng: Rng) -> Case:
     block = between(rng, 2, 3)
-    return {"x": distinct(rng, 2 * block, between(rng, 2, 3) * block), "block": block}
+    return {
+        "x": distinct(rng, between(rng, 1, 3) * block, between(rng, 2, 3) * block),
+        "block": block,
+    }
 
 
 @exercise(

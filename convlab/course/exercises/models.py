@@ -6,15 +6,15 @@ import convlab as cl
 from convlab.core.graph import Graph
 from convlab.course.exercises.table import Answer, Case, Rng, between, exercise
 
-_PADDINGS: tuple[Any, ...] = ("SAME", "VALID", "causal")
+_PADDINGS: tuple[Any, ...] = ("SAME", "SAME", "VALID", "causal", [(1, 0)])
 
 
 def _model(rng: Rng) -> Case:
-    """One or two dilated layers, some causal, some with a free batch."""
+    """One or two dilated layers, some with odd padding, some with a free batch."""
     b = cl.Builder(weights="integers")
     y = b.input((None if rng.random() < 0.3 else 1, 14, 1))
     for _ in range(between(rng, 1, 2)):
-        rate, padding = between(rng, 2, 3), _PADDINGS[between(rng, 0, 2)]
+        rate, padding = between(rng, 2, 3), _PADDINGS[rng.integers(len(_PADDINGS))]
         sizes: Any = b.shape(y)[1:2]
         paddings, crops = cl.chain_paddings(sizes, 3, rate, padding)
         y = b.batch_to_space(b.conv(b.space_to_batch(y, rate, paddings)), rate, crops)
