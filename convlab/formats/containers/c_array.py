@@ -20,7 +20,6 @@ _NAME = re.compile(rb"\b(\w+)\s*+\[[^\[\]]*+\][^\[\]]*+\Z|\b(\w+)[\s={]*+\Z")
 _CONSTANT = re.compile(
     rb"\b(\w++)(?:\s*+[={]\s*+|[ \t]++\(?)(" + _NUMBER + rb")[uUlL]*+\b(?!\s*[-+*])"
 )
-_OF_A_LENGTH = re.compile(rb"len|size|bytes", re.IGNORECASE)
 _MOST_DECLARATION_BYTES = 400
 _CHUNK_BYTES = 1 << 20
 
@@ -113,7 +112,7 @@ class CArray:
                 stated = (*found.span(2), _integer(found[2]))
                 if re.fullmatch(rb"(?i)%b_?(len|length|size)" % name, found[1]):
                     own.append(stated)
-                elif stated[2] == length and _OF_A_LENGTH.search(found[1]):
+                elif stated[2] == length:
                     others.append((found[1], stated))
         yield from own
         # A constant that begins with the name of another array is that one's.
