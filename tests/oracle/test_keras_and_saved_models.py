@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 
 def assert_computes(graph, model, *shapes):
     arrays = [RNG.standard_normal(shape, "float32") for shape in shapes]
-    wanted = tf.nest.flatten(model(arrays if len(arrays) > 1 else arrays[0]))
+    wanted = tf.nest.flatten(model(arrays if len(arrays) > 1 else arrays[0], training=False))
     assert_same(
         cl.run(graph, dict(zip(graph.inputs, arrays))).values(), [y.numpy() for y in wanted], 1e-5
     )
@@ -40,8 +40,14 @@ def test_a_live_model_keeps_the_chains_that_the_converter_sees(dilated):
     assert chains(graph) == 2 and graph.outputs == ("output_0",)
     assert_computes(graph, dilated, (3, 12, 8))
     assert_computes(cl.optimize(graph).graph, dilated, (2, 12, 8))
-    fixed = cl.load(dilated, shapes={graph.inputs[0]: (1, 12, 8)})
-    assert fixed.type("output_0").shape == (1, 10)
+    fixed = cl.load(dilated, shapes={"x": (1, 12, 8)})
+    assert fixed.inputs == ("x",) and fixed.type("output_0").shape == (1, 10)
+
+
+def test_a_model_with_a_state_is_refused():
+    model = keras.Sequential([keras.Input((5, 2), batch_size=1), layers.GRU(3, stateful=True)])
+    with pytest.raises(cl.ConvlabError, match="changes a variable as the model runs"):
+        cl.load(model)
 
 
 def test_the_layers_of_newer_networks():
@@ -51,6 +57,7 @@ def test_the_layers_of_newer_networks():
         layers.LayerNormalization(),
         layers.GroupNormalization(-1),
         layers.Dropout(0.5),
+        layers.RandomFlip(),
         layers.Reshape((16, 8)),
     ):
         y = layer(y)
@@ -60,7 +67,7 @@ def test_the_layers_of_newer_networks():
     assert_computes(graph, model, (2, 6, 6, 4))
     data, x = encode(graph, "a.tflite"), RNG.standard_normal((2, 6, 6, 4), "float32")
     assert operator_names(data).count("GELU") == 1
-    assert_same(litert_outputs(data, [x]), [model(x).numpy()], 1e-5)
+    assert_same(litert_outputs(data, [x]), [model(x, training=False).numpy()], 1e-5)
 
 
 def test_inputs_and_outputs_keep_their_names_and_order():
@@ -88,7 +95,11 @@ def test_a_subclass_needs_shapes_and_a_recurrent_layer_runs_in_tensorflow():
     graph, x = cl.load(model, shapes={"x": (1, 7, 2)}), RNG.standard_normal((1, 7, 2), "float32")
     repaired = cl.optimize(graph).graph
     assert (chains(graph), chains(repaired)) == (1, 0)
-    assert_same(cl.run(repaired, {"x": x}, runtime="tensorflow").values(), [model(x).numpy()], 1e-5)
+    assert_same(
+        cl.run(repaired, {"x": x}, runtime="tensorflow").values(),
+        [model(x, training=False).numpy()],
+        1e-5,
+    )
 
 
 def test_the_workbench_opens_a_live_model_and_its_code_replays(dilated):
@@ -124,7 +135,7 @@ def test_a_signature_of_a_saved_model(tmp_path):
         "other": other.get_concrete_function(spec, spec),
     }
     tf.saved_model.save(module, str(tmp_path), signatures)
-    graph = cl.load(tmp_path, function="other")
+    graph = cl.load(tmp_path / "saved_model.pb", function="other")
     results = cl.run(graph, {"z": [[2, 2, 2]], "a": [[0, 1, 0]]})
     assert {name: y.tolist() for name, y in results.items()} == {"y": [[2, 3, 6]], "b": [[1, 2, 1]]}
 
@@ -139,7 +150,7 @@ def test_code_in_a_keras_file_is_not_run(suffix, tmp_path):
     keras.Sequential([keras.Input((2,)), layer]).save(path := tmp_path / f"a{suffix}")
     mark.unlink()
     with pytest.raises(
-        cl.ConvlabError, match=r"cannot load it in safe mode.*give the model to cl\.load"
+        cl.ConvlabError, match=r"in safe mode, cannot load it.*give the model to cl\.load"
     ):
         cl.load(path)
     assert not mark.exists()

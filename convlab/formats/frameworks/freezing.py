@@ -17,6 +17,7 @@ from convlab.formats.containers.graphdef.wiring import OUTPUT_MARK
 from convlab.support.errors import ConvlabError, FormatError
 
 _Shapes = Mapping[str, Sequence[int | None]]
+_ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 _SAFE_SINCE = (3, 12)  # earlier releases of Keras ran code from some files in spite of safe mode
 
 
@@ -49,12 +50,14 @@ def _input_specs(model: Any, shapes: _Shapes) -> Any:
                 'this model states no inputs; give them, as in shapes={"x": (1, 64, 64, 3)}'
             )
         inputs = [tf.TensorSpec(shape, name=name) for name, shape in shapes.items()]
-    specs = tf.nest.map_structure(
-        lambda x: tf.TensorSpec(x.shape, x.dtype, x.name.removesuffix(":0")), inputs
-    )
-    specs = tf.nest.map_structure(
-        lambda x: tf.TensorSpec(shapes.get(x.name, x.shape), x.dtype, x.name), specs
-    )
+    # Keras makes up names that differ from run to run, so the only input takes any.
+    only = next(iter(shapes)) if len(shapes) == len(tf.nest.flatten(inputs)) == 1 else None
+
+    def spec(x: Any) -> Any:
+        name = only or x.name.removesuffix(":0")
+        return tf.TensorSpec(shapes.get(name, x.shape), x.dtype, name)
+
+    specs = tf.nest.map_structure(spec, inputs)
     return specs[0] if isinstance(specs, list) and len(specs) == 1 else specs
 
 
@@ -82,6 +85,13 @@ def _freeze_saved_model(path: str, key: str | None) -> bytes:
 
 def _frozen(function: Any, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
     """Loops stay single nodes, since convlab's graphs have no cycles."""
+    traced = function.graph.as_graph_def()
+    bodies = (traced.node, *(called.node_def for called in traced.library.function))
+    if changing := [node.name for body in bodies for node in body if node.op in _ASSIGNMENTS]:
+        raise FormatError(
+            f"{changing[0]!r} changes a variable as the model runs, so the model cannot be frozen;"
+            " open its .tflite, in which convlab carries the state along"
+        )
     frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
     definition = frozen.graph.as_graph_def(add_shapes=True)
     nodes = {node.name: node for node in definition.node}

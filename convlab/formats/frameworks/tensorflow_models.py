@@ -37,7 +37,7 @@ def freeze_keras_file(data: bytes, shapes: _Shapes) -> bytes:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.h5" if data.startswith(_HDF5) else "model.keras")
         path.write_bytes(data)
-        return _freeze(path, shapes, None, f"Keras cannot load it in safe mode: {{}} {_BY_HAND}")
+        return _freeze(path, shapes, None, f"Keras, in safe mode, cannot load it: {{}} {_BY_HAND}")
 
 
 def _check_archive(data: bytes) -> None:
