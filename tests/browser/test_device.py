@@ -29,12 +29,12 @@ def test_a_keras_chain_becomes_one_placed_int8_convolution(notebook):
     expect(sums.last).to_contain_text("Rescale(")
     assert "." not in sums.last.inner_text()  # no number has a fraction
 
-    bench.tab("Device").click("Close it to save").click("Save")
+    bench.tab("Device").click("Close it to save").type("The int8 model", "chain_int8.tflite")
     expect(bench.find(".cl-notice-panel")).to_contain_text("Saved")
     code = "convs = [n for n in cl.load('chain_int8.tflite').nodes if 'Conv' in n.op]"
     assert notebook.printed(f"{code}\nprint(*(n.quant.dtype for n in convs))") == "int8"
 
-    expect(bench.click("Numeric verify").find(".cl-step")).to_contain_text("within the tolerance")
+    expect(bench.click("Numeric verify").find(".cl-badge")).to_contain_text(["close", "within"])
     expect(bench.type("tolerance", 0.1).find(".cl-pane .wrong")).to_contain_text("Conv2D")
     bench.click("Lowering").click("Composite functions", "checkbox").click("All types", "checkbox")
     expect(bench.find("pre").filter(has_text="private @composite_conv2d")).to_have_count(3)
