@@ -18,7 +18,7 @@ from convlab.check.trial import OneSideFails, Runtimes, Trial
 from convlab.check.unknown_ops import Around, around_unknown_ops
 from convlab.core.graph import Graph
 from convlab.core.tensors import format_shape
-from convlab.runtimes import NAMES, load_failure
+from convlab.runtimes import NAMES, RuntimeFailure, RuntimeUnavailable, load_failure
 from convlab.runtimes.runtime import RUNTIMES
 from convlab.support.errors import ConvlabError, NoKernel
 from convlab.support.options import option
@@ -141,7 +141,17 @@ def _tested(
                 ", ".join(format_shape(a.type(x).shape) for x in a.inputs) for a, _ in instances
             )
             result = replace(result, notes=(*result.notes, f"Input shapes: {'; '.join(shapes)}."))
-    layers = None
+    try:
+        return _by_layer(result, judge, around, given, proved)
+    except (RuntimeFailure, RuntimeUnavailable) as error:
+        return replace(result, notes=(*result.notes, f"The layers were not compared: {error}"))
+
+
+def _by_layer(
+    result: Comparison, judge: Judge, around: Around, given: Inputs | None, proved: bool
+) -> Comparison:
+    """The result with what the layers show: their accuracy, and the one at fault."""
+    question, layers = judge.question, None
     if around.blind and not (result.verdict == "different" or proved or question.tolerance):
         layers = Examination.of([first_trial(around, question, given)], question.outputs)
         return _further_in(result, layers, question, False, blind=True)
@@ -201,7 +211,8 @@ def _further_in(
     if not found or (found.depends_on_data and not accurate_on_data):
         return result
     # Where the outputs are equal to the bit, later layers may undo the difference.
-    if accurate_on_data or (not blind and all(tensor.identical for tensor in result.tensors)):
+    excused = accurate_on_data and found is not layers.miscomputed_layer
+    if excused or (not blind and all(tensor.identical for tensor in result.tensors)):
         note = f"One layer stands out, {found.tensor.title}: {'; '.join(found.causes)}."
         return replace(result, notes=(*result.notes, note))
     return replace(

@@ -1,20 +1,28 @@
 """Which inputs and outputs of two models correspond and in which layout, by a run if need be."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from convlab.check.data import Inputs
+from convlab.check.diagnosis.probes import distances, probes
 from convlab.check.judge import Question
 from convlab.check.layouts import closest_orders, input_orders, output_orders
 from convlab.check.models import at_test_sizes, on_data
 from convlab.check.pairing import Mismatch, input_pairings, match
 from convlab.check.sampling import ORDINARY
-from convlab.check.trial import OneSideFails, Pair, Trial
+from convlab.check.trial import Trial
 from convlab.check.unknown_ops import Around
 from convlab.core.graph import Graph
+from convlab.core.tensors import Array
+from convlab.runtimes import RuntimeFailure
 from convlab.runtimes.transposed import with_transposed_ends
 from convlab.support.errors import ConvlabError, GraphError
 from convlab.support.options import option
+
+_MOST_NAMED = 6
 
 
 def in_layout_of(a: Graph, b: Graph, question: Question, given: Inputs | None) -> Graph:
@@ -43,33 +51,51 @@ def paired(
     if len(pairings) == 1 and not found.left_a:
         return replace(question, inputs=pairings[0], outputs=found.pairs), ()
     question.progress("pairing inputs and outputs by their values")
-    every = [*found.pairs, *((x, y) for x in found.left_a for y in found.left_b)]
+    ours = [*(name for name, _ in found.pairs), *found.left_a]
+    theirs = [*(name for _, name in found.pairs), *found.left_b]
     choices = []
     for inputs in pairings:
-        gaps = _gaps(around, replace(question, inputs=inputs, outputs=every), given)
-        outputs = dict(found.pairs)
-        taken = set(outputs.values())
-        for ours, theirs in sorted(every, key=gaps.__getitem__):
-            if ours not in outputs and theirs not in taken:
-                outputs[ours] = theirs
-                taken.add(theirs)
+        gaps = _gaps(around, replace(question, inputs=inputs), given, ours, theirs)
+        settled = len(found.pairs)
+        columns = [*range(settled), *(settled + _closest(gaps[settled:, settled:]))]
+        outputs = {name: theirs[column] for name, column in zip(ours, columns)}
         listed = [(name, outputs[name]) for name in dict.fromkeys(a.outputs)]
-        choices.append((sum(gaps[pair] for pair in listed), inputs, listed))
+        choices.append((gaps[range(len(ours)), columns].sum(), inputs, listed))
     _, inputs, listed = min(choices, key=lambda choice: choice[0])
     open_ = [pair for pair in inputs if any(pair not in other for other in pairings)]
-    open_ += [pair for pair in listed if pair not in found.pairs]
-    named = ", ".join(f"{ours!r} with {theirs!r}" for ours, theirs in open_)
+    open_ += [(name, dict(listed)[name]) for name in found.left_a[:_MOST_NAMED]]
+    named = ", ".join(f"{x!r} with {y!r}" for x, y in open_)
+    named += f", and {len(found.left_a) - _MOST_NAMED} more" * (len(found.left_a) > _MOST_NAMED)
     return replace(question, inputs=inputs, outputs=listed), (f"Paired by their values: {named}.",)
 
 
-def _gaps(around: Around, question: Question, given: Inputs | None) -> dict[Pair, float]:
-    """How unlike each pair of outputs is on one sample, or 1 if they cannot be run."""
-    runnable, gaps = around.asking(question), dict.fromkeys(question.outputs, 1.0)
-    try:
-        diffs = first_trial(around, runnable, given).measure(runnable.outputs)
-    except (GraphError, OneSideFails):
-        return gaps
-    return gaps | {pair: diff.gap for pair, diff in zip(runnable.outputs, diffs)}
+def _gaps(around: Around, question: Question, given: Inputs | None, *names: Sequence[str]) -> Array:
+    """How unlike each output of the first is to each of the second, or 1 if one cannot be run."""
+    gaps = np.ones([len(some) for some in names])
+    with suppress(GraphError, RuntimeFailure):
+        trial = first_trial(around, around.asking(question), given)
+        places, found = [], []
+        for side, (graph, _) in enumerate(trial.sides):
+            runnable = set(graph.outputs)
+            wanted = {name: at for at, name in enumerate(names[side]) if name in runnable}
+            sketched = {name: probes(x)[0] for name, x in trial.stream(side, list(wanted))}
+            places.append([wanted[name] for name in sketched])
+            found.append(list(sketched.values()))
+        gaps[np.ix_(*(np.array(at, int) for at in places))] = distances(*found)
+    return gaps
+
+
+def _closest(gaps: Array) -> Array:
+    """For each row a column of its own, the closest pairs first. Equal ones keep their order."""
+    rows = columns = np.arange(len(gaps))
+    gaps, chosen = gaps + 1e-12 * np.abs(rows[:, None] - columns), np.zeros(len(gaps), int)
+    while rows.size:
+        open_ = gaps[np.ix_(rows, columns)]
+        best = open_.argmin(1)
+        mutual = open_.argmin(0)[best] == np.arange(rows.size)
+        chosen[rows[mutual]] = columns[best[mutual]]
+        rows, columns = rows[~mutual], np.delete(columns, best[mutual])
+    return chosen
 
 
 def first_trial(around: Around, question: Question, given: Inputs | None) -> Trial:

@@ -13,7 +13,6 @@ from convlab.check.pairing import match
 from convlab.check.trial import Pair, Trial
 from convlab.core.graph import Graph
 from convlab.core.tensors import format_shape
-from convlab.formats.source_file import source_file
 from convlab.runtimes.transposed import SUFFIX, Order, inverse, transposed_ends
 
 _AS_IT_IS: Order = ()
@@ -50,8 +49,7 @@ def _best_fitting(
 
 
 def _one_is_onnx(a: Graph, b: Graph) -> bool:
-    ours, theirs = (getattr(source_file(graph), "suffix", "") == ".onnx" for graph in (a, b))
-    return ours != theirs
+    return ("onnx" in a.metadata) != ("onnx" in b.metadata)
 
 
 def input_orders(a: Graph, b: Graph) -> dict[str, Order]:

@@ -82,6 +82,15 @@ def with_a_flipped_filter(graph, at):
     layer = [node for node in graph.nodes if "Depthwise" in node.op][at]
     (weights,) = (node for node in graph.ancestors(layer.inputs[1:2]) if node.op == "Const")
     flipped = replace(weights, attrs={"value": weights.attrs["value"][::-1]})
-    names = {node.output: f"t{number}" for number, node in enumerate(graph.nodes)}
-    nodes = [(flipped if node is weights else node).renamed(names) for node in graph.nodes]
-    return cl.Graph(nodes, [names[name] for name in graph.outputs])
+    return renamed([flipped if node is weights else node for node in graph.nodes], graph.outputs)
+
+
+def with_many_outputs(graph, optimized):
+    """Both with each residual sum as an output; the second under other names, and in reverse."""
+    ours, theirs = ([n.output for n in g.nodes if n.op == "AddV2"] for g in (graph, optimized))
+    return cl.Graph(graph.nodes, ours), renamed(optimized.nodes, theirs[::-1])
+
+
+def renamed(nodes, outputs):
+    names = {node.output: f"t{number}" for number, node in enumerate(nodes)}
+    return cl.Graph([node.renamed(names) for node in nodes], [names[name] for name in outputs])

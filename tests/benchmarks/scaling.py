@@ -8,7 +8,7 @@ import convlab as cl
 from convlab.check.diagnosis import find_divergence
 from convlab.check.trial import Trial
 from convlab.core.samples import sample_inputs
-from tests.benchmarks.deeplab import deeplab, stack, with_a_flipped_filter
+from tests.benchmarks.deeplab import deeplab, stack, with_a_flipped_filter, with_many_outputs
 from tests.benchmarks.timing import (
     Ratio,
     best_seconds,
@@ -22,6 +22,7 @@ from tests.benchmarks.timing import (
 
 TARGET = 12
 DIFFERING = "`compare`, with a fault and other names"
+MANY_OUTPUTS = "`compare`, with an output for each block, renamed and in another order"
 REPEATS = 5  # a single short run could fall into a quiet moment, as the long one cannot
 
 
@@ -34,6 +35,7 @@ def stages(graph, path):
         "run": partial(cl.run, graph),
         "compare": partial(cl.compare, graph, result, samples=1),
         DIFFERING: partial(cl.compare, graph, with_a_flipped_filter(result, -2), samples=1),
+        MANY_OUTPUTS: partial(cl.compare, *with_many_outputs(graph, result), samples=1),
         "save": partial(cl.save, graph, path),
         "cost": partial(cl.cost, graph),
     }
@@ -52,7 +54,7 @@ def rows(graphs, folder, names=None):
         times, peaks = (batch / REPEATS, long), list(map(peak_bytes, actions))
         ratios = [after / before for before, after in (times, peaks)]
         yield (
-            f"`{name}`" if name != DIFFERING else name,
+            name if name.startswith("`") else f"`{name}`",
             " to ".join(map(duration, times)),
             f"{ratios[0]:.1f}",
             " to ".join(map(megabytes, peaks)),

@@ -109,3 +109,15 @@ def test_micros_miscomputed_int8_chain_is_found_at_its_layer(last, tmp_path, cap
 def test_micro_computes_a_repaired_int8_chain_right():
     graph = cl.quantize(cl.example("causal")).graph
     assert cl.compare(graph, graph, runtime=("litert", "micro")).agrees
+
+
+def test_a_few_miscomputed_cells_count_although_the_output_is_accurate():
+    b = cl.Builder()
+    y = b.relu(b.conv(b.input((1, 2000, 1, 2)), kernel=1, filters=2))
+    y = b.conv(b.space_to_batch(y, [2, 1], [[2, 2], [0, 0]]), kernel=(3, 1), stride=(2, 1))
+    data = np.random.default_rng(0).normal(size=(2, 2000, 1, 2))
+    graph = cl.quantize(b.build(b.batch_to_space(y, [2, 1])), data).graph
+    result = cl.compare(graph, graph, data, runtime=("litert", "micro"))
+    assert result.verdict == "different" and not result.accuracy.failures
+    assert "SpaceToBatchND" in result.divergence.causes[0]
+    assert "128 steps in 8 of" in result.divergence.causes[0]

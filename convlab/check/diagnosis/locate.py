@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from convlab.check.diagnosis.alignment import EQUAL
 from convlab.check.diagnosis.causes import causes
 from convlab.check.diagnosis.divergence import Divergence
-from convlab.check.diagnosis.kernels import miscomputed, usual_gap
+from convlab.check.diagnosis.kernels import miscomputed
 from convlab.check.diagnosis.noise import LayerError, errors_of, rounded_sides
 from convlab.check.diagnosis.parts import Part
 from convlab.check.diagnosis.ranges import first_ruined, range_cause
@@ -22,6 +22,7 @@ from convlab.core.tensors import Array
 from convlab.support.errors import GraphError
 
 _TRIALS_FOR_WRONG_LAYERS = 4  # any data shows one
+_EQUAL_IN_INTEGERS = 0.02  # a distance that the rounding of two sound kernels explains
 
 
 def find_divergence(
@@ -36,20 +37,22 @@ def find_divergence(
     clearly = [stretch for stretch in differing if stretch.end.distance > EQUAL]
     if wrong := first_wrong(trial, clearly) or first_wrong(trial, differing):
         return _wrong_layer(trial, wrong, tolerance)
-    if ruined := Examination([trial], differing).ruined_layer(tolerance):
-        return ruined
+    layers = Examination([trial], differing, tolerance)
+    if other := layers.miscomputed_layer or layers.ruined_layer():
+        return other
     if not differing:
         return None
     first = _first_jump(trial, differing)
-    why = miscomputed(trial, first) or _same_arithmetic(trial, first)
-    return _divergence(trial, first, [why], tolerance)
+    return _divergence(trial, first, [_same_arithmetic(trial, first)], tolerance)
 
 
 class Examination:
     """Some stretches of two models over a data set, with a trial for each sample or batch."""
 
-    def __init__(self, trials: Sequence[Trial], found: Sequence[Stretch]) -> None:
-        self.trials, self.stretches = trials, found
+    def __init__(
+        self, trials: Sequence[Trial], found: Sequence[Stretch], tolerance: Tolerance | None = None
+    ) -> None:
+        self.trials, self.stretches, self._tolerance = trials, found, tolerance
         self._sides = rounded_sides(trials[0])
         self._errors = cache(partial(errors_of, trials, found))
 
@@ -75,8 +78,22 @@ class Examination:
         """
         for trial in map(at_its_sizes, self.trials[:_TRIALS_FOR_WRONG_LAYERS]):
             if wrong := first_wrong(trial, self.stretches):
-                return _wrong_layer(trial, wrong, None)
-        return self.ruined_layer(None)
+                return _wrong_layer(trial, wrong, self._tolerance)
+        return self.miscomputed_layer or self.ruined_layer()
+
+    @cached_property
+    def miscomputed_layer(self) -> Divergence | None:
+        """The first layer that only one of two runtimes gets wrong."""
+        for trial in map(at_its_sizes, self.trials[:_TRIALS_FOR_WRONG_LAYERS]):
+            found = [dict(miscomputed(trial, side)) for side in (0, 1)]
+            for stretch in self.stretches if any(found) else ():
+                why = [
+                    [named[node.name] for node in nodes if node.name in named]
+                    for named, nodes in zip(found, stretch.nodes)
+                ]
+                if bool(why[0]) != bool(why[1]):
+                    return _divergence(trial, stretch, (why[0] or why[1])[:1], self._tolerance)
+        return None
 
     def noisiest(self) -> str:
         """What there is to say if no layer is at fault."""
@@ -86,14 +103,13 @@ class Examination:
             return text
         return f"{text} The noisiest is {worst.label!r}, with {worst.alone.snr:.1f} dB of its own."
 
-    def ruined_layer(self, tolerance: Tolerance | None) -> Divergence | None:
+    def ruined_layer(self) -> Divergence | None:
         for side in self._sides:
             if ruined := first_ruined(self._errors(side)):
                 trial, stretch = at_its_sizes(self.trials[0]), ruined.stretch
-                if why := miscomputed(trial, stretch):
-                    return _divergence(trial, stretch, [why], tolerance)
-                why = range_cause(self.trials, ruined, side)
-                return replace(_divergence(trial, stretch, [why], tolerance), depends_on_data=True)
+                why = [range_cause(self.trials, ruined, side)]
+                found = _divergence(trial, stretch, why, self._tolerance)
+                return replace(found, depends_on_data=True)
         return None
 
 
@@ -107,7 +123,8 @@ def _first_jump(trial: Trial, found: Sequence[Stretch]) -> Stretch:
 
     def jump(stretch: Stretch) -> float:
         before = [start.distance for start in stretch.starts]
-        return stretch.end.distance / max([usual_gap(trial.b, stretch.end.b), *before])
+        usual = _EQUAL_IN_INTEGERS if trial.b.type(stretch.end.b).quant else EQUAL
+        return stretch.end.distance / max([usual, *before])
 
     largest = max(map(jump, found))
     return next(stretch for stretch in found if MARGIN * jump(stretch) >= largest)

@@ -1,6 +1,7 @@
 """Small stand-ins for tensors, by which any two can be compared after both are gone."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -71,6 +72,24 @@ class Probe:
             return 1
         gap = self.sketch - other.sketch
         return float(gap @ gap) ** 0.5 / (self.norm + other.norm or 1)  # type: ignore[no-any-return]
+
+
+def distances(ours: Sequence[Probe], theirs: Sequence[Probe]) -> Array:
+    """That of each of `ours` to each of `theirs`, all at once. It is 2 between unlike shapes."""
+    found = np.full((len(ours), len(theirs)), 2.0)
+    by_shape: dict[Sizes, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, some in enumerate((ours, theirs)):
+        for at, probe in enumerate(some):
+            by_shape[probe.shape][side].append(at)
+    for rows, columns in filter(all, by_shape.values()):
+        x, y = (
+            np.array([ours[n].sketch for n in rows]),
+            np.array([theirs[n].sketch for n in columns]),
+        )
+        own, other = np.linalg.norm(x, axis=1)[:, None], np.linalg.norm(y, axis=1)
+        apart = np.sqrt(np.maximum(own**2 + other**2 - 2 * x @ y.T, 0))
+        found[np.ix_(rows, columns)] = apart / np.maximum(own + other, 1e-300)
+    return found
 
 
 def probes(value: Array, wanted: Collection[Sizes] = ()) -> list[Probe]:
