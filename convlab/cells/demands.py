@@ -1,5 +1,6 @@
 """What a graph's nodes demand of its free sizes in order to run."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import Call, UnknownRank, op_of
-from convlab.core.sizes import Size, SymbolicSize
+from convlab.core.sizes import Size, SymbolicSize, terms
 
 
 def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
@@ -25,7 +26,8 @@ def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
             size for name in (*node.inputs, *node.outputs) for size in graph.type(name).shape or ()
         )
     for size in sizes:
-        found += [size - 1, size // 1 - size]  # the second says that a size such as H/2 is whole
+        # The second says that a size such as H/2 is whole, in whole numbers as the solver needs it.
+        found += [size - 1, (size // 1 - size) * math.lcm(*(n.denominator for _, n in terms(size)))]
     return {size for size in found if isinstance(size, SymbolicSize) or size < 0}
 
 

@@ -1,7 +1,6 @@
 """Whether a cell of one graph is the same expression as a cell of another, wherever it lies."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from convlab.cells.domain import Domain
 from convlab.cells.reads import window_lengths
+from convlab.cells.term_orders import factors, orders
 from convlab.cells.trails import (
     Masked,
     Trail,
@@ -23,7 +23,7 @@ from convlab.core.execute import constant_value
 from convlab.core.graph import Graph
 from convlab.core.op import op_of, role
 from convlab.core.reads import Untraceable, ravel
-from convlab.core.sizes import Size, unknowns
+from convlab.core.sizes import Size
 from convlab.core.tensors import Array
 
 _MOST_STEPS = 100
@@ -174,18 +174,10 @@ class SameCells:
         self, p: Masked, q: Masked, masks: Sequence[tuple[Size, ...]], domain: Domain
     ) -> bool:
         """Two convolutions, term by term."""
-        ours, theirs = (
-            window_lengths(g, g.node(at.tensor)) for g, at in ((self.a, p), (self.b, q))
-        )
-        taps = [domain.index(length) for length in theirs]
-        x_b, *others_b = _factors(self.b, q, domain, taps)
-        if [n for n in ours if n != 1] == [n for n in theirs if n != 1]:
-            moving = (tap for tap, length in zip(taps, theirs) if length != 1)
-            orders = [([0 if length == 1 else next(moving) for length in ours], domain)]
-        else:
-            orders = self._orders_by_weight(p, others_b[0], ours, taps, domain)
-        for order, terms in orders:
-            x_a, *others_a = _factors(self.a, p, terms, order)
+        taps = [domain.index(length) for length in window_lengths(self.b, self.b.node(q.tensor))]
+        x_b, *others_b = factors(self.b, q, domain, taps)
+        for order, terms in orders(self.a, p, self.b, q, taps, domain):
+            x_a, *others_a = factors(self.a, p, terms, order)
             x_a, x_b_masked = (
                 x._replace(guards=mask + x.guards) for x, mask in zip((x_a, x_b), masks)
             )
@@ -195,36 +187,6 @@ class SameCells:
             ):
                 return True
         return False
-
-    def _orders_by_weight(
-        self,
-        p: Masked,
-        weights: Masked,
-        window: Sequence[int],
-        taps: Sequence[Size],
-        domain: Domain,
-    ) -> list[tuple[list[Size], Domain]]:
-        """If the second's filter is the first's rearranged, the first's term for each of its own.
-
-        That must meet each term once. The second's other terms are those with a padded weight.
-        """
-        found = trails(self.b, weights, domain)
-        end, own = found[0][-1], unknowns(*taps)
-        order, terms = list(end.cells[: len(window)]), domain.where(end.guards)
-        if len(found) > 1 or len(order) < len(window) or self.b.type(weights.tensor).quant:
-            return []
-        if not own.issuperset(unknowns(*[*order, *end.guards])):
-            return []
-        listed = terms.listed([ravel(order, window), *order, *taps])
-        once = listed and np.array_equal(np.sort(listed[0]), np.arange(math.prod(window)))
-        inside = listed and all(((at >= 0) & (at < n)).all() for at, n in zip(listed[1:], window))
-        return [(order, terms)] if once and inside else []
-
-
-def _factors(graph: Graph, at: Masked, domain: Domain, taps: Sequence[Size]) -> list[Masked]:
-    """A term's input, weight and bias. That the input is not read is enough to make the term 0."""
-    x, *others = operands(graph, at, domain, taps)
-    return [x, *(other._replace(guards=()) for other in others)]
 
 
 def _taken(values: Array, flat: Array) -> bytes:

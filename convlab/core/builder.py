@@ -285,6 +285,8 @@ class Builder:
         channels = self._channels(conv.filter, -2) * (1 if conv.depthwise else groups)
         scales[geometry.channel_axis], offsets[geometry.channel_axis] = 0, channels
         shape = [size * int(scale) + int(more) for size, scale, more in zip(x, scales, offsets)]
+        if any(isinstance(size := shape[axis], int) and size < 1 for axis in geometry.axes):
+            raise ConvlabError(f"{name!r}: cropping {crops} leaves {format_shape(shape)}")
         if all(isinstance(size, int) for size in shape):
             sizes = self.constant(np.array(shape, "int32"), f"{name}/sizes")
         else:

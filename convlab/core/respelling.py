@@ -29,7 +29,7 @@ def transposed_crops(graph: Graph, node: Node) -> Pairs | None:
     """
     conv, result = graph.conv(node), graph.type(node.output).shape
     geometry, shape = conv.geometry, graph.type(conv.x).shape
-    if shape is None or result is None:
+    if shape is None or result is None or 0 in result:
         return None
     crops = []
     steps = zip(geometry.axes, geometry.strides, geometry.spans, geometry.pads(result))
@@ -44,14 +44,19 @@ def can_spread(b: Builder, x: str) -> bool:
     return shape is not None and all(isinstance(size, int) for size in shape[1:])
 
 
-def spread(b: Builder, x: str, steps: Sequence[int], name: str) -> str:
-    """Put step − 1 zeros behind each cell, axis by axis. Only the first size may be free."""
+def spread(b: Builder, x: str, steps: Sequence[int], name: str, flat: bool = False) -> str:
+    """Put step − 1 zeros behind each cell, axis by axis. Only the first size may be free.
+
+    This takes one more axis, unless the axes in front are made `flat` for it.
+    """
     for axis, step in enumerate(steps):
         if step > 1:
             shape = [size if isinstance(size, int) else -1 for size in b.shape(x)]
+            lead = [-1] if flat else shape[: axis + 1]
             rest = shape[axis + 1 :]
-            x = b.op("Reshape", x, [-1, 1, *rest], name=f"{name}/cells")
-            x = b.pad(x, [(0, 0), (0, step - 1), *[(0, 0)] * len(rest)], f"{name}/zeros")
+            x = b.op("Reshape", x, [*lead, 1, *rest], name=f"{name}/cells")
+            zeros = [*[(0, 0)] * len(lead), (0, step - 1), *[(0, 0)] * len(rest)]
+            x = b.pad(x, zeros, f"{name}/zeros")
             shape[axis] *= step
             x = b.op("Reshape", x, shape, name=f"{name}/spread")
     return x
@@ -74,10 +79,12 @@ def with_filled_kernel(b: Builder, conv: Conv, dilations: Sequence[int], name: s
     return replace(conv, filter=weights, geometry=geometry)
 
 
-def as_convolution(b: Builder, conv: Conv, crops: Pairs, groups: int, name: str) -> Conv:
+def as_convolution(
+    b: Builder, conv: Conv, crops: Pairs, groups: int, name: str, flat: bool = False
+) -> Conv:
     """A transposed convolution as that of its input, spread out, with the mirrored filter."""
     geometry, rank = conv.geometry, len(conv.geometry.kernel)
-    x = spread(b, conv.x, geometry.all_axes(geometry.strides, 1), name)
+    x = spread(b, conv.x, geometry.all_axes(geometry.strides, 1), name, flat)
     weights = b.op("ReverseV2", conv.filter, np.arange(rank, dtype="int32"), name=f"{name}/mirror")
     weights = _swapped_channels(b, weights, 1 if conv.depthwise else groups, f"{name}/filter")
     pads = [

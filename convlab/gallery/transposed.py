@@ -19,3 +19,15 @@ def dilated_transposed(b: Builder) -> str:
     """A transposed convolution in a pair, as tf.nn.atrous_conv2d_transpose spells it."""
     y = b.conv(b.space_to_batch(b.input((1, 4, 4, 1)), 2), transposed=True)
     return b.batch_to_space(y, 2, [(2, 2), (2, 2)])
+
+
+@register("transposed-as-convolution")
+def spread_input(b: Builder) -> str:
+    """A transposed convolution, which is a plain one of its input with zeros between the cells."""
+    return b.conv(b.input((1, 2, 2, 1)), stride=2, transposed=True)
+
+
+@register("transposed-as-depth-to-space")
+def sub_pixel(b: Builder) -> str:
+    """A transposed convolution with stride 2, which is four small ones, interleaved."""
+    return b.conv(b.input((1, 3, 3, 1)), stride=2, padding="SAME", transposed=True)

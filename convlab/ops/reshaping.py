@@ -60,7 +60,8 @@ def _reshaped(call: Call, shape: list[Size]) -> TensorType:
     if quant is None or quant.axis is None:
         return result
     old = call.shape()
-    for axis, size in enumerate(shape):
+    usual = quant.axis + len(shape) - len(old)  # an axis of size 1 may fit in several places
+    for axis, size in sorted(enumerate(shape), key=lambda entry: entry[0] != usual):
         if size == old[quant.axis] and product(shape[:axis]) == product(old[: quant.axis]):
             return replace(result, quant=replace(quant, axis=axis))
     raise call.error(f"the quantized axis {quant.axis} does not survive in {format_shape(shape)}")

@@ -16,6 +16,8 @@ _DEFAULTS = """
 # The order in which the others are listed. A rule that is not named here comes first.
 _OTHERS = """
     space-to-depth
+    transposed-as-convolution transposed-as-depth-to-space
+    fill-dilation equalize-dilations split-groups widen-weights
     merge-bias-in-any-layout assume-centred-padding
     tflite-recover-dilation guess-same-padding ignore-inner-stride
     expand-dilation to-nhwc to-nchw merge-adds negative-padding-as-slice
@@ -30,6 +32,7 @@ _TAKEN_BACK = {
     "sink-transpose": "move-relabelling",
     "raise-transpose": "move-relabelling",
     "sink-dequantize": "move-relabelling",
+    "split-groups": "merge-groups",
 }
 
 for _module in walk_packages(__path__, f"{__name__}."):

@@ -44,7 +44,6 @@ MUTATIONS = {
         ("add-to-bias", "set(varying) <= {self.channel_axis}", "True"),
         ("fold-scale", "require(not widens,", "require(True,"),
         ("fold-scale", "(rows, columns) if self.conv.depthwise else columns", "columns"),
-        ("fold-scale", "values.reshape(-1, rows).T", "values.reshape(rows, -1)"),
     ],
     "fusion.add_to_bias": [
         ("add-to-bias", "-bias if subtracts else bias", "bias"),
@@ -79,6 +78,19 @@ MUTATIONS = {
     "fusion.negative_padding": [
         ("negative-padding-as-slice", "all_axes(crops,", "all_axes([c[::-1] for c in crops],")
     ],
+    "portability.fill_kernel": [("equalize-dilations", "max(common, 1)", "max(common, 2)")],
+    "portability.split_groups": [
+        ("split-groups", "[index * each]", "[(count - 1 - index) * each]")
+    ],
+    "portability.depth_to_space": [
+        ("transposed-as-depth-to-space", "[0, 2, 5, 1, 3, 4]", "[0, 2, 5, 3, 1, 4]"),
+        (
+            "transposed-as-depth-to-space",
+            "(-(front % s), -(back % s))",
+            "(-(back % s), -(front % s))",
+        ),
+    ],
+    "portability.helpers.weights": [("split-groups", "[picked - 1]", "[picked * 0]")],
     "fusion.merge_adds": [
         ("merge-adds", "np.subtract(u, v)", "np.subtract(v, u)"),
         ("merge-adds", "(sign * a_sign, a)", "(a_sign, a)"),

@@ -58,6 +58,16 @@ def test_batch_norm_and_an_activation_fold_into_one_operator():
     assert operator_names(saved_and_checked(after)) == ["TRANSPOSE_CONV"]
 
 
+@pytest.mark.parametrize(
+    "options", [{"groups": 2, "filters": 6}, {"depthwise": True, "filters": 2}]
+)
+def test_a_factor_meets_the_weights_of_its_group(options):
+    b = builder()
+    y = b.conv(b.input((1, 2, 2, 4)), stride=2, transposed=True, **options)
+    after = optimized(b.build(b.mul(y, np.arange(1, b.shape(y)[-1] + 1))))
+    assert len(ops(after)) == 1
+
+
 def test_a_dilated_one_is_recovered_proved_and_saved_as_one_operator():
     trace = cl.optimize(cl.example("dilated-transposed"))
     conv = only_conv(trace.graph)

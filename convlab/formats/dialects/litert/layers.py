@@ -162,7 +162,8 @@ def plain_transposed(b: Builder, graph: Graph, node: Node) -> str | None:
         return None
     strided = max(geometry.strides) > 1
     if crops and groups and (not strided or (not dense and can_spread(b, conv.x))):
-        return b.add_conv(as_convolution(b, conv, crops, groups, node.name), node.name)
+        flat = len(geometry.kernel) == 3  # PAD takes up to five axes
+        return b.add_conv(as_convolution(b, conv, crops, groups, node.name, flat), node.name)
     return b.add_conv(with_filled_kernel(b, conv, (1, 1), node.name), node.name) if dense else None
 
 

@@ -1,0 +1,1 @@
+"""What the rules for portability share. No rule is defined here."""
