@@ -163,8 +163,8 @@ class Op:
     # Cells. A move without `reads` is followed by running its kernel on numbered cells.
     reads: Callable[[Call, Place], Sequence[Read]] | None = None
     window: Callable[[Call], Shape] = lambda call: ()  # the axes that one cell sums or pools over
-    # For an op that has no such formula: from a mask of result cells to a mask of all that they
-    # read, by operand. Each need only broadcast against its operand.
+    # For an op that has no such formula, or one with guards: from a mask of result cells to a mask
+    # of all that they read, by operand. Each need only broadcast against its operand.
     reach: Callable[[Call, Array], Mapping[int, Array]] | None = None
     summary: Summary | None = None
     relabel: Relabel | None = None  # how it does the same on relabelled axes; may raise Immovable

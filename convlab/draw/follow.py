@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from convlab.cells import Cell
 from convlab.core.node import Node
+from convlab.core.op import role
 from convlab.core.tensors import format_shape
 from convlab.draw.blocks import GAP, Block, extent, planes_per_row
 from convlab.draw.labels import operand_name
@@ -63,10 +64,10 @@ def _legible(*sheets: Sheet) -> float:
 
 def _stages(trail: Trail, wide: float, tall: float, flat: bool) -> list[_Stage]:
     def constant(node: Node, tensor: str) -> Block:
-        sheet, role = trail.sheets[tensor], operand_name(node, node.inputs.index(tensor))
+        sheet, operand = trail.sheets[tensor], operand_name(node, node.inputs.index(tensor))
         side = min(_CELL - 2, 100 / max(sheet.plane.size))
         width = max(side, min(_legible(sheet), _FILTER / sheet.plane.size[1]))
-        return Block(sheet, width, side, False, role.partition(" ")[0])
+        return Block(sheet, width, side, False, operand.partition(" ")[0])
 
     stages, drawn = [], set()
     for name, sheet in trail.sheets.items():
@@ -124,24 +125,48 @@ def _downwards(
 
 
 def _tiles(
-    trail: Trail, stages: Sequence[_Stage], side: int, other: Trail | None
+    trail: Trail, stages: Sequence[_Stage], side: int, other: Trail | None, title: str
 ) -> Iterator[Html]:
+    """A group for each tensor. One that an op computes says what happens in it, for Play."""
     blocks = {b.sheet.stage.tensor: b for s in stages for b in (s.main, *s.constants)}
     cells = [Cell(name, at) for name, block in blocks.items() for at in block.sheet.tiles]
     ids = {cell: f"{side}.{index}" for index, cell in enumerate(cells)}
-    output = trail.taps.cell
-    yield from (block.backdrop() for block in blocks.values())
-    for cell in cells:
+    output, hovers = trail.taps.cell, trail.whole and (other is None or other.whole)
+
+    def drawn(cell: Cell) -> Html:
         block, tile = blocks[cell.tensor], trail.sheets[cell.tensor].tiles[cell.at]
-        attrs = {"pick": str(list(cell.at)) * (cell.tensor == output.tensor)}
-        if trail.whole and (other is None or other.whole):
-            sources = " ".join(ids[source] for source in tile.sources)
-            attrs |= {"cell": attrs["pick"], "id": ids[cell], "from": sources}
+        pick = str(list(cell.at)) * (cell.tensor == output.tensor)
+        sources = " ".join(ids[source] for source in tile.sources)
+        attrs = {"pick": pick, "cell": pick * hovers, "id": ids[cell], "from": sources}
         linked = block.flat and (tile.lit or trail.whole)
         above = [(blocks[source.tensor], source.at) for source in tile.sources if linked]
         odd = tile.lit and _only_here(cell, trail, other)
         kinds = "pinned" if cell == output else "odd" * odd
-        yield block.draw(cell.at, kinds, attrs, block.links(cell.at, above))
+        return block.draw(cell.at, kinds, attrs, block.links(cell.at, above))
+
+    yield from (block.backdrop() for block in blocks.values())
+    for name, block in blocks.items():
+        node = trail.graph.node(name)
+        computed = any(tile.sources for tile in block.sheet.tiles.values())
+        told = f"{title}: " * bool(title) + _happening(node, block.sheet)
+        yield h(
+            "g",
+            (drawn(Cell(name, at)) for at in block.sheet.tiles),
+            data_stage=computed and told,
+            data_window=computed and role(node) == "conv",
+        )
+
+
+def _happening(node: Node, sheet: Sheet) -> str:
+    place = "each phase" if sheet.phases > 1 else "its input"
+    doings = {
+        "SpaceToBatchND": "pads its input, and deals the cells into their phases",
+        "BatchToSpaceND": "weaves the phases back together, and crops",
+        "conv": f"slides its filter over {place}; the cells under it make one sum",
+        "move": "moves the cells, and changes none",
+    }
+    doing = doings.get(node.op) or doings.get(role(node), "works on each cell in its place")
+    return f"{_TITLES.get(node.op, node.op)} {doing}."
 
 
 def _only_here(cell: Cell, trail: Trail, other: Trail | None) -> bool:
@@ -166,7 +191,7 @@ def _cell_width(trails: Sequence[Trail], flat: bool) -> tuple[float, bool]:
 
 
 def picture(*titled: tuple[str, Trail]) -> Html:
-    """The stages of each graph. In whole ones, a cell has the ids of those that it reads."""
+    """The stages of each graph. A cell has the ids of those that it reads."""
     trails = [trail for _, trail in titled]
     flat = all(extent(sheet)[2] == 1 for trail in trails for sheet in trail.data)
     wide, beside = _cell_width(trails, flat)
@@ -180,13 +205,14 @@ def picture(*titled: tuple[str, Trail]) -> Html:
         other = trails[1 - side] if len(trails) == 2 else None
         parts += [text(x, y + 14, title, "cl-heading"), *labels]
         parts += [_constant_caption(block) for stage in stages for block in stage.constants]
-        parts.append(h("g", _tiles(trail, stages, side, other)))
+        parts.append(h("g", _tiles(trail, stages, side, other, title)))
         width, height = max(width, right, x + 7 * len(title)), max(height, bottom)
     # Cells without a phase light up in that of the output cell, so that both graphs match.
     output = trails[0].taps.cell
     accent = phase_colour(trails[0].sheets[output.tensor].tiles[output.at].phase)
     shifted = h("g", parts, transform="translate(2 0)", style=f"--accent: var(--hot, {accent})")
-    return svg("cl-trails", width + 6, height + 2, "the cells that make the output cell", shifted)
+    label = "the cells that make the output cell"
+    return svg("cl-trails", width + 6, height + 2, label, shifted, style=f"--height: {height:g}px")
 
 
 def lesson(trail: Trail) -> str:

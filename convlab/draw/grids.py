@@ -41,7 +41,7 @@ def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | Non
     tall = max(wide, 24 / rows)
     if values.size > _MOST_AS_CELLS:
         size = {"width": columns * wide, "height": rows * tall, "preserveAspectRatio": "none"}
-        body = h("image", href=_png(values, limit), **size)
+        body = h("image", href=shaded_image(values, limit), **size)
     else:
         body = join(
             _shaded(Box(column * wide, row * tall, wide, tall), value, limit, font)
@@ -67,19 +67,25 @@ def _shaded(box: Box, value: float, limit: float, font: float = 0) -> Html:
     return tile(box, colour, classes, words, font=font, opacity=strength, inner=tip)
 
 
-def _png(values: Array, limit: float) -> str:
-    # Each pixel shows the strongest of the values that it covers, so no error is averaged away.
+def shaded_image(values: Array, limit: float, most_pixels: int = _MOST_PIXELS) -> str:
+    """The address of a heatmap. A pixel shows the strongest value under it, so none is lost."""
     for axis, size in enumerate(values.shape):
-        starts = np.arange(0, size, -(-size // _MOST_PIXELS))
-        high, low = (f.reduceat(values, starts, axis) for f in (np.maximum, np.minimum))
-        values = np.where(high >= -low, high, low)
+        if size > most_pixels:
+            starts = np.arange(most_pixels) * size // most_pixels
+            high, low = (f.reduceat(values, starts, axis) for f in (np.maximum, np.minimum))
+            values = np.where(high >= -low, high, low)
     finite = np.isfinite(values)
-    colours = np.array([[*bytes.fromhex(code[1:]), 0] for code in (NEGATIVE, POSITIVE, NOT_FINITE)])
+    colours = np.array([[*bytes.fromhex(c[1:]), 0] for c in (NEGATIVE, POSITIVE, NOT_FINITE)])
     pixels = colours.astype("uint8")[np.where(finite, values > 0, 2)]
     strength = np.where(finite, np.minimum(abs(values) / (limit or 1), 1), 1)
     pixels[..., 3] = 255 * _STRONGEST * strength
+    return image_address(pixels)
+
+
+def image_address(pixels: Array) -> str:
+    """A data address for rows × columns × RGB or RGBA."""
     file = io.BytesIO()
-    png.from_array(pixels.reshape(len(pixels), -1), "RGBA").write(file)
+    png.from_array(pixels.reshape(len(pixels), -1), "RGBA"[: pixels.shape[2]]).write(file)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

@@ -12,6 +12,7 @@ from convlab.support.text import number
 _PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
 WEIGHT = "#8b93a1"
 _LARGEST_FONT = 13
+_MOST_NARROWED = 1.6  # narrow digits are easier to read than small ones
 
 
 class Box(NamedTuple):
@@ -66,8 +67,11 @@ def tile(
         diagonal = f"M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"
         parts.append(f'<path class="cut" d="{diagonal}"/>')
     if words:
-        font = font or min(_LARGEST_FONT, tall * 0.55, (wide - 3) / ems(words))
+        fitting = (wide - 3) / ems(words)
+        narrowed = f' textLength="{wide - 3:.1f}" lengthAdjust="spacingAndGlyphs"' * (not font)
+        font = font or min(_LARGEST_FONT, tall * 0.55, _MOST_NARROWED * fitting)
         place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + font * 0.36:.1f}"'
+        place += narrowed * (font > fitting)
         parts.append(f'<text {place} font-size="{font:.1f}" text-anchor="middle">{words}</text>')
     spelled = "".join(f' data-{key}="{value}"' for key, value in (data or {}).items() if value)
     return Html(f'<g class="{classes.strip()}"{spelled}>{"".join(parts)}{inner}</g>')

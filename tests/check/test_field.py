@@ -6,6 +6,7 @@ import pytest
 import convlab as cl
 from convlab.cells.field import receptive_field
 from convlab.ops import OPS
+from tests.models_to_map import wavenet
 from tests.op_cases import CASES, draw_cases
 
 
@@ -95,11 +96,8 @@ def test_a_field_goes_through_a_whole_model_and_keeps_its_gaps():
 
 
 def test_three_wavenet_blocks_see_3070_cells():
-    b = cl.Builder()
-    y = b.input((1, 4000, 1))
-    for rate in [2**power for power in range(10)] * 3:
-        y = b.add(y, b.conv(y, filters=1, kernel=2, dilation=rate, padding=[(rate, 0)]))
-    field = receptive_field(b.build(y), y, (0, 3500, 0))
+    graph = wavenet()
+    field = receptive_field(graph, graph.outputs[0], (0, 3500, 0))
     assert np.flatnonzero(field.masks["x"]).tolist() == list(range(3500 - 3069, 3501))
 
 

@@ -9,7 +9,8 @@ from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.tensors import Array
 from convlab.draw.markup import Html, h, join
-from convlab.formats.data_sets import load_data
+from convlab.formats.data_sets import IMAGE_SUFFIXES, load_data
+from convlab.formats.signals import SIGNAL_SUFFIXES
 from convlab.support.errors import ConvlabError
 from convlab.support.options import named_as
 from convlab_widgets.controls import (
@@ -21,13 +22,15 @@ from convlab_widgets.controls import (
     text_form,
     typed_path,
 )
+from convlab_widgets.media import how_it_was_read, likely_scale, modest_shapes
 from convlab_widgets.registry import action
-from convlab_widgets.session import DATA, OWN_DATA, SAMPLE, SEED, Session
+from convlab_widgets.session import DATA, OWN_DATA, SAMPLE, SEED, Inputs, Notice, Session
 from convlab_widgets.settings import Setting
 
 KIND_NAMES = {"integers": "small integers", "random": "seeded random", "ramp": "a ramp"}
 _KINDS = KIND_NAMES | {"impulse": "an impulse", OWN_DATA: OWN_DATA}
 _SCALE = Setting("image scale", "")
+_IMAGES = Setting[tuple[str, Inputs] | None]("images", None)  # a path, and what was read there
 _SCALES = ("0..1", "-1..1", "0..255")
 
 
@@ -44,18 +47,34 @@ def real_values(session: Session, graph: Graph, tensor: str) -> Array:
 @action
 def open_inputs(session: Session, typed: str) -> None:
     graph, path = session.work.start, typed_path(typed)
+    is_picture = path.suffix.lower() in IMAGE_SUFFIXES
+    scale = session[_SCALE] or None if is_picture or path.is_dir() else None
+    scale = scale or (likely_scale(graph) if is_picture else None)
     with named_as({"scale": "image scale"}):
-        data = load_data(path, graph, (session[_SCALE] or None) if path.is_dir() else None)
+        data = load_data(path, graph, scale)
+        if is_picture or path.suffix.lower() in SIGNAL_SUFFIXES:
+            if smaller := modest_shapes(graph, data):
+                data = load_data(path, graph.with_shapes(smaller), scale)
+            session.notice = Notice("info", how_it_was_read(path, data, scale))
     batches_for(graph, data)  # data that does not fit is refused here, and not by every view
     session.use_inputs(data)
+    session[_IMAGES] = (typed, data) if scale else None
+
+
+@action
+def scale_images(session: Session, scale: str) -> None:
+    """Images that are in use are read again."""
+    session[_SCALE] = scale
+    if (images := session[_IMAGES]) and images[1] is session.inputs:
+        open_inputs(session, images[0])
 
 
 def array_form(session: Session) -> Html:
-    hint = ".npy, .npz or image folder"
+    hint = "Array, image, sound or folder"
     scales = {"": "image scale…"} | {scale: f"images as {scale}" for scale in _SCALES}
     return join(
         text_form("Array file", "Use", call(open_inputs), hint=hint),
-        select("image scale", scales, session[_SCALE], _SCALE.set_by_field),
+        select("image scale", scales, session[_SCALE], call(scale_images)),
     )
 
 

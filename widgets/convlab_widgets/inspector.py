@@ -8,9 +8,10 @@ from convlab.draw.markup import Html, h, note, table
 from convlab.draw.planes import filter_as_image, is_channels_first
 from convlab.draw.values import tensor_html
 from convlab.support.errors import ConvlabError
-from convlab_widgets.controls import button
+from convlab_widgets.controls import button, call
 from convlab_widgets.data import real_values
 from convlab_widgets.session import NODE, Session
+from convlab_widgets.views.features import show_features
 
 
 def _constant(graph: Graph, name: str) -> Html:
@@ -28,7 +29,7 @@ def _result(session: Session, graph: Graph, name: str) -> Html:
         return note(f"No values: {error}")
 
 
-def inspector(session: Session) -> Html:
+def inspector(session: Session, leads_to_maps: bool) -> Html:
     side, name = session[NODE] or ("", None)
     work = session.work
     before = work.step.before if work.step else work.start
@@ -54,10 +55,15 @@ def inspector(session: Session) -> Html:
         )
         for t in node.outputs
     )
+    maps = (
+        leads_to_maps
+        and graph is work.graph
+        and button("Feature maps…", call(show_features, node.name))
+    )
     close = button("×", NODE.set_to(None), "cl-close", aria_label="Close")
     return h(
         "aside.cl-inspector",
-        h("h4", node.op, h("code", node.name), close),
+        h("h4", node.op, h("code", node.name), maps, close),
         h("div", bool(rows) and table((), rows), operands, results),
         data_inspected=node.name,
     )

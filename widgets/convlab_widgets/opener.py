@@ -9,8 +9,10 @@ from pathlib import Path
 
 from convlab.draw.cards import capped
 from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.formats.data_sets import IMAGE_SUFFIXES
 from convlab.formats.files import READABLE, write_atomically
 from convlab.formats.recognize import saved_model_file
+from convlab.formats.signals import SIGNAL_SUFFIXES
 from convlab.support.errors import ConvlabError
 from convlab.support.limits import limits
 from convlab_widgets.controls import button, call, text_form, typed_path
@@ -51,11 +53,17 @@ _PURPOSES: dict[str, tuple[str, Callable[[Session, Path], None]]] = {
 
 
 def _suffixes(session: Session) -> tuple[str, ...]:
-    return (".npy", ".npz") if session[_PURPOSE] == "array" else READABLE
+    data = ".npy", ".npz", *IMAGE_SUFFIXES, *SIGNAL_SUFFIXES
+    return data if session[_PURPOSE] == "array" else READABLE
 
 
 def _take(session: Session, path: Path) -> None:
     _PURPOSES[session[_PURPOSE]][1](session, path)
+
+
+@action
+def ask_for_data(session: Session) -> None:
+    session[OPENING], session[_PURPOSE] = True, "array"
 
 
 @action
@@ -96,7 +104,8 @@ def _take_upload(session: Session, name: str, data: bytes) -> None:
         if is_new:
             path.unlink(missing_ok=True)
         raise
-    session.notice = Notice("info", f"The upload is kept as {path}.")
+    said = session.notice.text if session.notice else ""
+    session.notice = Notice("info", f"{said} The upload is kept as {path}.".strip())
 
 
 def _unused_path(wanted: Path, data: bytes) -> Path:

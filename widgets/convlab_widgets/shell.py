@@ -7,6 +7,7 @@ from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.controls import button, call, select
+from convlab_widgets.lecture import FULL_WINDOW
 from convlab_widgets.opener import OPENING, opener
 from convlab_widgets.registry import View, action
 from convlab_widgets.session import VIEW, Session
@@ -82,7 +83,9 @@ def tabs(views: Mapping[str, View], current: str) -> Html:
         )
         for name, entry in views.items()
     )
-    return h("div", entries, role="tablist") if len(views) > 1 else Html()
+    if len(views) > 1:
+        return join(h("div", entries, role="tablist"), FULL_WINDOW)
+    return FULL_WINDOW if current == "cells" else Html()
 
 
 def message(kind: str, text: str) -> Html:

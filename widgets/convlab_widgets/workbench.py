@@ -35,13 +35,15 @@ _SCRIPTS = (
     "download.js",
     "cells.js",
     "map.js",
+    "features.js",
+    "lecture.js",
     "upload.js",
     "keys.js",
     "notebook.js",
     "late_start.js",
     "bench.js",
 )
-_STYLES = ("bench.css", "device.css", "map.css", "still.css")
+_STYLES = ("bench.css", "device.css", "map.css", "features.css", "lecture.css", "still.css")
 
 
 class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
@@ -199,7 +201,7 @@ class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
             "map": map_bar if {"rewrite", "difference"} & set(available) else _nothing,
             "body": available[current].render,
             "footer": available[current].footer or _nothing,
-            "inspector": inspector,
+            "inspector": lambda s: inspector(s, "features" in available.keys() - {current}),
         }
         if session.work.broken and current != "build":
             renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")

@@ -112,6 +112,8 @@ function render({ model, el }) {
   }
 
   connectMap(root, on, send);
+  connectFeatures(on, send);
+  connectLecture(root, on);
   connectUploads(on, send);
   on("click", "[data-act]", click);
   on("input", "input:not([type=range])", (field) => (field.typing = true));

@@ -20,6 +20,7 @@ from convlab.support.text import count, number
 from convlab_widgets.controls import call, labelled, row, select, spinner
 from convlab_widgets.data import data_chooser
 from convlab_widgets.graph_pairs import GraphPair, region
+from convlab_widgets.lecture import with_play_button
 from convlab_widgets.panes import downloads
 from convlab_widgets.registry import action, one_model, view
 from convlab_widgets.session import Session, whole_number
@@ -200,7 +201,7 @@ def _picture(session: Session, subject: GraphPair, _choice: Hashable) -> Html:
     how = "Hover over an output cell, or click to pin it." if whole else "Click an output cell."
     return h(
         "figure.cl-figure",
-        h("p", follow.lesson(trails[0][1]), " ", h("span.cl-note", how)),
+        with_play_button(follow.lesson(trails[0][1]), " ", h("span.cl-note", how)),
         h(
             "div.cl-follow",
             picture,
