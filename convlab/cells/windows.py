@@ -108,7 +108,9 @@ def _along_axes(graph: Graph, name: str, cells: Cells, taps: int, rank: int) -> 
         if max(moving) > 1 or not read.size:
             raise Untraceable("the axes are mixed")
         found[axis] = _window(axis, size, read.reshape(max(read.shape[:taps], default=1), -1))
-        if found[axis].strides[0] < 1:
+        if taps and not moving[0] and found[axis].strides == (0, 1):
+            del found[axis]  # the channels of a depthwise convolution, each read by several outputs
+        elif found[axis].strides[0] < 1:
             raise Untraceable("cells are reversed or repeated")
     return found
 

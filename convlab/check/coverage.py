@@ -247,6 +247,10 @@ def _bounds(graph: Graph, name: str) -> tuple[float, float]:
         low, high = min(0, *(end[0] for end in sources)), max(0, *(end[1] for end in sources))
     elif node.op in ("Sum", "Mean") and _bounds(graph, node.inputs[0])[0] >= 0:
         low = 0
+    elif node.op == "Mul" and any(graph.tensor(operand).constant for operand in node.inputs):
+        low = 0 if all(_bounds(graph, operand)[0] >= 0 for operand in node.inputs) else low
+    elif node.op == "Const" and not node.quant and held.is_float:
+        low = float(node.attrs["value"].min(initial=math.inf))
     if held.quant:
         ends = [
             (end - np.array(held.quant.zero_points)) * held.quant.scales for end in held.quant.range

@@ -39,6 +39,23 @@ IMAGE_GRIDS = {
 _EXACT_DENOMINATOR = 64  # float32 multiplies any likely size by such a fraction without rounding
 
 
+def resize_settings(node: Node) -> dict[str, str]:
+    """How any of the four ops resizes, in the same words. Empty for every other op."""
+    if node.opaque:
+        return {}
+    if node.op in ("Resize", "ResizeNearest"):
+        keys = (key for key in _CHOICES if key in node.attrs)
+        return {"mode": "nearest"} | {key: node.attrs[key] for key in keys}
+    if node.op not in ("ResizeBilinear", "ResizeNearestNeighbor"):
+        return {}
+    for coordinates, (grid, rounding) in IMAGE_GRIDS.items():
+        if all(node.attrs[key] == value for key, value in grid.items()):
+            if node.op == "ResizeBilinear":
+                return {"mode": "linear", "coordinates": coordinates}
+            return {"mode": "nearest", "coordinates": coordinates, "rounding": rounding}
+    return {}
+
+
 def _scaled(call: Call, size: Size, scale: float, axis: int) -> Size:
     if not 0 < scale < np.inf:
         raise call.error(f"expected scales above 0, found {list(call['scales'])}")

@@ -259,3 +259,72 @@ def test_channels_first_is_paired_with_channels_last(size):
     x = 4 * np.random.default_rng(0).standard_normal((1, size, size, 2), "float32")
     theirs = cl.run(first, {"x": x}, outputs=["layer1"])["layer1"]
     np.testing.assert_array_equal(found.tensor.b, theirs.transpose(0, 2, 3, 1))
+
+
+def only_cause(first, second, shape=(1, 8, 8, 2)):
+    (cause,) = cl.compare(built(first, shape), built(second, shape)).divergence.causes
+    return cause
+
+
+def test_resizes_of_two_vocabularies_are_told_apart_by_their_settings():
+    cause = only_cause(
+        lambda b, x: b.op("ResizeBilinear", x, [16, 16], half_pixel_centers=True),
+        lambda b, x: b.op("Resize", x, scales=(1.0, 2.0, 2.0, 1.0), coordinates="align_corners"),
+    )
+    assert "coordinates is half_pixel in the first, and align_corners in the second" in cause
+
+
+def test_the_halves_of_a_gate_are_swapped():
+    def gate(b, x, order):
+        y = b.conv(x, filters=4)
+        halves = [b.op("Slice", y, [0, 0, 0, at], [-1, -1, -1, 2]) for at in (0, 2)][::order]
+        return b.mul(b.op("Tanh", halves[0]), b.op("Sigmoid", halves[1]))
+
+    cause = only_cause(lambda b, x: gate(b, x, 1), lambda b, x: gate(b, x, -1))
+    assert cause in (
+        "the second gives Tanh what the first gives Sigmoid",
+        "the second gives Sigmoid what the first gives Tanh",
+    )
+
+
+def test_an_op_that_read_the_phases_of_a_chain():
+    def phases(b, x):
+        y = b.conv(b.space_to_batch(x, 2, [(0, 1), (0, 1)]), np.ones((2, 2, 2, 3)))
+        return b.op("Mean", y, [0, 1, 2])
+
+    def whole(b, x):
+        return b.op("Mean", b.conv(x, np.ones((2, 2, 2, 3)), dilation=2), [0, 1, 2])
+
+    assert only_cause(phases, whole, (1, 7, 7, 2)) == (
+        "Mean reads other cells: 4×3×3×3 after SpaceToBatchND in the first,"
+        " but 1×5×5×3 in the second"
+    )
+
+
+def test_a_fault_with_one_cell_for_each_channel_is_no_change_of_scale():
+    weights = np.random.default_rng(0).normal(size=(2, 6, 6)).astype("float32")
+
+    def dense(b, x, first):
+        y = b.op("Sigmoid", b.op("MatMul", x, first), name="first")
+        return b.op("Sigmoid", b.op("MatMul", y, weights[1]))
+
+    swapped = weights[0][:, [1, 0, 2, 3, 4, 5]]
+    a, b = (built(lambda b, x, w=w: dense(b, x, w), (1, 6)) for w in (weights[0], swapped))
+    found = cl.compare(a, b).divergence
+    assert found.tensor.name_a == "first" and "channels 0 and 1 are swapped" in found.causes[0]
+
+
+def test_a_scaled_sigmoid_has_no_negative_side_to_reach():
+    def squared(square):
+        return built(lambda b, x: square(b, b.mul(b.op("Sigmoid", x), 2)))
+
+    assert cl.compare(
+        squared(lambda b, y: b.op("Pow", y, 2.0)), squared(lambda b, y: b.mul(y, y))
+    ).agrees
+
+
+def test_the_window_of_a_depthwise_convolution_with_a_multiplier():
+    def layer(padding):
+        return lambda b, x: b.conv(x, np.ones((3, 3, 2, 3)), depthwise=True, padding=padding)
+
+    assert "the second pads only in front" in only_cause(layer("SAME"), layer([(2, 0), (1, 1)]))

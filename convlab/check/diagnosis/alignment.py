@@ -106,12 +106,19 @@ class Alignment:
     def _pair_by_value(self) -> None:
         """Results with like values, the closest first."""
         ranked = []
+        ends_alike = bool(self.outputs) and all(twins.distance < ALIKE for twins in self.outputs)
         for theirs, ours in self._similar_places():
             mine, other = self.a.layer[ours], self.b.layer[theirs]
             # A residual sum resembles its larger term, and only the place tells them apart.
             places = {(layer.depth, has_weights(layer.head)) for layer in (mine, other)}
             distance = self.twins(self._forms_a[ours][0], self._forms_b[theirs][0]).distance
             misfit = max(distance, EQUAL) * (_ELSEWHERE if len(places) > 1 else 1)
+            if (
+                ends_alike
+                and distance > EQUAL
+                and self.a.is_output(ours) != self.b.is_output(theirs)
+            ):
+                continue
             if misfit < ALIKE and self._probes_a[ours].norm:
                 ranked.append(((misfit, ours != theirs, distance), theirs, ours))
         taken = set()

@@ -12,11 +12,14 @@ from convlab.check.diagnosis.grids import grid_of, real_constant
 from convlab.check.diagnosis.outline import has_weights, varies
 from convlab.check.diagnosis.parts import FLOAT_ROUNDING, Part
 from convlab.check.diagnosis.weights import table_difference, weights_difference
+from convlab.check.diagnosis.wiring import kind, rewired
 from convlab.check.difference import TensorDiff, distance, finite
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
 from convlab.core.reads import Untraceable
 from convlab.core.tensors import Array, format_shape
+from convlab.ops.interpolation import resize_settings
+from convlab.support.errors import GraphError
 
 _AXIS_NAMES = {1: ("time",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 _TRIED_VALUES = (-100, -3, -0.5, 0.5, 3, 100)
@@ -39,13 +42,22 @@ def causes(first: Part, second: Part) -> list[str]:
             if not settings:  # another epsilon, say, would also show as another scale and bias
                 found += _parameters(*pair)
             found += _activation(*pair)
-    return found or list(_operands(a, b)) or [_other_ops(a, b)]
+    found = found or list(_operands(a, b))
+    with suppress(GraphError), np.errstate(all="ignore"):
+        found = found or list(rewired(a, b))
+    return found or [_other_ops(a, b)]
 
 
 def _settings(a: Anatomy, b: Anatomy) -> Iterator[str]:
     """The attributes of each op that both have once."""
     ours, theirs = ({node.op: node for node in side.nodes} for side in (a, b))
     counts = Counter(node.op for node in (*a.nodes, *b.nodes))
+    resizing = [[node for node in side.nodes if resize_settings(node)] for side in (a, b)]
+    if list(map(len, resizing)) == [1, 1] and resizing[0][0].op != resizing[1][0].op:
+        one, other = (resize_settings(node) for (node,) in resizing)
+        for key in one:
+            if key in other:
+                yield from _contrast(f"the resize's {key}", one[key], other[key])
     for op, node in ours.items():
         if op in theirs and counts[op] == 2 and not _places_cells(node):
             for key in sorted(node.attrs.keys() - {"data_format", "keep_dims"}):
@@ -60,7 +72,8 @@ def _places_cells(node: Node) -> bool:
 
 def _arrangement(a: Anatomy, b: Anatomy) -> Iterator[str]:
     """Which op the layer is, and which cells of which tensors it reads."""
-    if a.kind != b.kind and not (has_weights(a.head) and has_weights(b.head)):
+    resize = all(any(map(resize_settings, side.nodes)) for side in (a, b))
+    if a.kind != b.kind and not (resize or (has_weights(a.head) and has_weights(b.head))):
         yield f"the first computes {a.kind} here, and the second {b.kind}"
     ours, theirs = list(a.operands()), list(b.operands())
     if a.kind == b.kind and set(ours) != set(theirs):
@@ -241,7 +254,13 @@ def _brief(value: object) -> str:
 def _other_ops(a: Anatomy, b: Anatomy) -> str:
     """The last resort: the arithmetic that only one has."""
     ours, theirs = (
-        Counter(_unfused(node) for node in side.nodes if role(node) != "move") for side in (a, b)
+        Counter(
+            op
+            for node in side.nodes
+            if role(node) != "move"
+            for op in (kind(node), *node.attrs.get("fused_ops", ()))
+        )
+        for side in (a, b)
     )
     extras = [
         f"only the {which} applies {_listed(list(extra))}"
@@ -252,10 +271,6 @@ def _other_ops(a: Anatomy, b: Anatomy) -> str:
         return "they take other cells, or put them in another order"
     same = f"both apply {_listed(list(ours))}, but to other operands or cells, or in another order"
     return ", and ".join(extras) or same
-
-
-def _unfused(node: Node) -> str:
-    return op_of(node).unfused or node.op
 
 
 def _listed(ops: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ are its tail, and what a later head reads of that tail is a result. Ops that onl
 tensor further forms.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -66,7 +67,7 @@ def input_channel_axis(graph: Graph, name: str) -> int | None:
             return None if origin is None else ends.get(origin)
         if order := _transposition(graph, node):
             origins = [origins[axis] for axis in order]
-        elif len(before) != len(after):
+        elif len(before) != len(after) or (before != after and Counter(before) == Counter(after)):
             long = [origin for origin, size in zip(origins, before) if size != 1]
             if not after or len(long) != sum(size != 1 for size in after):
                 return None

@@ -119,6 +119,7 @@ class Part:
         wanted = name or self.end
         return next(x for found, x in stream(self.graph, feeds, [wanted]) if found == wanted)
 
+    @np.errstate(over="ignore")
     def redrawn(self, feeds: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """Feeds in which each constant, and each float, has been rounded in a random direction."""
         constants = {n.output: n.attrs["value"] for n in self.graph.nodes if n.op == "Const"}
@@ -127,7 +128,8 @@ class Part:
             if value.dtype.kind == "f":
                 signs = rng.integers(0, 2, value.shape, "int8") * np.int8(2) - np.int8(1)
                 error = self._rounding.get(name, 0) + FLOAT_ROUNDING * np.abs(value)
-                value = np.asarray(value + signs * np.nan_to_num(error, posinf=0), value.dtype)
+                other = np.asarray(value + signs * np.nan_to_num(error, posinf=0), value.dtype)
+                value = np.where(np.isinf(other), value, other)
             moved[name] = value
         return moved
 

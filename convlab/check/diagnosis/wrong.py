@@ -15,6 +15,7 @@ from convlab.support.errors import GraphError
 
 MARGIN = 3  # times the most that redrawn rounding has moved a result
 _MOST_DRAWS = 8
+_ENOUGH_CELLS = 8  # of a channel; some factor fits any single one
 
 
 def rms(values: Array) -> float:
@@ -44,7 +45,7 @@ class Contest:
         starts: Mapping[Twins, Array],
         gains: Mapping[Twins, Gain] | None = None,
     ) -> None:
-        self.stretch = stretch
+        self.stretch, self._given = stretch, (trial, starts, gains)
         self.parts = Part(trial.a, stretch, 0), Part(trial.b, stretch, 1)
         self.feeds = [part.feeds(starts, 1) for part in self.parts]
         self.slack = 0.0
@@ -80,6 +81,14 @@ class Contest:
             self.explained = max(self.explained, MARGIN * self._moved(draw))
         return error <= floor + self.explained
 
+    def _on_other_values(self) -> "Contest":
+        (trial, starts, gains), rng = self._given, np.random.default_rng(0)
+        shaken = {
+            twins: x * rng.uniform(0.5, 1.5, x.shape).astype(x.dtype) if x.dtype.kind == "f" else x
+            for twins, x in starts.items()
+        }
+        return Contest(trial, self.stretch, shaken, gains)
+
     def gain(self, origin: Stretch) -> Gain | None:
         """The positive factors for each channel that make the results agree, if there are any."""
         if self.ours.shape != self.theirs.shape or self.ours.dtype.kind != "f":
@@ -90,6 +99,8 @@ class Contest:
         overlap, power = ((ours * x).sum(cells, "float64", keepdims=True) for x in (theirs, ours))
         factors = np.where(overlap > 0, overlap / np.maximum(power, 1e-300), 1).astype(ours.dtype)
         if not self.agrees(factors):
+            return None
+        if ours.size < _ENOUGH_CELLS * factors.size and not self._on_other_values().agrees(factors):
             return None
         return Gain(factors, origin, self.explained / (rms(theirs) or 1))
 
