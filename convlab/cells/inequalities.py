@@ -8,6 +8,7 @@ contradiction is always a true one. It may miss some, and then nothing is proved
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from convlab.core.sizes import Atom, Size, atoms_in, single, terms
@@ -26,6 +27,11 @@ class _Contradiction(Exception):
 
 def contradictory(facts: Sequence[Size]) -> bool:
     """Whether these sizes cannot all be 0 or more."""
+    return _contradictory(tuple(facts))
+
+
+@lru_cache(maxsize=1024)  # the chains of one model ask the same questions
+def _contradictory(facts: tuple[Size, ...]) -> bool:
     functions = sorted(atom for atom in atoms_in(*facts) if atom.function)
     defined = [*facts, *(fact for atom in functions for fact in _definition(atom))]
     maxima = [atom for atom in functions if atom.function == "max"]

@@ -28,6 +28,9 @@ class Atom:
     function: str = field(default="", compare=False)
     operands: tuple[Size, ...] = field(default=(), compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     @cached_property
     def depth(self) -> int:
         inner = (atom for size in self.operands for atoms, _ in terms(size) for atom in atoms)
@@ -55,10 +58,17 @@ class SymbolicSize:
 
     terms: tuple[_Term, ...]
 
+    @cached_property
+    def atoms(self) -> frozenset[Atom]:
+        own = {atom for atoms, _ in self.terms for atom in atoms}
+        return frozenset(own | atoms_in(*(size for atom in own for size in atom.operands)))
+
     def __add__(self, other: Size) -> Size:
         return collect([*self.terms, *terms(other)])
 
     def __mul__(self, other: Size) -> Size:
+        if isinstance(other, int) and other:  # the usual case, which keeps the terms' order
+            return SymbolicSize(tuple((atoms, factor * other) for atoms, factor in self.terms))
         if isinstance(other, SymbolicSize) and (
             _degree(self) + _degree(other) > _MOST_DEGREE
             or len(self.terms) * len(other.terms) > _MOST_TERMS
@@ -181,13 +191,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def atoms_in(*sizes: Size) -> set[Atom]:
     """The unknowns, floors and maxima in these sizes, however deeply they nest."""
-    found: set[Atom] = set()
-    pending = list(sizes)
-    while pending:
-        new = {atom for atoms, _ in terms(pending.pop()) for atom in atoms} - found
-        found |= new
-        pending += [operand for atom in new for operand in atom.operands]
-    return found
+    return set().union(*(size.atoms for size in sizes if isinstance(size, SymbolicSize)))
 
 
 def unknowns(*sizes: Size) -> set[str]:

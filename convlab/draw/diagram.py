@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from html import escape
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -52,6 +52,25 @@ class Cluster(NamedTuple):
     colour: str = "#0072b2"
 
 
+class _Boxes(NamedTuple):
+    nodes: list[Node]
+    views: dict[Node, tuple[Node, Node]]  # that a convolution's box stands for too
+    inside: dict[str, Node]  # for each node that has no box, the one in whose box it is
+
+
+@lru_cache(maxsize=4)  # a graph is drawn again at each click, and again as the next step's "before"
+def _boxes_of(graph: Graph) -> _Boxes:
+    readers = [node for node in graph.nodes if node.inputs]
+    views = {node: found for node in readers if (found := series_views(graph, node))}
+    inside = {
+        part.name: node
+        for node in readers
+        for part in (*views.get(node, ()), *size_arithmetic(graph, node))
+    }
+    drawn = (node for node in graph.nodes if node.name not in inside)
+    return _Boxes([node for node in drawn if not is_folded(graph, node.output)], views, inside)
+
+
 @dataclass(frozen=True, eq=False)
 class Diagram:
     """Everything is keyed by node name. `focus` is what the user searched for.
@@ -72,26 +91,18 @@ class Diagram:
     unbuilt: Sequence[str] = ()
     most_nodes: int = WHOLE_GRAPH_NODES
 
-    @cached_property
+    @property
     def boxes(self) -> list[Node]:
         """The nodes that a whole diagram would draw."""
-        drawn = (node for node in self.graph.nodes if node.name not in self._inside)
-        return [node for node in drawn if not is_folded(self.graph, node.output)]
+        return _boxes_of(self.graph).nodes
 
     @cached_property
     def _views(self) -> dict[Node, tuple[Node, Node]]:
-        """The views that a convolution's box stands for too."""
-        found = ((node, series_views(self.graph, node)) for node in self.graph.nodes)
-        return {node: views for node, views in found if views}
+        return _boxes_of(self.graph).views
 
     @cached_property
     def _inside(self) -> dict[str, Node]:
-        """For each node that has no box, the one in whose box it is."""
-        return {
-            part.name: node
-            for node in self.graph.nodes
-            for part in (*self._views.get(node, ()), *size_arithmetic(self.graph, node))
-        }
+        return _boxes_of(self.graph).inside
 
     @property
     def covered(self) -> list[Node]:
@@ -146,7 +157,10 @@ class Diagram:
     def box_marks(self) -> dict[str, Mark]:
         """A box whose constant is marked counts as changed."""
         marks: dict[str, Mark] = {}
-        for node in self.boxes if self.marks else ():
+        marked_nodes = [node for node in self.graph.nodes if node.name in self.marks]
+        readers = (r for n in marked_nodes for t in n.outputs for r in self.graph.consumers(t))
+        near = {*map(self._box, marked_nodes), *readers}
+        for node in filter(near.__contains__, self.boxes):
             constants = (self.graph.node(n).name for n in node.inputs if is_folded(self.graph, n))
             found = next((self.marks[name] for name in constants if name in self.marks), None)
             own = (part.name for part in (node, *self._views.get(node, ())[1:]))

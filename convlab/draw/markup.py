@@ -83,7 +83,8 @@ def columns(*titled: tuple[Any, Any]) -> Html:
 
 def shorten(words: str, most: int) -> str:
     """Printable text of at most this length. The end is kept, since that tells names apart."""
-    words = "".join(letter if letter.isprintable() else "?" for letter in words)
+    if not words.isprintable():
+        words = "".join(letter if letter.isprintable() else "?" for letter in words)
     return words if len(words) <= most else f"…{words[1 - most :]}"
 
 

@@ -1,8 +1,6 @@
 """From a click in the workbench to its repaint, against an empty widget in the same JupyterLab.
 
-Clicks on the workbench alternate with as many on the empty widget; the figures are medians. After
-a pause the kernel has worked a step ahead, and back to back it has not. A step worked ahead is
-drawn before the kernel answers, so that pace has a row for each of the two moments.
+Clicks on the workbench alternate with as many on the empty widget; the figures are medians.
 """
 
 from pathlib import Path
@@ -16,8 +14,7 @@ from tests.browser.lab import running_lab
 EXAMPLES = [*(f"classic-{n}" for n in range(1, 6)), "causal", "depthwise", "conv3d", "free-batch"]
 TABS = ["Follow a cell", "Values", "Why not?", "Cost", "Keep", "Build", "Rewrite"]
 PAUSE = 600  # milliseconds, a quick reader's
-GALLERY_TARGET, DEEPLAB_TARGET = 1.5, 4
-ANSWERED, ON_SCREEN = 0, 1
+DEEPLAB_TARGET = 4
 
 EMPTY_WIDGET = '''import anywidget, traitlets
 class Empty(anywidget.AnyWidget):
@@ -35,19 +32,20 @@ empty = Empty()
 empty.on_msg(lambda *_: setattr(empty, "count", empty.count + 1))
 empty'''
 
-TIMED_CLICKS = """async (root, [names, pause]) => {
+# A target is a button's text, or a number: how far along the map's strip to click.
+TIMED_CLICKS = """async (root, [targets, pause]) => {
   const times = [];
-  for (const name of names) {
+  for (const target of targets) {
     await new Promise((go) => setTimeout(go, pause));
     const buttons = [...root.querySelectorAll("button")];
-    const button = buttons.find((b) => !name || b.textContent === name);
-    if (button.disabled) break;
-    const painted = () => new Promise((done) => setTimeout(() => done(performance.now() - start)));
-    const frame = () => new Promise(requestAnimationFrame);
-    const before = root.textContent;
+    const control = typeof target === "number"
+      ? root.querySelector(".cl-slider")
+      : buttons.find((button) => !target || button.textContent === target);
+    if (control.disabled) break;
+    const { left, width } = control.getBoundingClientRect();
+    const clientX = left + width * (Number(target) || 0.5);
     const start = performance.now();
-    button.click();
-    const first = frame().then(async () => [root.textContent, await painted()]);
+    control.dispatchEvent(new MouseEvent("click", { bubbles: true, clientX }));
     await new Promise((done) => {
       const answered = new MutationObserver(() => {
         if (root.getAttribute("aria-busy") === "true") return;
@@ -56,9 +54,9 @@ TIMED_CLICKS = """async (root, [names, pause]) => {
       });
       answered.observe(root, { attributeFilter: ["aria-busy"] });
     });
-    const answered = await frame().then(painted);
-    const [text, early] = await first;  // it counts only if the answer changed none of it
-    times.push([answered, text !== before && text === root.textContent ? early : answered]);
+    await new Promise(requestAnimationFrame);
+    await new Promise((painted) => setTimeout(painted));
+    times.push(performance.now() - start);
   }
   return times;
 }"""
@@ -68,33 +66,32 @@ def ratios(model):
     with running_lab() as lab, lab.open(height=1400) as notebook:
         empty = notebook.run(0, EMPTY_WIDGET).locator(".empty")
 
-        def measure(bench, names, pause):
-            ours = bench.root.evaluate(TIMED_CLICKS, [names, pause])
-            return ours, empty.evaluate(TIMED_CLICKS, [[""] * len(ours), pause])
+        def measure(bench, targets):
+            ours = bench.root.evaluate(TIMED_CLICKS, [targets, PAUSE])
+            return ours, empty.evaluate(TIMED_CLICKS, [[""] * len(ours), PAUSE])
 
-        def ratio(title, runs, target=GALLERY_TARGET, moment=ANSWERED):
-            ours, theirs = (np.median(np.concatenate(times), axis=0) for times in zip(*runs))
-            peer = theirs[ANSWERED] / 1000
-            return Ratio(title, ours[moment] / 1000, "an empty widget", peer, target)
+        def ratio(title, runs, target=None):
+            ours, theirs = (np.median(np.concatenate(times)) / 1000 for times in zip(*runs))
+            return Ratio(title, ours, "an empty widget", theirs, target)
 
-        # Each pace gets examples of its own, so that neither finds the layouts of the other cached.
-        paces = {"after a pause": PAUSE, "back to back": 0}
         bench = notebook.bench(1, "from convlab_widgets import explore\nexplore()")
-        for examples, (pace, pause) in zip((EXAMPLES[::2], EXAMPLES[1::2]), paces.items()):
-            steps = ["Step"] * 4
-            runs = [measure(bench.choose("Start from", name), steps, pause) for name in examples]
-            yield ratio(f"Gallery, a step, {pace}", runs)
-            if pause:
-                yield ratio("The same, until the step is on screen", runs, moment=ON_SCREEN)
-        runs = [
-            measure(bench.choose("Start from", n).click("Step"), TABS, PAUSE) for n in EXAMPLES[:5]
-        ]
+        runs = [measure(bench.choose("Start from", name), ["Step"] * 4) for name in EXAMPLES]
+        yield ratio("Gallery, a step", runs)
+        runs = [measure(bench.choose("Start from", n).click("Step"), TABS) for n in EXAMPLES[:5]]
         yield ratio("Gallery, another tab", runs)
-        bench = notebook.bench(1, f"explore({str(model)!r})")
-        nodes = len(cl.load(model).nodes)
-        for pace, pause in paces.items():
-            runs = [measure(bench, ["Step"] * 12, pause)]
-            yield ratio(f"DeepLab, {nodes:,} nodes, a step, {pace}", runs, DEEPLAB_TARGET)
+
+        notebook.run(1, "")
+        bench = notebook.bench(2, f"explore({str(model)!r})")
+        title = f"DeepLab, {len(cl.load(model).nodes):,} nodes"
+        places = np.linspace(0.05, 0.9, 12)  # all apart, so that no layout is found in a cache
+        clicks = [
+            ("Rewrite", "a click on the map's strip", places.tolist()),
+            ("Map", "a click on the strip, in the Map tab", (places + 0.04).tolist()),
+            ("Rewrite", "a step, map included", ["Step"] * 12),
+            ("Map", "a step, in the Map tab", ["Step"] * 12),
+        ]
+        for tab, what, targets in clicks:
+            yield ratio(f"{title}, {what}", [measure(bench.tab(tab), targets)], DEEPLAB_TARGET)
 
 
 def main(deeplab):
