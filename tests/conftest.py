@@ -1,8 +1,12 @@
+import json
 import logging
 from dataclasses import replace
 
 import pytest
 
+from convlab import limits
+from convlab.cli import main
+from convlab.cli.arguments import LIMITS
 from convlab.rewrite import RULES
 from convlab.runtimes.runtime import RUNTIMES
 from tests.widgets.driver import UNREAD
@@ -48,3 +52,22 @@ def widget_errors():
     unread = list(map(UNREAD.format, UNREAD.buffer))
     UNREAD.buffer.clear()
     assert not unread, "a widget met an error that the test did not expect"
+
+
+@pytest.fixture
+def convlab(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder; return its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for limit in LIMITS:
+        monkeypatch.setattr(limits, limit, getattr(limits, limit))
+
+    def run(*arguments):
+        status, printed = main(list(map(str, arguments))), capsys.readouterr()
+        return (
+            status,
+            json.loads(printed.out) if "--json" in arguments else printed.out,
+            printed.err,
+        )
+
+    return run

@@ -1,5 +1,4 @@
 import io
-import json
 import shutil
 import subprocess
 import sys
@@ -13,28 +12,9 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
-from convlab.cli.arguments import LIMITS, parse
+from convlab.cli.arguments import parse
 from convlab.cli.lab import NOTEBOOKS, copy_notebooks
 from tests.rewriting import builder, ops
-
-
-@pytest.fixture
-def convlab(capsys, tmp_path, monkeypatch):
-    """Run a command in an empty folder; return its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for limit in LIMITS:
-        monkeypatch.setattr(cl.limits, limit, getattr(cl.limits, limit))
-
-    def run(*arguments):
-        status, printed = main(list(map(str, arguments))), capsys.readouterr()
-        return (
-            status,
-            json.loads(printed.out) if "--json" in arguments else printed.out,
-            printed.err,
-        )
-
-    return run
 
 
 def test_explain_says_why_a_chain_survived(convlab):
@@ -68,7 +48,7 @@ def test_optimize_writes_nothing_if_the_bytes_read_back_wrong(convlab, monkeypat
     wrong = cl.example("causal")
     wrong = cl.Graph([replace(n, op="Neg") if n.op == "Relu" else n for n in wrong.nodes], ["y"])
     encode = module.encode
-    monkeypatch.setattr(module, "encode", lambda _, path: encode(wrong, path))
+    monkeypatch.setattr(module, "encode", lambda _, path, stored: encode(wrong, path))
     cl.save(cl.example("causal"), "in.pb")
     (tmp_path / "out.pb").write_text("precious")
     status, out, _ = convlab("optimize", "in.pb", "-o", "out.pb")

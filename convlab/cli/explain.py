@@ -1,15 +1,26 @@
 """`convlab explain`."""
 
+import contextlib
 from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
 from convlab.cli.models import describe, open_model
 from convlab.cli.optimize import rewritten
-from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
+from convlab.cli.outcomes import (
+    refusal_data,
+    refusals_text,
+    step_data,
+    steps_text,
+    suggestions_text,
+)
 from convlab.cli.terminal import Report, wrapped
-from convlab.rewrite import optimizer
+from convlab.cli.undone import undone_steps
+from convlab.formats.files import as_written, stored_suffix
+from convlab.rewrite import Step, optimizer
+from convlab.rewrite.advice import suggestions
 from convlab.rules.tflite_converter.report import ChainReport, converter_report
+from convlab.support.errors import ConvlabError
 from convlab.support.text import count, table
 
 
@@ -19,7 +30,14 @@ def explain(options: Namespace) -> Report:
     model, chains = describe(graph), converter_report(graph)
     trace = rewritten(graph, options.rules, check=False)
     # Asked of the result, so that nothing counts as refused that an earlier step makes possible.
-    refusals = optimizer.explain(trace.graph, options.rules).refusals
+    chosen = optimizer.chosen_rules(options.rules or "default")
+    refusals = optimizer.explain(trace.graph, chosen).refusals
+    helpful = suggestions(trace.graph, chosen)
+    undone: dict[Step, str] = {}
+    if trace.steps and stored_suffix(options.model) == ".tflite":  # others are often converted
+        with contextlib.suppress(ConvlabError):  # `optimize` would say why it cannot be written
+            undone = undone_steps(trace, as_written(trace.graph, options.model))
+    steps = [step for step in trace.steps if step not in undone]
 
     ends = [[end[:-1], *pair] for end in ("inputs", "outputs") for pair in model[end].items()]
     counts = f"{count(model['ops'], 'op')}, {count(len(chains), 'chain')}"
@@ -35,17 +53,16 @@ def explain(options: Namespace) -> Report:
         )
         for chain in chains
     ]
-    parts.append(
-        f"`convlab optimize` would apply:\n{steps_table(trace.steps)}"
-        if trace.steps
-        else "No rule applies."
-    )
+    parts.append("`convlab optimize` would apply:\n" * bool(steps) + steps_text(trace, undone))
+    if helpful:
+        parts.append(suggestions_text(helpful, options.rules))
     if refusals:
         parts.append(f"Refused:\n{refusals_text(refusals)}")
     data = {
         "model": model,
         "chains": list(map(_chain_data, chains)),
-        "steps": list(map(step_data, trace.steps)),
+        "steps": list(map(step_data, steps)),
+        "suggestions": list(map(asdict, helpful)),
         "refusals": list(map(refusal_data, refusals)),
     }
     return Report("\n\n".join(parts), data)

@@ -4,17 +4,26 @@ import itertools
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from convlab.check import Comparison, compare
 from convlab.check.in_runtime import check_in_runtime, runtime_data
 from convlab.cli.diff import comparison_text
 from convlab.cli.models import describe, open_data, open_model
-from convlab.cli.outcomes import refusal_data, refusals_text, step_data, steps_table
+from convlab.cli.outcomes import (
+    refusal_data,
+    refusals_text,
+    step_data,
+    steps_text,
+    suggestions_text,
+)
 from convlab.cli.terminal import DIFFERENT, OK, TROUBLE, Progress, Report, wrapped
+from convlab.cli.undone import undone_steps
 from convlab.core.graph import Graph
 from convlab.formats.files import encode, read_back, stored_suffix, write_atomically
 from convlab.formats.source_file import require_other_file, source_file
 from convlab.rewrite import Trace, optimizer
+from convlab.rewrite.advice import suggestions
 from convlab.rewrite.driver import INTERRUPTED, SETTLED
 from convlab.runtimes import load_failure
 from convlab.support.errors import ConvlabWarning
@@ -30,13 +39,17 @@ def optimize(options: Namespace) -> Report:
     copy = None if trace.steps else _own_bytes(graph, options)
     written = encode(trace.graph, out, copy)
     result = read_back(trace.graph, written, out)
+    undone = undone_steps(trace, result)
+    if trace.steps and len(undone) == len(trace.steps) and (copy := _own_bytes(graph, options)):
+        written = encode(graph, out, copy)
+        result = read_back(graph, written, out)
     if load_failure(result):
         comparison = Comparison("inconclusive", "LiteRT does not load the result")
     elif copy:
         comparison = Comparison("identical", "the result is a copy of the input", "proved")
     else:
         comparison = compare(graph, result, data, seed=options.seed, progress=Progress())
-    parts = [steps_table(trace.steps, checked=True) if trace.steps else "No rule applies."]
+    parts = [steps_text(trace, undone, checked=True)]
     parts.append(f"The result, read back, against the input:\n{comparison_text(comparison)}")
 
     failed = comparison.verdict == "different" or bool(comparison.transposed)
@@ -64,6 +77,9 @@ def optimize(options: Namespace) -> Report:
     refusals = optimizer.explain(trace.graph, "recover-dilation").refusals
     if refusals:
         parts.append(f"Chains that stay:\n{refusals_text(refusals)}")
+    chosen = optimizer.chosen_rules(options.rules or "default")
+    if helpful := suggestions(trace.graph, chosen, out):
+        parts.append(suggestions_text(helpful, options.rules))
     if status == OK:
         write_atomically(out, written)
         changes = (f"{what} {before[what]} → {after[what]}" for what in ("chains", "ops"))
@@ -73,6 +89,7 @@ def optimize(options: Namespace) -> Report:
     steps = [
         step_data(step) | {"verdict": step.check.verdict, "evidence": step.check.evidence}
         for step in trace.steps
+        if step not in undone
     ]
     summary = {
         "written": str(out) if status == OK else None,
@@ -80,6 +97,7 @@ def optimize(options: Namespace) -> Report:
         "after": after,
         "steps": steps,
         "refusals": list(map(refusal_data, refusals)),
+        "suggestions": list(map(asdict, helpful)),
         "check": comparison.to_dict(),
         **runtime_data(judged),
     }

@@ -1,17 +1,23 @@
 """Steps and refusals as tables and as JSON."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from convlab.cli.terminal import wrapped
-from convlab.rewrite import Refusal, Step
+from convlab.rewrite import Refusal, Step, Trace
+from convlab.rewrite.outcomes import Suggestion
 from convlab.support.text import table
 
 
 def step_data(step: Step) -> dict[str, Any]:
-    return {"rule": step.rule, "site": step.site, "why": step.why}
+    return {
+        "rule": step.rule,
+        "site": step.site,
+        "why": step.why,
+        "housekeeping": step.housekeeping,
+    }
 
 
 def refusal_data(refusal: Refusal) -> dict[str, Any]:
@@ -19,15 +25,39 @@ def refusal_data(refusal: Refusal) -> dict[str, Any]:
 
 
 def steps_table(steps: Sequence[Step], checked: bool = False) -> str:
-    """A row for each rule; with `checked`, how many of its steps are proved and how many tested."""
-    rows = [["rule", "steps", *["proved", "tested"] * checked]]
-    for rule, total in Counter(step.rule for step in steps).items():
-        rows.append([rule, str(total)])
+    """A row for each rule, and a last one for all housekeeping.
+
+    With `checked`, it has how many of the steps are proved and how many tested.
+    """
+    rows, kinds = [["rule", "steps", *["proved", "tested"] * checked]], dict[str, list[Step]]()
+    for step in sorted(steps, key=lambda step: step.housekeeping):
+        kinds.setdefault("housekeeping" if step.housekeeping else step.rule, []).append(step)
+    for kind, alike in kinds.items():
+        rows.append([kind, str(len(alike))])
         if checked:
-            checks = [step.check for step in steps if step.rule == rule and step.check.agrees]
-            evidence = Counter(check.evidence for check in checks)
+            evidence = Counter(step.check.evidence for step in alike if step.check.agrees)
             rows[-1] += [str(evidence["proved"]), str(evidence["tested"])]
     return table(rows, 1)
+
+
+def steps_text(trace: Trace, undone: Mapping[Step, str], checked: bool = False) -> str:
+    """The steps that last, and the ops that the others could not get rid of."""
+    steps = [step for step in trace.steps if step not in undone]
+    lines = [steps_table(steps, checked) if steps else "No rule applies."]
+    if undone:
+        ops = " and ".join(f"{n} {op}" for op, n in Counter(undone.values()).items())
+        lines.append(
+            wrapped(f"The format cannot fuse these into convolutions, so they stay: {ops}.")
+        )
+    return "\n".join(lines)
+
+
+def suggestions_text(suggestions: Sequence[Suggestion], rules: Sequence[str] | None) -> str:
+    lines = ["Opt-in rules that would help:"]
+    for one in suggestions:
+        lines.append(f"--rules {','.join([*(rules or ['default']), one.rule])}")
+        lines += [wrapped(f"Gain: {one.gain}.", "  "), wrapped(f"Cost: {one.cost}.", "  ")]
+    return "\n".join(lines)
 
 
 def refusals_text(refusals: Sequence[Refusal]) -> str:

@@ -1,5 +1,6 @@
 """How convlab's objects look in a notebook or on a page, with no kernel and no script."""
 
+from collections.abc import Sequence
 from functools import singledispatch
 from importlib.resources import files
 from typing import Any
@@ -24,6 +25,7 @@ from convlab.hunting.finding import Finding
 from convlab.hunting.result import Hunt
 from convlab.hunting.sweeping import Sweep
 from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
+from convlab.rewrite.outcomes import groups, rule_counts
 from convlab.rules.tflite_converter.report import ChainReport
 from convlab.support.text import count
 
@@ -87,15 +89,25 @@ body.register(Fault, cards.fault_card)
 body.register(ChainReport, cards.chain_card)
 
 
+def _step_row(steps: Sequence[Step], at: range) -> tuple[Any, ...]:
+    step, badges = steps[0], dict.fromkeys(cards.verdict_badge(step.check) for step in steps)
+    if len(steps) == 1:
+        return at.stop, h("b", step.rule), h("code", step.site), step.why, join(badges.keys())
+    return (
+        f"{at.start + 1}–{at.stop}",
+        "housekeeping",
+        "",
+        rule_counts(steps),
+        join(badges.keys()),
+    )
+
+
 @body.register
 def _trace(trace: Trace) -> Html:
     if not (trace.steps or trace.faults):
         return join(body(trace.start), bool(trace.stopped) and note(trace.stopped))
-    steps, rest = cards.capped(trace.steps)
-    rows = (
-        (number, h("b", step.rule), h("code", step.site), step.why, cards.verdict_badge(step.check))
-        for number, step in enumerate(steps, 1)
-    )
+    steps, rest = cards.capped(groups(trace.steps))
+    rows = (_step_row(trace.steps[at.start : at.stop], at) for at in steps)
     return join(
         map(body, trace.faults[:_MOST_CARDS]),
         bool(steps) and table(("", "rule", "at", "why", "verdict"), rows, "cl-steps"),
@@ -110,11 +122,14 @@ def _explanation(explanation: Explanation) -> Html:
     steps, more_steps = cards.capped(explanation.steps)
     refusals, more_refusals = cards.capped(explanation.refusals, _MOST_CARDS)
     rows = ((h("b", step.rule), h("code", step.site), step.why) for step in steps)
+    helpful = [(h("b", one.rule), one.gain, one.cost) for one in explanation.suggestions]
     return join(
         map(body, explanation.faults[:_MOST_CARDS]),
         h("h5", "Rewrites that apply"),
         table(("rule", "at", "why"), rows, "cl-steps") if steps else note("None."),
         more_steps,
+        bool(helpful) and h("h5", "Opt-in rules that would help"),
+        bool(helpful) and table(("rule", "gain", "cost"), helpful, "cl-steps"),
         bool(refusals) and h("h5", "Near misses"),
         map(body, refusals),
         more_refusals,

@@ -4,6 +4,7 @@ import operator
 import os
 import secrets
 import shutil
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,7 +18,7 @@ from convlab.formats.frameworks.live import exported
 from convlab.formats.frameworks.tensorflow_models import freeze_keras_file, freeze_saved_model
 from convlab.formats.recognize import first_bytes, recognize, saved_model_file
 from convlab.formats.source_file import LoadCall, loaded_by, read_from, source_file
-from convlab.support.errors import ConvlabError, FormatError, LimitError
+from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, LimitError
 from convlab.support.limits import limits
 from convlab.support.paths import StrPath, user_path
 
@@ -158,6 +159,12 @@ def read_back(graph: Graph, data: bytes, path: StrPath) -> Graph:
         return decode(data, path, function=(source and source.function) or array.name)
     others_came_along = source and source.suffix == stored_suffix(path) == ".tflite"
     return decode(data, path, function=source.function if source and others_came_along else None)
+
+
+def as_written(graph: Graph, path: StrPath) -> Graph:
+    """What a file of this format would hold. None is written, so nothing is warned of."""
+    with warnings.catch_warnings(action="ignore", category=ConvlabWarning):
+        return read_back(graph, encode(graph, path), path)
 
 
 def write_atomically(path: StrPath, data: bytes) -> None:

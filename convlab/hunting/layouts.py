@@ -68,21 +68,36 @@ def _relabelled(b: Builder, draw: Draw, x: str) -> tuple[str, Callable[[str], st
 def relabellings(b: Builder, draw: Draw) -> list[str]:
     """One or two relabellings, a few ops with a residual among them, and often the way back."""
     x = image(b, draw, 2)
-    tensors, ways_back = [conv(b, draw, x) if draw.flag() else x], []
+    first = draw.choice([[], ["Conv2D"], ["Relu", "Pad", "Mul"]])
+    tensors, ways_back = [layer(b, draw, x, first) if first else x], []
     for _ in range(draw.choice([1, 1, 2, 3])):
         y, back = _relabelled(b, draw, tensors[-1])
         tensors.append(y)
         ways_back.append(back)
     start = tensors[-1]
     for _ in range(draw.choice([1, 0, 1, 2])):
-        tensors.append(layer(b, draw, tensors[-1], _BETWEEN))
+        if len(b.shape(y := tensors[-1])) < 2:
+            break
+        tensors.append(
+            b.add(y, b.weights(sizes(b, y))) if draw.flag(5) else layer(b, draw, y, _BETWEEN)
+        )
     if b.shape(tensors[-1]) == b.shape(start) and draw.flag(3):
         tensors.append(b.add(start, tensors[-1]))
     if len(b.shape(tensors[-1])) == len(b.shape(start)):
         for back in ways_back[::-1][: draw.choice([3, 3, 1, 0])]:
             with contextlib.suppress(ConvlabError):  # the sizes may have changed
                 tensors.append(back(tensors[-1]))
+    if len(b.shape(tensors[-1])) == 4 and draw.flag(3):
+        with contextlib.suppress(ConvlabError):  # a free size may have moved to the channels
+            tensors.append(conv(b, draw, tensors[-1]))
     return with_leak(draw, tensors[1:])
+
+
+@family("Transpose")
+def transposed_inputs(b: Builder, draw: Draw) -> list[str]:
+    """An op on the input, then a Transpose for a convolution."""
+    y = layer(b, draw, image(b, draw, 2, least=2), _BETWEEN)
+    return with_leak(draw, [y, conv(b, draw, transpose(b, draw, y))])
 
 
 @family("MatMul")

@@ -7,8 +7,8 @@ from convlab.core.axes import Axes, Settings
 from convlab.core.builder import Builder
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import op_of
-from convlab.core.tensors import Shape, TensorType
+from convlab.core.tensors import Shape
+from convlab.relabel.cost import Cost, cost_of
 from convlab.relabel.nodes import (
     add_relabelled,
     behind,
@@ -22,26 +22,6 @@ from convlab.relabel.nodes import (
 from convlab.relabel.paths import Move, Path, literal, shortest
 
 _NO_AXES = Axes(0, ())
-_FREE_SIZE = 32  # what a free size counts as, where the sizes of tensors are weighed
-
-
-class Cost(NamedTuple):
-    """Of relabelling ops. Every change lowers it, by the first field that differs, so they end."""
-
-    ops: int = 0
-    reordered: int = 0  # bytes
-    transposes: int = 0
-    inside: int = 0  # ops that stand neither at an input nor at an output
-
-    @staticmethod
-    def of(move: Move, dtype: str, at_end: bool) -> "Cost":
-        shape = tuple(size if isinstance(size, int) else _FREE_SIZE for size in move.shape)
-        reordered = TensorType(dtype, shape).least_bytes * move.reorders
-        return Cost(1, reordered, move.op == "Transpose", not at_end)
-
-    @staticmethod
-    def total(costs: Iterable["Cost"]) -> "Cost":
-        return Cost(*map(sum, zip(*costs)))
 
 
 class Route(NamedTuple):
@@ -186,34 +166,18 @@ class Plan:
         if node.op == "Identity":
             return Cost()
         ends = [node.output, *(later.output for later in self._tree(node.output))]
-        at_end = _enters(graph, behind(graph, node.output)[0]) or any(
-            _leaves(graph, x) for x in ends
-        )
         (move, *_) = path_of(graph, node) or (Move(node.op, (), shape),)
-        cost = Cost.of(move, graph.type(node.output).dtype, at_end)
+        cost = cost_of(graph, move, behind(graph, node.output)[0], ends)
         # A shape that is worked out at run time takes at least one more op.
         return cost._replace(ops=1 + any(not graph.tensor(x).constant for x in node.inputs[1:]))
 
     def _new_cost(self) -> Cost:
-        graph, at_end = self.graph, dict[Route, bool]()
-        outputs = {route for x, route in self._exits.items() if _leaves(graph, x)}
+        """Routes that start alike share their ops."""
+        ends: dict[Route, list[str]] = {}
         for route in {*self._exits.values(), *self._operands.values()} - self._reused.keys():
+            served = [x for x, own in self._exits.items() if own == route] if route.path else []
             for length in range(len(route.path)):
-                part = Route(route.start, route.path[: length + 1])
-                ends = route in outputs or _enters(graph, route.start)
-                at_end[part] = at_end.get(part, False) or ends
+                ends.setdefault(Route(route.start, route.path[: length + 1]), []).extend(served)
         return Cost.total(
-            Cost.of(path[-1], graph.type(start).dtype, ends)
-            for (start, path), ends in at_end.items()
+            cost_of(self.graph, path[-1], start, to) for (start, path), to in ends.items()
         )
-
-
-def _enters(graph: Graph, tensor: str) -> bool:
-    """Whether this is an input. An op that only converts one, or an output, is part of that end."""
-    node = graph.node(tensor)
-    return (node.inputs[0] if op_of(node).converts else tensor) in graph.inputs
-
-
-def _leaves(graph: Graph, tensor: str) -> bool:
-    converted = (node.output for node in graph.consumers(tensor) if op_of(node).converts)
-    return any(name in graph.outputs for name in (tensor, *converted))

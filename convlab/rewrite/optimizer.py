@@ -1,9 +1,11 @@
 """Rewriting graphs by rule name: optimize, explain and apply."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeAlias
 
 from convlab.core.graph import Graph
+from convlab.rewrite.advice import suggestions
 from convlab.rewrite.driver import attempt, rewrite_fully, survey
 from convlab.rewrite.outcomes import Explanation, Refusal, Step, Trace
 from convlab.rewrite.rule import DEFAULT_RULES, RULES, TAKEN_BACK_BY, Rule, find_rule
@@ -46,10 +48,17 @@ def optimize(
 
 
 def explain(graph: Graph, rules: RuleChoice | None = None) -> Explanation:
-    """What applies where, and why each near miss is refused; by default, own rules included."""
-    if rules is None:
-        rules = ["default", *(rule for rule in RULES.values() if not rule.built_in)]
-    return survey(graph, chosen_rules(rules))
+    """What applies where, and why each near miss is refused.
+
+    By default that is asked of the default rules and your own, and `suggestions` names the opt-in
+    rules that would help.
+    """
+    if rules is not None:
+        return survey(graph, chosen_rules(rules))
+    defaults, own = chosen_rules("default"), (rule for rule in RULES.values() if not rule.built_in)
+    found = survey(graph, [*defaults, *own])
+    settled = rewrite_fully(graph, defaults, check=False).graph if found.steps else graph
+    return replace(found, suggestions=suggestions(settled, defaults))
 
 
 def apply(graph: Graph, rule: str | Rule, site: str | None = None, *, force: bool = False) -> Step:

@@ -1,12 +1,14 @@
 """What trying a rule gives, and what trying many gives. All of it is plain, immutable data."""
 
-from collections.abc import Mapping
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from convlab.check import Comparison, check_step
 from convlab.core.graph import Graph
-from convlab.rewrite.rule import Rule
+from convlab.rewrite.rule import HOUSEKEEPING, Rule
 from convlab.rewrite.site import Condition
 from convlab.support.display import Displayed
 
@@ -48,6 +50,11 @@ class Step(Outcome):
     @property
     def forced(self) -> bool:
         return bool(self.failed)
+
+    @property
+    def housekeeping(self) -> bool:
+        """Whether it only clears up. Reports and the timeline group such steps."""
+        return self.rule in HOUSEKEEPING and not self.forced
 
     @cached_property
     def node_map(self) -> dict[str, str | None]:
@@ -94,6 +101,16 @@ class Fault(Outcome):
         return f"{self.title} has a bug: {self.problem}"
 
 
+def groups(steps: Sequence[Step]) -> list[range]:
+    """The positions of the steps: each on its own, but housekeeping in a row together."""
+    runs = itertools.groupby(range(len(steps)), lambda at: -1 if steps[at].housekeeping else at)
+    return [range(run[0], run[-1] + 1) for run in (list(found) for _, found in runs)]
+
+
+def rule_counts(steps: Sequence[Step]) -> str:
+    return ", ".join(f"{n} {rule}" for rule, n in Counter(step.rule for step in steps).items())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace(Displayed):
     """The steps that lead from `start` to `graph`, and why there are no more."""
@@ -108,8 +125,24 @@ class Trace(Displayed):
         return self.steps[-1].after if self.steps else self.start
 
     def __repr__(self) -> str:
-        lines = [f"{number}. {step}" for number, step in enumerate(self.steps, 1)]
+        lines = []
+        for run in groups(self.steps):
+            first, *others = steps = self.steps[run.start : run.stop]
+            grouped = f"{run.start + 1}–{run.stop}. Housekeeping: {rule_counts(steps)}."
+            lines.append(grouped if others else f"{run.stop}. {first}")
         return "\n".join([*lines, *map(repr, self.faults), self.stopped]).strip()
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """An opt-in rule that would help, once the default ones have settled."""
+
+    rule: str
+    gain: str
+    cost: str
+
+    def __str__(self) -> str:
+        return f"{self.rule} would help, if you ask for it. Gain: {self.gain}. Cost: {self.cost}."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +153,8 @@ class Explanation(Displayed):
     steps: tuple[Step, ...]
     refusals: tuple[Refusal, ...]
     faults: tuple[Fault, ...]
+    suggestions: tuple[Suggestion, ...] = ()
 
     def __repr__(self) -> str:
-        outcomes = (*self.steps, *self.refusals, *self.faults)
-        return "\n".join(map(repr, outcomes)) or "No rule is relevant to this graph."
+        outcomes = (*self.steps, *self.refusals, *self.faults, *self.suggestions)
+        return "\n".join(map(str, outcomes)) or "No rule is relevant to this graph."

@@ -7,8 +7,9 @@ from importlib import import_module
 import pytest
 
 from convlab.hunting import hunt
+from convlab.relabel.paths import shortest
 
-# For each module under convlab.rules: the rule to hunt, a text, and what that is changed to.
+# For each module, from convlab.rules: the rule to hunt, a text, and what that is changed to.
 MUTATIONS = {
     "dilation.recover": [
         ("recover-dilation", "meeting.margins - crops", "meeting.margins + crops"),
@@ -62,13 +63,46 @@ MUTATIONS = {
         ("fold-batch-norm", "offset - mean * factor", "offset - mean"),
     ],
     "layout.data_format": [
-        ("to-nhwc", "(y, inverse(order))", "(y, order)"),
+        ("to-nhwc", "(y, axes.inverse.kept)", "(y, axes.kept)"),
         ("to-nchw", "zip(flat[::2], flat[1::2])", "zip(flat[1::2], flat[::2])"),
     ],
     "layout.helpers.permutations": [
-        ("cancel-transposes", "permuted(inner, order)", "permuted(order, inner)"),
-        ("sink-transpose", "_amounts(site, name)[order]", "_amounts(site, name)[back]"),
-        ("sink-transpose", "back[axis] for axis in reduced", "order[axis] for axis in reduced"),
+        (
+            "cancel-transposes",
+            "Axes.ordered(order).forward(inner, 0)",
+            "Axes.ordered(inner).forward(order, 0)",
+        ),
+        (
+            "sink-transpose",
+            "(settings.result or axes).inverse.kept",
+            "(settings.result or axes).kept",
+        ),
+    ],
+    "..ops.slicing": [("move-relabelling", "axes.forward(old,", "axes.backward(old,")],
+    "..ops.reductions": [
+        ("move-relabelling", "[axes.place(axis) for", "[axes.origins[axis] or 0 for")
+    ],
+    "..relabel.nodes": [
+        ("move-relabelling", 'value.transpose(setting) if op == "Transpose" else ', "")
+    ],
+    "..relabel.paths": [
+        (
+            "merge-relabelling",
+            "for axis in move.setting for",
+            "for axis in np.argsort(move.setting) for",
+        )
+    ],
+    "..relabel.weights": [("fold-transpose", "Axes.ordered(order).inverse", "Axes.ordered(order)")],
+    "fold_sizes": [("fold-sizes", "value=graph.known(name)", "value=graph.known(name) * 0 + 1")],
+    "fusion.fold_forward": [
+        ("fold-forward", "not (pads and addend.any())", "True"),
+        ("fold-forward", "(x, -one, c)", "(x, one, c)"),
+        ("fold-forward", "offset - mean * factor", "offset - mean"),
+        ("fold-forward", "np.prod(sizes) == sizes[axis]", "True"),
+    ],
+    "fusion.merge_groups": [
+        ("merge-groups", "even and whole", "whole"),
+        ("merge-groups", "conv.activation == first.activation", "True"),
     ],
     "layout.space_to_depth": [
         ("space-to-depth", "[0, 2, 1, 3, 4, 5]", "[0, 2, 3, 1, 4, 5]"),
@@ -129,6 +163,13 @@ def mutate(monkeypatch, module, old, new):
     [(module, *mutation) for module, listed in MUTATIONS.items() for mutation in listed],
 )
 def test_the_hunt_catches_a_mutation(monkeypatch, module, rule, old, new):
-    mutate(monkeypatch, import_module(f"convlab.rules.{module}"), old, new)
+    mutate(
+        monkeypatch,
+        import_module(module if module[0] == "." else f".{module}", "convlab.rules"),
+        old,
+        new,
+    )
+    shortest.cache_clear()
     found = hunt(rule, shrink=False)
+    shortest.cache_clear()  # or later tests would get the mutant's paths
     assert found.verdict == "wrong", found

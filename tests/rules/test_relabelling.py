@@ -296,3 +296,16 @@ def test_folding_a_transpose_needs_constant_weights_and_the_batch_in_front():
     graph = dense_after_transpose(b, weights=b.input((24, 2), name="w"))
     assert "w depends on an input" in refusal(graph, "fold-transpose")
     assert not cl.explain(dense_after_transpose(builder(), [1, 0, 2, 3]), "fold-transpose").steps
+
+
+def test_a_transpose_travels_to_the_dense_layer_that_can_take_it():
+    b = builder()
+    y = b.transpose(b.conv(b.input((1, 4, 5, 1)), filters=2), TO_FIRST)
+    rows = b.op("Reshape", b.op("ConcatV2", b.op("Abs", y), b.op("Neg", y), 1), [1, 24])
+    assert relabellings(proved(b.build(b.op("MatMul", rows, b.weights((24, 2)))))) == ["Reshape"]
+
+
+def test_a_shape_needs_no_transpose():
+    b = builder()
+    y = b.transpose(b.op("Softmax", b.input((None, None, None, 3))), TO_FIRST)
+    assert ops(proved(b.build(b.op("Shape", y)))) == ["Softmax", "Shape", "GatherV2"]

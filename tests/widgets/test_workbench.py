@@ -225,3 +225,23 @@ def test_warnings_and_bugs_appear_in_the_widget(monkeypatch, recwarn, widget_err
 def test_something_that_is_no_model_is_refused():
     with pytest.raises(cl.ConvlabError, match=r"expected a graph.*found a int"):
         explore(3)
+
+
+def test_housekeeping_is_one_chip_or_one_notch_of_the_timeline():
+    b = cl.Builder()
+    y = b.input((1, 9, 2))
+    for _ in range(4):
+        y = b.op("Tanh", b.conv(y, filters=2))
+    bench = Driver(explore(b.build(y))).run_all()
+    total = len(bench.rules)
+    assert total > 2 and f"housekeeping × {total}" in bench.text
+    assert f"housekeeping {total - 1} of {total}" in bench.click("Back").text
+
+    bench = Driver(explore(cl.sample_model("keras_tcn.tflite"))).run_all()
+    steps, (slider,) = (
+        bench.widget.trace.steps,
+        [e for e in bench.page.elements if e.attrs.get("aria-label") == "Jump to a step"],
+    )
+    assert int(slider.attrs["max"]) == sum(not step.housekeeping for step in steps) + 1
+    assert len(bench.set("Jump to a step", 2).rules) == 2
+    assert len(bench.set("Jump to a step", slider.attrs["max"]).rules) == len(steps)

@@ -12,6 +12,7 @@ from convlab.draw.markup import Html, h
 from convlab.rewrite import Explanation, Fault, Rule, Step, Trace, attempt, survey
 from convlab.rewrite.driver import INTERRUPTED
 from convlab.rewrite.optimizer import apply, optimize
+from convlab.rewrite.outcomes import groups, rule_counts
 from convlab.support.text import count
 from convlab_widgets.controls import button, call
 from convlab_widgets.job import Job
@@ -61,6 +62,12 @@ def _show_steps(session: Session) -> None:
 def jump(session: Session, cursor: int | str) -> None:
     session.move(session.work.at(whole_number(cursor)))
     _show_steps(session)
+
+
+@action
+def jump_to_group(session: Session, notch: int | str) -> None:
+    ends = [0, *(run.stop for run in groups(session.work.steps))]
+    jump(session, ends[max(0, min(whole_number(notch), len(ends) - 1))])
 
 
 @action
@@ -168,13 +175,35 @@ def _chip(work: Work, at: int, numbered: bool = False) -> Html:
     )
 
 
+def _group_chip(work: Work, run: range) -> Html:
+    """One chip for housekeeping in a row. It goes to the end; Back and Step go through it."""
+    if len(run) == 1:
+        return _chip(work, run.stop)
+    steps, inside = work.steps[run.start : run.stop], run.start < work.cursor < run.stop
+    worst = min(steps, key=lambda step: (step.check.agrees, step.check.evidence == "proved"))
+    share = f"{work.cursor - run.start} of {len(run)}" if inside else f"× {len(run)}"
+    return button(
+        (verdict_sign(worst.check), f" housekeeping {share}"),
+        call(jump, run.stop),
+        "cl-undone" * (run.start >= work.cursor),
+        aria_current=run.start < work.cursor <= run.stop and "step",
+        title=rule_counts(steps),
+    )
+
+
 def _chips(work: Work) -> Html:
-    last, cursor = len(work.steps), work.cursor
-    if last <= _MOST_CHIPS:
-        return h("div.cl-chips", bool(last) and (_chip(work, at) for at in range(last + 1)))
-    limits = {"min": 0, "max": last, "value": cursor, "aria_label": "Jump to a step"}
-    slider = h("input", type="range", data_change=call(jump), **limits)
-    return h("div.cl-chips", slider, h("span.cl-note", f"{cursor} of {last}"))
+    last, cursor, runs = len(work.steps), work.cursor, groups(work.steps)
+    if len(runs) <= _MOST_CHIPS:
+        return h(
+            "div.cl-chips", bool(last) and (_chip(work, 0), *map(partial(_group_chip, work), runs))
+        )
+    # The slider has one notch for each group, so that housekeeping does not take up its length.
+    notch = sum(run.start < cursor for run in runs)
+    limits = {"min": 0, "max": len(runs), "value": notch, "aria_label": "Jump to a step"}
+    slider = h("input", type="range", data_change=call(jump_to_group), **limits)
+    tidying = sum(len(run) for run in runs if len(run) > 1)
+    words = f"{cursor} of {last}" + f" ({tidying} housekeeping)" * bool(tidying)
+    return h("div.cl-chips", slider, h("span.cl-note", words))
 
 
 def _verdicts(work: Work) -> Html:
@@ -207,5 +236,5 @@ def timeline(session: Session) -> Html:
         ),
         button("Run all", call(run_all), disabled=not step),
         _chips(work),
-        len(work.steps) > _MOST_CHIPS and _verdicts(work),
+        len(groups(work.steps)) > _MOST_CHIPS and _verdicts(work),
     )

@@ -28,8 +28,9 @@ def fold_forward(site: Site) -> Replacement | None:
     """
     conv = site.conv_parts(site.node)
     node, views = behind_views(site.graph, conv.x)
-    if (affine := _affine(site, node)) is None:
-        return None
+    with np.errstate(all="ignore"):
+        if (affine := _affine(site, node)) is None:
+            return None
     x, factor, addend = affine
     held, axis = site.type(conv.x), conv.geometry.channel_axis
     site.require(held.is_float, "the tensors are floats", f"{node.name} gives {held}", node)
@@ -79,7 +80,6 @@ def fold_forward(site: Site) -> Replacement | None:
     return site.replace(site.add_conv(conv, site.node.name), why)
 
 
-@np.errstate(all="ignore")
 def _affine(site: Site, node: Node) -> tuple[str, Array, Array] | None:
     """The node as x·m + a, with constants that broadcast against its result."""
     varying = [name for name in node.inputs if not site.graph.tensor(name).constant]
