@@ -7,6 +7,7 @@ import pytest
 
 import convlab as cl
 from convlab.cli import main
+from convlab.formats.files import SUFFIXES, stored_suffix
 from convlab_widgets import explore
 from convlab_widgets.registry import VIEWS
 from convlab_widgets.views.device import PARTS
@@ -23,6 +24,15 @@ def one_axis():
     return b.build(b.relu(b.batch_to_space(y, (2,))))
 
 
+def with_norms():
+    b = cl.Builder()
+    x = b.op("Gelu", b.conv(b.input((1, 7, 7, 2)), filters=3, dilation=2))
+    scale, offset = b.weights((3,)), b.weights((3,))
+    x = b.op("InstanceNorm", b.op("LayerNorm", x, scale), scale, offset)
+    x = b.op("Einsum", b.op("L2Normalize", x), b.weights((3, 2)), equation="nhwc,cd->nhwd")
+    return b.build(b.op("GatherNd", x, [[[0, 2], [0, 1]]]))
+
+
 def with_unknown_op(path):
     if path.suffix == ".tflite":
         file = File()
@@ -35,9 +45,10 @@ def with_unknown_op(path):
 
 
 MODELS = {
-    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .cc"),
-    "1-D": (lambda _: one_axis(), ".pb .tflite .mlir"),
-    "int8": (lambda _: cl.quantize(one_axis()).graph, ".tflite .mlir .h"),
+    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .onnx .cc"),
+    "1-D": (lambda _: one_axis(), ".pb .tflite .mlir .onnx"),
+    "norms": (lambda _: with_norms(), ".tflite .onnx"),
+    "int8": (lambda _: cl.quantize(one_axis()).graph, ".tflite .mlir .onnx .h"),
     "unknown op": (with_unknown_op, ".pbtxt .tflite .mlir"),
 }
 CALLS = {
@@ -59,6 +70,13 @@ MAY_REFUSE = {
     "unknown op": {"apply", "calibrate", "compare_gradients", "numeric_verify", "quantize", "run"}
     | {"taps", "to_mlir", "mlir_diff", "to_python"},
 }
+
+
+def test_no_format_is_left_out():
+    tried = {
+        stored_suffix(f"model{s}") for _, suffixes in MODELS.values() for s in suffixes.split()
+    }
+    assert tried == {stored_suffix(f"model{suffix}") for suffix in SUFFIXES}
 
 
 def takes_a_graph(name):

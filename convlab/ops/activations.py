@@ -15,7 +15,7 @@ from convlab.ops.elementwise import (
     define_unary,
     same_type,
 )
-from convlab.ops.functions import erfc
+from convlab.ops.error_function import erfc
 from convlab.ops.gradient import Edge
 
 # ReluN1To1 is LiteRT's; TensorFlow spells it Maximum, Minimum.

@@ -1,23 +1,14 @@
 """Mathematical functions of one element."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from convlab.core.tensors import Array
 from convlab.ops.elementwise import (
     define_unary,
 )
 
 _NOT_NEGATIVE = (0, math.inf)
-
-
-def _from_math(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    return lambda x: np.asarray(np.frompyfunc(function, 1, 1)(x), x.dtype)
-
-
-erfc = _from_math(math.erfc)
 
 define_unary("Neg", np.negative, gradient=lambda e, dy: e.apply("Neg", dy))
 define_unary("Abs", np.abs, thresholds=lambda call: [0], bounds=_NOT_NEGATIVE)
@@ -36,8 +27,6 @@ define_unary("Log", np.log, thresholds=lambda call: [0])
 define_unary("Log1p", np.log1p, thresholds=lambda call: [-1])
 define_unary("Sin", np.sin, bounds=(-1, 1))
 define_unary("Cos", np.cos, bounds=(-1, 1))
-define_unary("Erf", _from_math(math.erf), thresholds=lambda call: [-4, 4], bounds=(-1, 1))
-define_unary("Erfc", erfc, thresholds=lambda call: [-4, 4], bounds=(0, 2))
 define_unary("ZerosLike", np.zeros_like, bounds=(0, 0))
 define_unary("OnesLike", np.ones_like, bounds=(1, 1))
 

@@ -1,6 +1,7 @@
 """Every float op gives the values, types and shapes that a plain loop gives."""
 
 import functools
+import math
 import random
 
 import numpy as np
@@ -79,3 +80,14 @@ def test_inference_does_shape_arithmetic(op):
                 case.check(graph.known(name), want)
                 checked += 1
     assert checked
+
+
+@pytest.mark.parametrize("op", ["Erf", "Erfc"])
+def test_the_error_function_is_within_one_rounding(op):
+    sizes = np.concatenate(
+        [np.linspace(0, 11, 9000), np.geomspace(1e-38, 1, 999), [np.inf, np.nan]]
+    )
+    x, b = np.float32([sizes, -sizes]), cl.Builder()
+    (y,) = cl.run(b.build(b.op(op, x))).values()
+    wanted = np.float32([[*map(getattr(math, op.lower()), row)] for row in x])
+    np.testing.assert_array_max_ulp(y, wanted, 1)

@@ -59,7 +59,7 @@ def test_arguments_go_by_name_and_results_by_order():
             return nn.functional.normalize(z - a), torch.einsum("bi,j->bij", z, a)
 
     graph = cl.load(Pair(), shapes={"a": (3,), "z": (2, 3)})
-    assert graph.inputs == ("z", "a")
+    assert (graph.inputs, graph.outputs) == (("z", "a"), ("output_0", "output_1"))
     assert_computes(graph, Pair(), (2, 3), (3,))
 
 

@@ -15,6 +15,7 @@ from convlab.support.errors import ConvlabWarning, FormatError
 from convlab.support.limits import limits
 
 _Shapes = Mapping[str, Sequence[int | None]]
+_FreeAxes = dict[str, dict[int, str]]  # for each input, a name for each free axis
 _OPSET = 20  # the first with Gelu, and the last that the tracing exporter has
 _TRACED_BATCH, _TRACED_SIZE = 2, 64  # stand in for free sizes; a 1 would be taken for a constant
 
@@ -34,15 +35,15 @@ def export_module(module: Any, shapes: _Shapes) -> bytes:
     free = {n: {a: f"{n}_{a}" for a, size in enumerate(shapes[n]) if size is None} for n in names}
     with _evaluating(module), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        with torch.no_grad():
-            module(*inputs)  # an error in the shapes is the module's to explain, not an exporter's
+        with torch.no_grad():  # an error in the shapes is the module's to explain
+            outputs = [f"output_{number}" for number in range(_count_tensors(module(*inputs)))]
         try:
-            data = _traced(module, inputs, free)
+            data = _traced(module, inputs, free, outputs)
         except Exception:  # PyTorch is retiring that exporter, and it lacks the newer ops
             if find_spec("onnxscript") is None:
                 raise
             caught.clear()
-            data = _captured(module, inputs, free)
+            data = _captured(module, inputs, free, outputs)
     _warn_of_fixed_values(caught)
     return data
 
@@ -71,6 +72,14 @@ def _in_order(module: Any, names: list[str]) -> list[str]:
     return arguments if set(arguments) == set(names) else names
 
 
+def _count_tensors(results: Any) -> int:
+    if isinstance(results, Mapping):
+        results = list(results.values())
+    if isinstance(results, list | tuple):
+        return sum(map(_count_tensors, results))
+    return int(torch.is_tensor(results))
+
+
 def _example(name: str, shape: Sequence[int | None], like: Any) -> Any:
     sizes = [
         size if size is not None else _TRACED_SIZE if axis else _TRACED_BATCH
@@ -95,7 +104,7 @@ def _evaluating(module: Any) -> Iterator[None]:
             part.training = training
 
 
-def _traced(module: Any, inputs: tuple[Any, ...], free: dict[str, dict[int, str]]) -> bytes:
+def _traced(module: Any, inputs: tuple[Any, ...], free: _FreeAxes, outputs: list[str]) -> bytes:
     """This exporter names each node after its place in the module, and is the quicker one."""
     file: Any = io.BytesIO()
     torch.onnx.export(
@@ -103,6 +112,7 @@ def _traced(module: Any, inputs: tuple[Any, ...], free: dict[str, dict[int, str]
         inputs,
         file,
         input_names=list(free),
+        output_names=outputs,
         dynamic_axes=free,
         opset_version=_OPSET,
         training=torch.onnx.TrainingMode.PRESERVE,  # with EVAL it would fold the batch norms
@@ -111,11 +121,12 @@ def _traced(module: Any, inputs: tuple[Any, ...], free: dict[str, dict[int, str]
     return bytes(file.getvalue())
 
 
-def _captured(module: Any, inputs: tuple[Any, ...], free: dict[str, dict[int, str]]) -> bytes:
+def _captured(module: Any, inputs: tuple[Any, ...], free: _FreeAxes, outputs: list[str]) -> bytes:
     program: Any = torch.onnx.export(
         module,
         inputs,
         input_names=list(free),
+        output_names=outputs,
         dynamic_shapes=tuple(free.values()) if any(free.values()) else None,
         optimize=False,
         verbose=False,
