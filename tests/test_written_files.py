@@ -3,10 +3,12 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
 
 import convlab as cl
 from convlab.cli import main
+from convlab.core.samples import sample_inputs
 from convlab.formats.files import SUFFIXES, stored_suffix
 from convlab_widgets import explore
 from convlab_widgets.registry import VIEWS
@@ -44,6 +46,11 @@ def with_unknown_op(path):
     return cl.load(path)
 
 
+def samples_beside(path, graph):
+    np.savez(samples := path.with_suffix(".npz"), **sample_inputs(graph))
+    return samples
+
+
 MODELS = {
     "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .onnx .cc"),
     "1-D": (lambda _: one_axis(), ".pb .tflite .mlir .onnx"),
@@ -56,6 +63,7 @@ CALLS = {
     "compare": lambda graph, _: cl.compare(graph, graph),
     "compare_gradients": lambda graph, _: cl.compare_gradients(graph, graph, samples=1),
     "export": lambda graph, path: [cl.export(graph, f"{path}.{s}") for s in ("svg", "html")],
+    "load_data": lambda graph, path: cl.load_data(samples_beside(path, graph), graph),
     "mlir_diff": lambda graph, _: cl.mlir_diff(graph, graph),
     "numeric_verify": lambda graph, _: cl.numeric_verify(graph, cl.quantize(graph).graph),
     "place": lambda graph, _: cl.place(graph, [cl.Target("any", {"*": ["*"]})]),

@@ -25,6 +25,7 @@ from convlab.core.op import Call, channel_axis, op_of, role
 from convlab.core.tensors import Array, Tensor
 from convlab.support.text import count
 
+_LOOKUPS = ("GatherV2", "GatherNd")
 _GUARD = 1e-6  # a threshold this near to a bound only keeps a divisor from being zero
 _FLAT = 1e-3  # a slope below this passes nothing on
 _FEW_LIVE = 0.05  # of a tensor's cells; a fault at the others would not show
@@ -82,19 +83,22 @@ class Coverage:
         trial = replace(trial, a=watched[0][0], b=watched[1][0], runtimes=("numpy", "numpy"))
         for side, (graph, nodes, _) in enumerate(watched):
             for node, values in _with_values(trial, side, nodes) if nodes else ():
-                if node.op == "GatherV2":
-                    self._note_rows(side, node, *values[:3])
+                if node.op in _LOOKUPS:
+                    self._note_rows(side, node, values)
                 else:
                     self._note_thresholds(side, graph, node, values)
         if any(coarse for _, _, coarse in watched):
             self._closeness = _SAME_COARSE_FIGURES
         self._complete = not (self._gaps(0) or self._gaps(1))
 
-    def _note_rows(self, side: int, node: Node, table: Array, ids: Array, axis: Array) -> None:
-        _, read = self._rows[side].setdefault(
-            node.name, (table, np.zeros(table.shape[axis.item()], bool))
-        )
-        read[ids] = True
+    def _note_rows(self, side: int, node: Node, values: Sequence[Array]) -> None:
+        table, ids = values[:2]
+        if node.op == "GatherNd":
+            sizes, rows = table.shape[: ids.shape[-1]], tuple(np.moveaxis(ids, -1, 0))
+        else:
+            sizes, rows = (table.shape[values[2].item()],), (ids,)
+        _, read = self._rows[side].setdefault(node.name, (table, np.zeros(sizes, bool)))
+        read[rows] = True
 
     @np.errstate(all="ignore")
     def _note_thresholds(
@@ -193,8 +197,8 @@ def _watched(graph: Graph) -> tuple[Graph, list[Node], bool]:
 
 
 def _has_cases(graph: Graph, node: Node) -> bool:
-    if node.op == "GatherV2" and not node.opaque:
-        table, ids, _ = map(graph.tensor, node.inputs)
+    if node.op in _LOOKUPS and not node.opaque:
+        table, ids = map(graph.tensor, node.inputs[:2])
         return table.constant and ids.value is None
     blank = [Tensor(held.type, np.zeros(())) for held in graph.call(node).inputs]
     return bool(len(op_of(node).thresholds(Call(node, blank))))
@@ -245,7 +249,9 @@ def _bounds(graph: Graph, name: str) -> tuple[float, float]:
     ):
         sources = [_bounds(graph, operand) for operand in node.inputs[op_of(node).data]]
         low, high = min(0, *(end[0] for end in sources)), max(0, *(end[1] for end in sources))
-    elif node.op in ("Sum", "Mean") and _bounds(graph, node.inputs[0])[0] >= 0:
+    elif (node.op in ("Sum", "Mean") and _bounds(graph, node.inputs[0])[0] >= 0) or (
+        node.op == "Mul" and len(set(node.inputs)) == 1 and held.is_float
+    ):
         low = 0
     elif node.op == "Mul" and any(graph.tensor(operand).constant for operand in node.inputs):
         low = 0 if all(_bounds(graph, operand)[0] >= 0 for operand in node.inputs) else low

@@ -103,6 +103,10 @@ def _table_rows(graph: Graph, name: str) -> Iterator[int]:
             shape, axis = graph.type(node.inputs[0]).shape, graph.known(node.inputs[2])
             if shape and axis is not None and isinstance(rows := shape[axis.item()], int) and rows:
                 yield rows
+        elif node.op == "GatherNd" and node.inputs[1] == name and not node.opaque:
+            table, ids = (graph.type(operand).shape or (0,) for operand in node.inputs)
+            indexed = table[: ids[-1]] if isinstance(ids[-1], int) else ()
+            yield from (rows for rows in indexed if isinstance(rows, int) and rows)
         elif (role(node) == "move" or op_of(node).converts) and name in node.inputs[
             op_of(node).data
         ]:

@@ -10,6 +10,7 @@ import convlab as cl
 from convlab.check import Tolerance
 from convlab.core.node import Opaque
 from convlab.core.sizes import unknown
+from convlab.formats.files import decode, encode
 from tests.check.faults import (
     BIAS,
     FAULTS,
@@ -339,3 +340,24 @@ def test_a_range_may_clip_ahead_of_its_activation():
         verdict(lambda b, x: b.op("Mean", b.relu(float_layer(b, x)), [1, 2]), converted)
         != "different"
     )
+
+
+@pytest.mark.parametrize(("row", "verdict"), [((1, 0), "different"), ((4, 1), "inconclusive")])
+def test_a_table_that_rows_of_indices_look_up(row, verdict):
+    """Sampled indices stay below the shortest axis, so the last rows are known to be unread."""
+
+    def lookup(table):
+        b = cl.Builder()
+        return b.build(b.op("GatherNd", table, b.input((8, 2), "int32")))
+
+    table = np.arange(30, dtype="float32").reshape(5, 2, 3)
+    changed = table.copy()
+    changed[row] += 1
+    assert cl.compare(lookup(table), lookup(changed)).verdict == verdict
+
+
+def test_the_l2_norm_agrees_with_its_spelling_in_each_format():
+    b = cl.Builder()
+    graph = b.build(b.op("L2Normalize", b.input((2, 3))))
+    for path in ("a.pb", "a.onnx"):
+        assert cl.compare(graph, decode(encode(graph, path), path)).agrees
