@@ -41,7 +41,7 @@ def per_axis(value: PerAxis, rank: int, what: str) -> tuple[int, ...]:
     return tuple(map(int, values))
 
 
-def _pairs(amounts: Amounts, what: str) -> Array:
+def _pairs(amounts: Amounts | Array, what: str) -> Array:
     """A cast alone would drop fractions silently."""
     with suppress(ValueError):  # rows of different lengths
         array = np.asarray(amounts)

@@ -1,7 +1,8 @@
 """How long the hunt takes to find and shrink each exhibit, with no family given.
 
 The peer is one run of the real TFLite converter on a chain, which is what trying a single case by
-hand would cost. The figures are medians over the seeds.
+hand would cost. The figures are medians over the seeds. A sweep of the one-axis chains has the
+same peer.
 """
 
 import statistics
@@ -23,6 +24,11 @@ def cells(rule, peer):
     return f"`{rule.name}`", found, duration(seconds), f"{seconds / peer:.0f}", graphs, largest
 
 
+def swept(rule, peer):
+    seconds, found = timed(partial(cl.sweep, rule))
+    return f"`{rule}`", f"{found.tried:,}", duration(seconds), f"{found.tried * peer / seconds:.0f}"
+
+
 def main(_):
     cl.hunt("tidy", examples=1)  # imports Hypothesis
     (peer,) = best_seconds([partial(converted, cl.example("guessed-padding"))], rounds=5)
@@ -30,4 +36,8 @@ def main(_):
     print_table(
         (*head, "Graphs tried", "Input cells, at most"),
         (cells(rule, peer) for rule in cl.list_rules() if rule.kind == "unsound"),
+    )
+    print_table(
+        ("Sweep", "Chains", "Time", "Chains for each converter run"),
+        (swept(rule, peer) for rule in ("tflite-recover-dilation", "recover-dilation")),
     )

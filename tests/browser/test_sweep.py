@@ -1,6 +1,5 @@
 """The map of a sweep in JupyterLab."""
 
-import nbformat
 from playwright.sync_api import expect
 
 from tests.browser.lab import Bench
@@ -43,12 +42,10 @@ def test_a_click_opens_a_case_and_a_saved_notebook_keeps_the_map(lab):
         notebook.command("docmanager:save")
         assert notebook.errors == []
 
-    saved = nbformat.read(notebook.path, 4).cells[0].outputs[-1].data["text/html"]
-    assert "pad_front 4, kernel 3" in saved
     with lab.open(notebook.path) as reopened:
-        expect(
-            reopened.cells.first.locator(".cl-place:visible, td[title]:visible").first
-        ).to_be_visible()
+        place = reopened.cells.first.locator("td[title^='pad_front 4, kernel 3']")
+        expect(place).to_be_visible()
+        expect(place).to_contain_text("≠")
 
 
 def test_a_hunt_shows_its_progress_and_leaves_only_its_card(lab):

@@ -1,5 +1,6 @@
 """The map of a sweep, on which a click opens a graph in the workbench."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.resources import files
@@ -24,27 +25,28 @@ from convlab_widgets.work import Work
 from convlab_widgets.workbench import Workbench
 
 _FRONT = files("convlab_widgets") / "front"
+_SCRIPTS = ("morph.js", "late_start.js", "sweep_map.js")
 
 
 class SweepMap(anywidget.AnyWidget):
     """`box` holds the map and, below it, the workbench of the last click."""
 
-    _esm = "\n".join((_FRONT / name).read_text("utf-8") for name in ("morph.js", "sweep_map.js"))
+    _esm = "\n".join((_FRONT / name).read_text("utf-8") for name in _SCRIPTS)
     _css = STYLE
 
     _html = traitlets.Unicode().tag(sync=True)
     _answers = traitlets.Int().tag(sync=True)
-    _still_id = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, found: Sweep) -> None:
-        super().__init__()
+        # The first state travels with the widget, since updates that follow at once can be lost.
+        own_id = uuid.uuid4().hex
+        super().__init__(model_id=own_id, _id=own_id, _html=str(sweep_map(found, live=True)))
         self.found, self.box = found, ipywidgets.VBox([self])
         self._opened: tuple[str, ...] = ()
         self._footer = Html()
         self._still: Any = None
-        self._still_id = self.model_id
         self.on_msg(self._receive)
-        self._paint()
 
     def show(self) -> None:
         """The widget, then a still of the map, which shows wherever the widget cannot."""
@@ -53,11 +55,14 @@ class SweepMap(anywidget.AnyWidget):
         self._still = show(self._still_bundle(), raw=True, display_id=True)
 
     def _still_bundle(self) -> dict[str, str]:
-        html = h(f"div.cl-still-{self._still_id}", to_html(self.found))
+        html = h(f"div.cl-still-{self._id}", to_html(self.found))
         return {"text/html": html, "text/plain": self.found.summary}
 
-    def _receive(self, _: object, message: list[str], __: object) -> None:
-        name, *arguments = message
+    def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
+        if "action" not in message:  # the browser has missed updates
+            self.send_state()
+            return
+        name, *arguments = message["action"]
         try:
             {"open": self._open, "hold": self._hold, "turn": self._turn}[name](*arguments)
         except (Exception, KeyboardInterrupt) as error:

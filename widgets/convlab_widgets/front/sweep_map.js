@@ -5,12 +5,12 @@ function render({ model, el }) {
   root.className = "cl cl-sweep-map";
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys as commands
   const hideStill = document.createElement("style");
-  hideStill.textContent = `.cl-still-${model.get("_still_id")} { display: none }`;
+  hideStill.textContent = `.cl-still-${model.get("_id")} { display: none }`;
   el.append(root, hideStill);
 
   function send(action) {
     root.setAttribute("aria-busy", "true");
-    model.send(action);
+    model.send({ action });
   }
 
   function paint() {
@@ -25,6 +25,7 @@ function render({ model, el }) {
   root.addEventListener("change", ({ target }) => send(["turn", target.dataset.axis, target.value]));
   model.on("change:_answers", paint);
   paint();
+  mendLateStart(model);
   return () => model.off("change:_answers", paint);
 }
 
