@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -99,8 +100,11 @@ def _in_first_layout(a: Graph, b: Graph, pair: Pair, value: Array) -> Array:
     if not order or (extra := value.ndim - len(order)) < 0:
         return value
     turned = value.transpose(*range(extra), *(extra + axis for axis in order))
-    types = a.type(pair[0]), b.type(pair[1])
-    fits = [all(t.admits((None, *x.shape[extra + 1 :])) for t in types) for x in (value, turned)]
+    cells = [
+        replace(held, shape=held.shape and held.shape[1:])
+        for held in (a.type(pair[0]), b.type(pair[1]))
+    ]
+    fits = [all(held.admits(x.shape[extra + 1 :]) for held in cells) for x in (value, turned)]
     return turned if fits == [False, True] else value
 
 

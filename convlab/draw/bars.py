@@ -56,7 +56,7 @@ def bar_plot(
     def x(index: float) -> float:
         return round(_LEFT + pitch * (index + 0.5), 1)
 
-    def level(at: float, kind: str = "", **look: object) -> Html:
+    def level(at: float, kind: str = "", /, **look: object) -> Html:
         return h(f"path.{kind}", d=f"M{_LEFT} {y(at)}H{width - _RIGHT}", **look)
 
     grid = (

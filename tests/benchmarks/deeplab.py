@@ -23,10 +23,15 @@ class Frozen(cl.Builder):
     def read(self, value):
         return self.op("Identity", value)
 
-    def normalized(self, x, activation="Relu6"):
+    def normalized(self, x, activation="Relu6", gain=1):
         scale, offset, mean, variance = self.rng.uniform(0.5, 1.5, (4, self.shape(x)[-1]))
         # As after training, the signal neither dies out nor saturates.
-        values = scale * (1.3 if activation else 0.9), (offset - 1) / 8, (mean - 1) / 8, variance
+        values = (
+            scale * (1.3 if activation else 0.9) * gain,
+            (offset - 1) / 8,
+            (mean - 1) / 8,
+            variance,
+        )
         figures = (self.read(value.astype("float32")) for value in values)
         x = self.read(self.op("FusedBatchNormV3", x, *figures))
         return self.op(activation, x) if activation else x
@@ -43,12 +48,12 @@ class Frozen(cl.Builder):
         x = self.conv(self.space_to_batch(x, rate, paddings), weights, depthwise=True)
         return self.batch_to_space(x, rate, crops)
 
-    def inverted_residual(self, x, channels, stride, rate, expand=True):
+    def inverted_residual(self, x, channels, stride, rate, expand=True, gain=1):
         y = x = self.read(x)
         if expand:
             y = self.read(self.normalized(self.dense(y, 6 * self.shape(x)[-1])))
         y = self.read(self.normalized(self.depthwise(y, stride, rate)))
-        y = self.normalized(self.dense(y, channels), activation=None)
+        y = self.normalized(self.dense(y, channels), activation=None, gain=gain)
         return self.read(self.add(x, y) if self.shape(x) == self.shape(y) else y)
 
     def resized(self, x, size):
@@ -69,11 +74,15 @@ def deeplab(size=513):
 
 
 def stack(blocks):
-    """Dilated blocks of about 50 nodes each in a row, on small tensors."""
+    """Dilated blocks of about 50 nodes each in a row, on small tensors.
+
+    Each adds little to its input. Hundreds of louder ones would blow rounding errors up to the size
+    of the values, and the judge would need more samples and draws than for a few.
+    """
     b = Frozen()
     x = b.input((1, 9, 9, 4))
     for _ in range(blocks):
-        x = b.inverted_residual(x, 4, 1, 2)
+        x = b.inverted_residual(x, 4, 1, 2, gain=0.1)
     return b.build(x)
 
 

@@ -7,6 +7,7 @@ import convlab as cl
 from convlab.check import align
 from convlab.core.conv import Conv
 from convlab.core.geometry import Geometry
+from convlab.formats.files import decode, encode
 from tests.check.faults import shows
 
 TO_FIRST, TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -106,3 +107,31 @@ def test_a_real_runtime_gets_the_file_itself(tmp_path):
         assert cl.compare(network(True), last, runtime=("numpy", "litert")).agrees
         wrong = cl.compare(network(True, fault="bias"), last, runtime=("numpy", "litert"))
     assert wrong.divergence.tensor.name_a == "layer1"
+
+
+def classifier(first, size=(6, 5), channels=3, fault=None):
+    """A dense layer behind a convolution, as a file of the format that has this layout."""
+    rng, b = np.random.default_rng(0), cl.Builder()
+    x = b.input((1, channels, *size) if first else (1, *size, channels))
+    weights = b.constant(rng.normal(size=(3, 3, channels, 4)).astype("float32"))
+    geometry = Geometry((3, 3), (1, 1), (1, 1), "SAME", channels_first=first)
+    flat = b.op("Reshape", b.relu(b.add_conv(Conv(x, weights, geometry), "conv")), [1, -1])
+    rows = rng.normal(size=(4, *size, 5)).astype("float32")
+    rows = rows if first or fault == "flatten" else rows.transpose(1, 2, 0, 3)
+    y = b.add(b.op("MatMul", flat, rows.reshape(-1, 5)), np.arange(5.0) + (fault == "bias"))
+    path = "model.onnx" if first else "model.tflite"
+    return decode(encode(b.build(y), path), path)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("sizes", [{}, {"size": (4, 4), "channels": 4}], ids=["plain", "cubic"])
+def test_onnx_against_tflite_through_a_flatten(sizes, order):
+    def compared(fault):
+        return cl.compare(
+            *(classifier(True, **sizes), classifier(False, fault=fault, **sizes))[::order]
+        )
+
+    assert compared(None).agrees
+    for fault, cause in (("flatten", "were not reordered"), ("bias", "the bias differs")):
+        (named,) = compared(fault).divergence.causes
+        assert cause in named

@@ -12,7 +12,7 @@ from convlab.check.diagnosis.grids import grid_of, real_constant
 from convlab.check.diagnosis.outline import has_weights, varies
 from convlab.check.diagnosis.parts import FLOAT_ROUNDING, Part
 from convlab.check.diagnosis.weights import table_difference, weights_difference
-from convlab.check.diagnosis.wiring import kind, rewired
+from convlab.check.diagnosis.wiring import flattening, kind, rewired
 from convlab.check.difference import TensorDiff, distance, finite
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
@@ -189,13 +189,22 @@ def _weights(a: Anatomy, b: Anatomy) -> Iterator[str]:
     if ours.squeeze().shape != theirs.squeeze().shape:
         yield f"the weights are {format_shape(ours.shape)} and {format_shape(theirs.shape)}"
         return
-    scaled, rounding = [], np.zeros(ours.shape)
+    scaled, roundings = [], []
     for side, weights in ((a, ours), (b, theirs)):
         scale = side.scale({}) if side.channels == weights.shape[-1] else 1
         scaled.append(finite(weights * scale).reshape(ours.shape))
         off = (side.weights(side.part.rounded_up()) - weights) * scale
-        rounding += np.abs(finite(off)).reshape(ours.shape)
-    if (wrong := _beyond_rounding(scaled[0], scaled[1], rounding)).any():
+        roundings.append(np.abs(finite(off)).reshape(ours.shape))
+    if (places := flattening(a, b, ours.shape[-2])) is not None:
+        as_stored = not _beyond_rounding(scaled[0], scaled[1], sum(roundings)).any()
+        scaled[1], roundings[1] = scaled[1].take(places, -2), roundings[1].take(places, -2)
+        if as_stored and _beyond_rounding(scaled[0], scaled[1], sum(roundings)).any():
+            yield (
+                "they flatten their cells in another order, as channels first and channels last"
+                " do, but the rows of the weights were not reordered to match"
+            )
+            return
+    if (wrong := _beyond_rounding(scaled[0], scaled[1], sum(roundings))).any():
         if role(a.head) == "move":
             yield table_difference(scaled[0], scaled[1], wrong)
         else:

@@ -1,5 +1,6 @@
-"""Two parts that have the same ops, but give them other tensors."""
+"""Two parts that have the same ops, but give them other tensors or cells."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from convlab.check.diagnosis.probes import Probe, probes, sizes
 from convlab.core.execute import stream
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
-from convlab.core.tensors import format_shape
+from convlab.core.tensors import Array, format_shape
 
 _SAME, _SAME_IF_ROUNDED = 1e-4, 0.02  # distances; the second is for rounded weights
 
@@ -18,6 +19,26 @@ _SAME, _SAME_IF_ROUNDED = 1e-4, 0.02  # distances; the second is for rounded wei
 def kind(node: Node) -> str:
     """Layers with weights can be spelled by several ops."""
     return "the convolution" if role(node) == "conv" else op_of(node).unfused or node.op
+
+
+def flattening(a: Anatomy, b: Anatomy, rows: int) -> Array | None:
+    """If two layers read the same `rows` cells in another order: where the second has the first's.
+
+    That is so wherever a dense layer follows convolutions of unlike layouts.
+    """
+    starts = b.part.stretch.starts
+    if len(starts) != 1 or role(a.head) != "other" or role(b.head) != "other":
+        return None
+    shape = b.graph.type(starts[0].b).static_shape or ()
+    numbered = {starts[0]: np.arange(math.prod(shape)).reshape(shape)}
+    ours, theirs = (
+        s.part.run(s.part.feeds(numbered, 1), data_inputs(s.graph, s.head)[0]).ravel()[:rows]
+        for s in (a, b)
+    )
+    same_cells = all(np.array_equal(np.sort(read), np.arange(rows)) for read in (ours, theirs))
+    if not same_cells or np.array_equal(ours, theirs):
+        return None
+    return np.argsort(theirs).take(ours.astype(int))
 
 
 def rewired(a: Anatomy, b: Anatomy) -> Iterator[str]:
