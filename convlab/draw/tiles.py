@@ -11,7 +11,7 @@ from convlab.support.text import number
 # Okabe and Ito's palette, and Tol's indigo and olive.
 _PHASES = ("#2a9be0", "#e69f00", "#009e73", "#cc79a7", "#d5c800", "#d55e00", "#7b6fd0", "#8a9a3b")
 WEIGHT = "#8b93a1"
-_LARGEST_FONT = 13
+_LEGIBLE_FONT, _LARGEST_FONT = 10, 13
 _MOST_NARROWED = 1.6  # narrow digits are easier to read than small ones
 
 
@@ -69,7 +69,8 @@ def tile(
     if words:
         fitting = (wide - 3) / ems(words)
         narrowed = f' textLength="{wide - 3:.1f}" lengthAdjust="spacingAndGlyphs"' * (not font)
-        font = font or min(_LARGEST_FONT, tall * 0.55, _MOST_NARROWED * fitting)
+        roomy = max(tall * 0.55, min(tall * 0.7, _LEGIBLE_FONT))
+        font = font or min(_LARGEST_FONT, roomy, _MOST_NARROWED * fitting)
         place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + font * 0.36:.1f}"'
         place += narrowed * (font > fitting)
         parts.append(f'<text {place} font-size="{font:.1f}" text-anchor="middle">{words}</text>')
