@@ -18,7 +18,7 @@ from convlab.support.text import count, factor, number
 
 _WIDEST_IN_TILES, _WIDEST_FIELD = 128, 50_000
 _FIELD_LEFT, _FIELD_SIDE, _FIELD_DROP = MARGIN + 40, 24, 62
-_BAND_WIDTH, _BAND_DROP = 640, 18
+_BAND_LEFT, _BAND_WIDTH, _BAND_DROP = 180, 620, 18
 
 
 def convolve(
@@ -166,8 +166,8 @@ def _field_in_bands(
     parts = []
     for layer, (name, places) in enumerate(zip(names, lit)):
         top = _BAND_DROP * layer
-        placed = f"translate({_FIELD_LEFT + 20} {top + 2}) scale({_BAND_WIDTH / cells:g} 1)"
+        placed = f"translate({_BAND_LEFT} {top + 2}) scale({_BAND_WIDTH / cells:g} 1)"
         band = h("rect.cl-band-of-cells", width=cells, height=_BAND_DROP - 4)
         runs = h("path.cl-runs", d=stretches(places, _BAND_DROP - 4))
         parts += [text(0, top + 13, name, "cl-strong"), h("g", band, runs, transform=placed)]
-    return parts, (_FIELD_LEFT + 20 + _BAND_WIDTH, _BAND_DROP * len(names))
+    return parts, (_BAND_LEFT + _BAND_WIDTH, _BAND_DROP * len(names))

@@ -14,7 +14,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import role
 from convlab.core.tensors import format_shape
-from convlab.draw.labels import details, is_folded
+from convlab.draw.labels import details, is_folded, op_label
 from convlab.draw.layout import render
 from convlab.draw.markup import Html, shorten
 from convlab.formats.dialects.onnx.titles import (
@@ -202,7 +202,7 @@ class Diagram:
     def _add_box(self, dot: graphviz.Digraph, key: str, node: Node) -> None:
         mark = self.box_marks.get(node.name)
         classes = ["opaque" if node.opaque else role(node), mark or ""]
-        title = "Input" if node.op == "Placeholder" else op_title(self.graph, node)
+        title = op_label(self.graph, node)
         name = self._views.get(node, (node, node))[1].name
         look = {"style": "rounded,filled"}
         if role(node) == "conv":

@@ -7,11 +7,16 @@ from convlab.core.listing import describe_constant, shown_attrs
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
 from convlab.core.tensors import format_shape
+from convlab.formats.dialects.onnx.titles import op_title
 
 
 def operand_name(node: Node, index: int) -> str:
     names = op_of(node).operands
     return names[index] if index < len(names) else f"operand {index}"
+
+
+def op_label(graph: Graph, node: Node) -> str:
+    return "Input" if node.op == "Placeholder" else op_title(graph, node)
 
 
 def is_folded(graph: Graph, tensor: str) -> bool:

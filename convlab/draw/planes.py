@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from convlab.core.graph import Graph
-from convlab.core.op import role
 from convlab.core.tensors import Array
 
 Index = tuple[int, ...]
+
+_REORDERING = ("Einsum", "Reshape", "Transpose")
+_FARTHEST = 48  # tensors, among which a layout is looked for
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,17 @@ def filter_as_image(weights: Array) -> Array:
 
 
 def is_channels_first(graph: Graph, tensor: str) -> bool:
-    """Whether the nearest op that states a layout for this tensor says NC...."""
-    node = graph.node(tensor)
-    while "data_format" not in node.attrs and role(node) == "elementwise":
-        node = graph.node(node.inputs[0])
-    stating = [node] if "data_format" in node.attrs else graph.consumers(tensor)
-    return any(str(other.attrs.get("data_format", "")).startswith("NC") for other in stating)
+    """Whether the nearest op that states a layout says NC..., with none between that reorders."""
+    tensors = [tensor]
+    for name in islice(tensors, _FARTHEST):
+        for node in (graph.node(name), *graph.consumers(name)):
+            if "data_format" in node.attrs:
+                return str(node.attrs["data_format"]).startswith("NC")
+            if not node.opaque and node.op not in _REORDERING:
+                tensors += [
+                    other
+                    for other in (*node.inputs, *node.outputs)
+                    if other not in tensors and not graph.tensor(other).constant
+                    if len(graph.type(other).shape or ()) > 2
+                ]
+    return False

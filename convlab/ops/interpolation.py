@@ -15,7 +15,7 @@ from convlab.core.op import Call
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, Tensor, TensorType, format_shape
 from convlab.ops.base import define
-from convlab.ops.resize import nearest_cells
+from convlab.ops.resize import nearest_cells, reach_along
 
 COORDINATES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
@@ -152,6 +152,13 @@ def _interpolate(call: Call) -> Array:
     return x
 
 
+def _interpolated_reach(call: Call, mask: Array) -> dict[int, Array]:
+    for axis in resized_axes(call):
+        taps = (np.where(weights.ravel(), cells, -1) for cells, weights in _taps(call, axis))
+        mask = reach_along(mask, axis, _lengths(call, axis)[0], taps)
+    return {0: mask}
+
+
 def _nearest(call: Call) -> Array:
     x = call.array()
     for axis in resized_axes(call):
@@ -255,6 +262,7 @@ define(
     _interpolate,
     attrs=_PLACING
     | {"mode": "linear", "cubic_coefficient": -0.75, "exclude_outside": False, "antialias": False},
+    reach=_interpolated_reach,
     **_SHARED,
 )
 define(

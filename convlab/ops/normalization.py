@@ -191,6 +191,13 @@ def _local_response_norm(call: Call) -> Array:
     return np.asarray(x / divisor, x.dtype)
 
 
+def _local_response_reach(call: Call, mask: Array) -> dict[int, Array]:
+    (before, after), read = _neighbours(call), np.zeros(mask.shape, bool)
+    for channel in range(mask.shape[1]):
+        read[:, max(channel - before, 0) : channel + after + 1] |= mask[:, channel, None]
+    return {0: read}
+
+
 def _decompose_local_response_norm(b: Builder, call: Call) -> str:
     (x,), name, size = call.node.inputs, call.node.name, call["size"]
 
@@ -213,5 +220,6 @@ define(
     _local_response_type,
     _local_response_norm,
     attrs={"size": 5, "alpha": 1e-4, "beta": 0.75, "bias": 1.0},
+    reach=_local_response_reach,
     decompose=_decompose_local_response_norm,
 )

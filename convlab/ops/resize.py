@@ -1,5 +1,6 @@
 """Resizing images, one axis after the other. Positions are float32, as in TensorFlow."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import cast
 
@@ -58,15 +59,23 @@ def _bilinear(call: Call) -> Array:
     return x
 
 
+def reach_along(mask: Array, axis: int, length: int, taps: Iterable[Array]) -> Array:
+    """The cells that the masked ones read. A tap has, for each, a place on the axis or -1."""
+    rows = np.moveaxis(mask, axis, 0)
+    read = np.zeros((length, *rows.shape[1:]), bool)
+    for sources in taps:
+        for source, row in zip(sources, rows):
+            if source >= 0:
+                read[source] |= row
+    return np.moveaxis(read, 0, axis)
+
+
 def _bilinear_reach(call: Call, mask: Array) -> dict[int, Array]:
     for axis in (2, 1):
         at = positions(call, axis) - np.float32(0.5 * call["half_pixel_centers"])
-        rows, length = np.moveaxis(mask, axis, 0), cast("int", call.shape()[axis])
-        read = np.zeros((length, *rows.shape[1:]), bool)
-        for side in (np.floor, np.ceil):
-            for source, row in zip(side(at).astype(int).clip(0, length - 1), rows):
-                read[source] |= row
-        mask = np.moveaxis(read, 0, axis)
+        length = cast("int", call.shape()[axis])
+        sides = (side(at).astype(int).clip(0, length - 1) for side in (np.floor, np.ceil))
+        mask = reach_along(mask, axis, length, sides)
     return {0: mask}
 
 

@@ -57,6 +57,8 @@ def megabytes(count):
 
 
 def verdict(ratio, target):
+    if target is None:
+        return "none"
     return f"{target:g}, {'met' if ratio <= target else '**missed**'}"
 
 
@@ -65,7 +67,7 @@ class Ratio(NamedTuple):
     ours: float
     peer: str
     theirs: float
-    target: float
+    target: float | None
     show: object = duration
 
     def cells(self):

@@ -69,7 +69,9 @@ def test_each_op_reaches_just_the_cells_that_move_its_result(op):
         if receptive_field(graph, tensor, [0] * case.results[-1].ndim).assumed:
             assert op == "Einsum"  # with a diagonal
             continue
-        assert_exact(graph, feeds, tensor, (1e3, -1e3) if op.startswith("Arg") else (np.nan,))
+        # A NaN is no larger or smaller than anything, and gets through a tap of weight 0.
+        finite = op in ("ArgMax", "ArgMin", "Resize")
+        assert_exact(graph, feeds, tensor, (1e9, -1e9) if finite else (np.nan,))
         if (tried := tried + 1) == 4:
             break
     assert tried

@@ -74,3 +74,13 @@ def test_a_later_array_is_not_replaced_by_a_change_of_the_image_scale(tmp_path):
     bench = features("classic-5").send("open_inputs", str(tmp_path / "black.png"))
     bench.widget.inputs = ones = np.ones((1, 5, 5, 1))
     assert bench.set("image scale", "-1..1").widget.inputs is ones
+
+
+def test_a_layout_is_known_some_way_from_the_op_that_states_it():
+    b = cl.Builder(weights="random")
+    x = b.input((1, 2, 6, 8))
+    y = b.op("Conv2D", x, b.weights((1, 1, 2, 3)), data_format="NCHW", strides=(1,) * 4)
+    y = b.op("Tanh", b.op("ConcatV2", y, y, 1), name="first")
+    graph = b.build(b.transpose(y, [0, 2, 3, 1], "last"))
+    for name in ("first", "last"):
+        assert "Channels 0 to 5 of 6" in features(graph).send("show_features", name).text

@@ -5,7 +5,7 @@ from convlab.draw.markup import Html, h
 from convlab.draw.model_map.marks import Marks, match_marks
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call
-from convlab_widgets.places import MARKED, model_map, sides
+from convlab_widgets.places import MARKED, has_map, model_map, sides
 from convlab_widgets.registry import action
 from convlab_widgets.session import NODE, NodeChoice, Session
 from convlab_widgets.settings import Setting
@@ -15,7 +15,7 @@ MATCHES = "search hits"
 
 
 def matches(graph: Graph, words: str) -> Marks:
-    return match_marks(model_map(graph).flow.nodes, words)
+    return match_marks(graph, model_map(graph).flow.nodes, words)
 
 
 @action
@@ -37,7 +37,8 @@ def find(session: Session, words: str) -> None:
         if places := [side.map(session).flow.places[name] for name in names]:
             side.jump(session, side.following(session, places) if again else places[0])
             card = NodeChoice(side.name, session[side.found])
-    session[NODE] = card
+    if not has_map(work):  # on a map, the pin shows the hit; a card would scroll it out of view
+        session[NODE] = card
 
 
 def search_form(words: str = "") -> Html:

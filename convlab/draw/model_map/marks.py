@@ -8,6 +8,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.device import Cost, Numerics
 from convlab.draw.diagram import Diagram, Mark
+from convlab.draw.labels import op_label
 from convlab.draw.model_map.flow import own_name
 from convlab.rewrite import Explanation, Trace
 from convlab.support.text import count
@@ -55,7 +56,7 @@ def chain_marks(graph: Graph) -> Marks:
     return Marks(summary, "site", "chain", notes, frozenset(node.name for node in members))
 
 
-def match_marks(nodes: Sequence[Node], words: str) -> Marks:
+def match_marks(graph: Graph, nodes: Sequence[Node], words: str) -> Marks:
     """The nodes that have each of the words in their op or name.
 
     A joined name lists other layers too, so the rest of it counts only if nothing else matches.
@@ -63,7 +64,7 @@ def match_marks(nodes: Sequence[Node], words: str) -> Marks:
     wanted = words.lower().split()
 
     def matching(name_of: Callable[[Node], str]) -> list[str]:
-        texts = {node.name: f"{node.op} {name_of(node)}".lower() for node in nodes}
+        texts = {n.name: f"{n.op} {op_label(graph, n)} {name_of(n)}".lower() for n in nodes}
         return [name for name, text in texts.items() if all(word in text for word in wanted)]
 
     names = matching(own_name) or matching(lambda node: node.name)

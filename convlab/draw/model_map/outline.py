@@ -7,6 +7,7 @@ from convlab.core.op import role
 from convlab.core.tensors import format_shape
 from convlab.device.cost import assumed_sizes
 from convlab.device.nominal import nominal_type
+from convlab.draw.labels import op_label
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.draw.model_map.flow import Flow
 from convlab.draw.model_map.groups import Row
@@ -53,9 +54,9 @@ def outline(flow: Flow, rows: Sequence[Row], marks: Marks, here: int | None) -> 
 def _heading(flow: Flow, part: Part) -> Html:
     label, node = shorten(part.label, _LABEL_LETTERS), flow.nodes[part.start]
     if not part.parts:
-        op = h(f"span.cl-op.{role(node)}", "Input" if node.op == "Placeholder" else node.op)
+        op = h(f"span.cl-op.{role(node)}", op_label(flow.graph, node))
         return h("span.cl-what", op, h("span.cl-note", label != node.op and label), title=node.name)
-    ops = Counter(flow.nodes[place].op for place in part.places)
+    ops = Counter(op_label(flow.graph, flow.nodes[place]) for place in part.places)
     convs = sum(role(flow.nodes[place]) == "conv" for place in part.places)
     return h(
         "span.cl-what",

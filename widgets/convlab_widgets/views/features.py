@@ -9,6 +9,7 @@ from convlab.core.reads import Untraceable
 from convlab.core.tensors import Array, format_shape
 from convlab.draw.diagram import Diagram
 from convlab.draw.feature_maps import FieldOnInput, Layout, channel_rows, feature_map
+from convlab.draw.labels import op_label
 from convlab.draw.markup import Html, h, join, note, shorten
 from convlab.draw.model_map.flow import own_name
 from convlab.draw.planes import Index
@@ -210,7 +211,11 @@ def _maps(session: Session, chosen: _Chosen) -> Html:
     value: Array = chosen.values[chosen.cell]
     cell = h("b", f"{shorten(own_name(node), 50)}{list(chosen.cell)}", title=chosen.tensor)
     return join(
-        h("div.cl-maps", inputs, _figure((node.op, h("span.cl-note", f" {title}")), picture)),
+        h(
+            "div.cl-maps",
+            inputs,
+            _figure((op_label(session.work.graph, node), h("span.cl-note", f" {title}")), picture),
+        ),
         h("p.cl-reads", cell, f" = {number(float(value), 6)}.", reads),
         _cell_fields(session, chosen, f"This map runs from {extent}. Click a cell of it."),
     )

@@ -36,11 +36,11 @@ def whole_model(session: Session) -> Html:
     marked = [(t, side, marks_of(session, side)) for t, side in sides(session.work).items()]
     outlines = [_outline(session, *entry) for entry in marked]
     pictures = diagrams(*((t or "Here", _diagram(session, side, m)) for t, side, m in marked))
+    sizes = assumed_sizes(session.work.graph)
     hint = note(
         "Groups in italics come from the wiring, the others from names."
         " Choose a node a second time for its values. ",
-        (sizes := assumed_sizes(session.work.graph))
-        and f"{sizes} Sizes in italics follow from that.",
+        sizes and f"{sizes} Any size in italics follows from that.",
     )
     if len(outlines) > 1:
         return join(h("div.cl-columns", outlines), hint, pictures)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from convlab.draw.labels import op_label
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.draw.model_map.flow import own_name
 from convlab.draw.model_map.groups import ModelMap
@@ -75,7 +76,7 @@ def _crumbs(model: ModelMap, side: Side, marks: Marks, here: int) -> Html:
     said = marks.about(node.name)
     return join(
         groups,
-        h("b", node.op, title=node.name),
+        h("b", op_label(model.flow.graph, node), title=node.name),
         h("span.cl-note", f"node {here + 1:,} of {len(model.flow.nodes):,}"),
         h("span.cl-title", said, title=said),
     )
