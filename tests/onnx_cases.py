@@ -320,7 +320,7 @@ def filled(d, _):
 def reshape(d, _):
     shape = d.choice([0, -1], [0, 4, 3], [-1, 2, 0], [2, 12], [0, 0, 2, 2], [1, -1, 1])
     fed = d.choice(1, 1, 2)
-    return Use([d.reals([2, 3, 4]), ints(*shape)], fed=fed, free=(0, 2), most_ops=1 + 2 * (fed > 1))
+    return Use([d.reals([2, 3, 4]), ints(*shape)], fed=fed, free=(0, 2))
 
 
 @use("Flatten")
@@ -351,7 +351,11 @@ def repeat(d, op):
     shape = d.shape()
     if op == "Tile":
         return Use([d.reals(shape), ints(*d.ints(1, 2, len(shape)))], fed=d.int(1, 2))
-    return Use([d.reals(d.broadcastable(shape) or [1]), ints(*d.broadcastable(shape) or [1])])
+    return Use(
+        [d.reals(d.broadcastable(shape) or [1]), ints(*d.broadcastable(shape) or [1])],
+        fed=d.int(1, 2),
+        most_ops=2,
+    )
 
 
 @use("Concat")

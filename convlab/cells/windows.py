@@ -14,7 +14,7 @@ from convlab.core.op import OPS, op_of
 from convlab.core.reads import Cells, Place, Untraceable
 from convlab.core.tensors import Array
 
-FILLING_PADS = ("PadV2", "MirrorPad")  # they place the data as Pad does
+FILLING_PADS = ("PadV2", "MirrorPad", "EdgePad")  # they place the data as Pad does
 
 
 @dataclass(frozen=True)

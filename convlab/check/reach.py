@@ -13,7 +13,16 @@ from convlab.core.op import channel_axis, op_of, role
 from convlab.ops.pooling import pool_geometry
 from convlab.support.errors import GraphError
 
-_BORDER_OPS = ("Pad", "PadV2", "MirrorPad", "Slice", "StridedSlice", "SplitV", "GatherV2")
+_BORDER_OPS = (
+    "Pad",
+    "PadV2",
+    "MirrorPad",
+    "EdgePad",
+    "Slice",
+    "StridedSlice",
+    "SplitV",
+    "GatherV2",
+)
 _TO_THE_END = 1 << 24  # slices say "all the rest" with bounds like this and larger
 _WORTH_SHRINKING = 80_000  # bytes of an input
 
@@ -64,7 +73,7 @@ def _through(graph: Graph, node: Node, before: Reach) -> Reach:
         else:
             jump = max(jump / block.max(initial=1), 1)
         cells += jump * borders.max(initial=0)
-    elif node.op == "SpaceToDepth":
+    elif node.op in ("SpaceToDepth", "PixelUnshuffle"):
         steps = (node.attrs["block_size"],)
     longest = max(steps, default=1)
     period = math.lcm(period, math.ceil(jump) * math.lcm(*steps))

@@ -29,7 +29,11 @@ def open_model(options: Namespace, suffix: str = "") -> Graph:
         return graph
     if len(graph.inputs) != 1 and not all(name for name, _ in shapes):
         raise ConvlabError(f"{path}: say which of {list(graph.inputs)} a shape is for, as NAME=1,2")
-    return graph.with_shapes({name or graph.inputs[0]: shape for name, shape in shapes})
+    named = {name or graph.inputs[0]: shape for name, shape in shapes}
+    if path.suffix.lower() != ".onnx":
+        return graph.with_shapes(named)
+    with named_as(model_flags(suffix)):  # its reader works out sizes that the file leaves open
+        return load(path, inputs=inputs, outputs=outputs, shapes=named)
 
 
 def open_data(options: Namespace, graph: Graph) -> dict[str, Array] | None:

@@ -216,7 +216,7 @@ class Diagram:
             classes.append("focus")
         if node.name in self._box_names(self.around):
             classes.append("centre")
-        own = source_node(self.graph, name)[0]  # exporters name a tensor after its node
+        own = source_node(self.graph, name).name  # exporters name a tensor after its node
         lines = [f"node {own}"] if own not in name and name not in own else []
         lines += _wrapped(details(self.graph, node, node in self._views))[:3]
         label = _label(title, name, [*lines, self.notes.get(node.name) or self.notes.get(name, "")])

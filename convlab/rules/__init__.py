@@ -8,7 +8,7 @@ from convlab.rewrite.rule import DEFAULT_RULES, HOUSEKEEPING, RULES, TAKEN_BACK_
 # The value-preserving rules, in the order in which each sweep tries them.
 _DEFAULTS = """
     fold-sizes tidy
-    recover-dilation sink-space-to-batch cancel-batch-pair
+    recognize-chain recover-dilation sink-space-to-batch cancel-batch-pair
     fold-pad fuse-bias fold-batch-norm fold-scale add-to-bias fold-shift fuse-activation fold-crop
     fold-forward merge-groups
     merge-relabelling move-relabelling fold-transpose

@@ -159,7 +159,7 @@ def _own_onnx(
     origin = graph.metadata["onnx"]
     if not origin.admits(shapes):
         return None
-    data, outputs = source.data, _nearest(graph, wanted, origin.nodes)
+    data, outputs = source.data, _nearest(graph, wanted, origin.results)
     if inner := [name for name in outputs if name not in source.outputs]:
         model = ModelProto.FromString(data)
         for name in inner:

@@ -15,6 +15,8 @@ def count_operators(graph: Graph) -> int:
     """For a graph that was just read. A NoOp or an Assert, which loading drops, does not count."""
     if is_tflite_file(graph):
         return len(graph.metadata["tflite"].subgraph.operators or ())
+    if (source := unchanged_source(graph)) and source.suffix == ".onnx":
+        return int(graph.metadata["onnx"].operators)
     return sum(node.op not in ("Const", "Placeholder") for node in graph.nodes)
 
 

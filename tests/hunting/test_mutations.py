@@ -23,6 +23,16 @@ MUTATIONS = {
     ],
     "dilation.helpers.pair": [("recover-dilation", "list(block) == leaving", "True")],
     "dilation.helpers.carry": [("recover-dilation", "net.added, net.cut", "net.cut, net.added")],
+    "dilation.helpers.spelling": [
+        ("recognize-chain", "(*phases, *coarse)", "(*phases[::-1], *coarse)")
+    ],
+    "dilation.helpers.spelled_ends": [
+        (
+            "recognize-chain",
+            "End(beyond[0], inner, dealing, margins)",
+            "End(beyond[0], inner, dealing, Margins(m[::-1] for m in margins))",
+        )
+    ],
     "dilation.sink": [("sink-space-to-batch", "padded, inner.margins)", "padded, -inner.margins)")],
     "dilation.cancel_pair": [
         ("cancel-batch-pair", "x, fronts, kept", "x, backs, kept"),
@@ -32,12 +42,14 @@ MUTATIONS = {
         ("expand-dilation", "max(geometry.strides) == 1", "True"),
         ("expand-dilation", " + Margins(margins.cut[1:])", ""),
     ],
-    "helpers.margins": [("fold-pad", "(p + r, q + s)", "(q + r, p + s)")],
+    "helpers.margins": [
+        ("fold-pad", "(p + r, q + s)", "(q + r, p + s)"),
+        ("fold-crop", "entry.step in (None, 1)", "True"),
+    ],
     "fusion.fold_margins": [
         ("fold-pad", "fill == zero and not pad.quant", "True"),
         ("fold-pad", "_fixed(site, paddings) + own", "_fixed(site, paddings)"),
         ("fold-crop", " * geometry.all_axes(geometry.strides, 1)", ""),
-        ("fold-crop", "entry.step in (None, 1)", "True"),
     ],
     "helpers.conv_result": [
         ("fuse-bias", "axis == self.channel_axis", "True"),

@@ -8,10 +8,14 @@ import pytest
 
 import convlab as cl
 from convlab.core.graph import annotated
+from convlab.core.op import role
+from convlab.core.samples import sample_inputs
 from convlab.formats.dialects.onnx.reader import READERS
+from convlab.hunting import FAMILIES
 from tests.onnx_cases import USES, draw_uses
 from tests.onnx_models import model, node, op_types, opened, saved
 from tests.op_cases import CASES, draw_cases
+from tests.quantizing import random_layer
 
 OPTIONS = onnxruntime.SessionOptions()
 OPTIONS.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -74,3 +78,38 @@ def test_a_written_op_gives_in_onnx_runtime_what_a_loop_gives(op):
             written = saved(in_opset(graph, 11) if old else graph)
         for got, want in zip(in_onnx_runtime(written, feeds), case.results, strict=True):
             case.check(got, want)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_whole_graphs_in_any_layout_are_written_and_read_back(family):
+    """The ops are held to loops and to ONNX Runtime above; this is about the order of axes."""
+    compared = 0
+    for index, graph in enumerate(FAMILIES[family].samples(24)):
+        held = [graph.type(each.output) for each in graph.nodes]
+        if any(t.quant or t.dtype in ("float16", "float64") for t in held) or any(
+            role(each) == "conv" and not graph.type(each.output).is_float for each in graph.nodes
+        ):
+            continue
+        feeds = sample_inputs(graph)
+        wanted, written = (
+            [*cl.run(graph, feeds).values()],
+            saved(in_opset(graph, 13 + index % 2 * 7)),
+        )
+        assert_same(in_onnx_runtime(written, feeds), wanted, graph)
+        assert_same(cl.run(opened(written), feeds).values(), wanted, graph)
+        compared += 1
+    assert compared or "int" in family or "quant" in family
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_int8_layer_is_written_as_qdq_within_one_step(seed):
+    graph = cl.quantize(cl.optimize(random_layer(seed)).graph).graph
+    with pytest.warns(cl.ConvlabWarning, match="a quantization step off"):
+        written = saved(graph)
+    feeds, (y,) = sample_inputs(graph), graph.outputs
+    (got,), (step,) = (
+        in_onnx_runtime(written, feeds),
+        graph.type(graph.node(y).inputs[0]).quant.scales,
+    )
+    assert "QuantizeLinear" in op_types(written)
+    np.testing.assert_allclose(got, cl.run(graph, feeds, runtime="litert")[y], atol=1.001 * step)

@@ -138,6 +138,8 @@ def _fill(side: Anatomy) -> str:
     for node in side.nodes:
         if node.op == "MirrorPad":
             return f"fills its padding with a mirror image ({node.attrs['mode']})"
+        if node.op == "EdgePad":
+            return f"fills its padding with copies of the input's cells ({node.attrs['mode']})"
         if node.op == "PadV2":
             return f"fills its padding with {real_constant(side.graph, node.inputs[2]).item():.4g}"
     pools = "ksize" in side.head.attrs and all(node.op != "Pad" for node in side.nodes)

@@ -14,7 +14,7 @@ from convlab.draw.planes import is_channels_first
 _FEW_PARTS, _MOST_PARTS = 12, 40
 _LONGEST_BLOCK = 100  # parts; it bounds the search for a fork, and how deep blocks nest
 _SHORTEST_RUN = 4
-_PREPARING = ("ExpandDims", "MirrorPad", "Pad", "PadV2", "SpaceToBatchND")
+_PREPARING = ("EdgePad", "ExpandDims", "MirrorPad", "Pad", "PadV2", "SpaceToBatchND")
 
 
 def structured(flow: Flow, parts: Sequence[Part]) -> Sequence[Part]:

@@ -129,3 +129,23 @@ def round_ties_first(b: Builder, graph: Graph, node: Node) -> str | None:
         y = b.op("Sub", y, offsets, name=f"{node.name}/sub")
     y = b.mul(y, scales, f"{node.name}/mul")
     return b.op("Quantize", y, name=node.name, quant=node.quant)
+
+
+def blocks_channels_last(b: Builder, graph: Graph, node: Node) -> str | None:
+    """A SpaceToBatchND or BatchToSpaceND of channels-first cells, between two Transposes."""
+    if node.op not in ("SpaceToBatchND", "BatchToSpaceND"):
+        return None
+    (x, *settings), rank = node.inputs, len(graph.type(node.output).shape or ())
+    block, margins = map(graph.known, settings)
+    if (
+        block is None
+        or margins is None
+        or margins.dtype == object
+        or not 1 < len(block) == rank - 1
+    ):
+        return None
+    if block[0] != 1 or margins[0].any():
+        return None
+    x = b.transpose(x, [0, *range(2, rank), 1], f"{node.name}/channels_last")
+    y = b.op(node.op, x, block[1:], margins[1:], name=f"{node.name}/blocks", quant=node.quant)
+    return b.transpose(y, [0, rank - 1, *range(1, rank - 1)], node.name)

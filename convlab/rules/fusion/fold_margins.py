@@ -10,7 +10,6 @@ import numpy as np
 
 from convlab.core.conv import CONV_OPS
 from convlab.ops.padding import amounts, real_zero
-from convlab.ops.slicing import strided_index
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.conv_result import conv_result
 from convlab.rules.helpers.margins import (
@@ -18,6 +17,7 @@ from convlab.rules.helpers.margins import (
     Margins,
     conv_margins,
     padded_conv,
+    slice_crops,
 )
 from convlab.rules.helpers.views import behind_views, repeat_views
 
@@ -30,12 +30,12 @@ def fold_pad(site: Site) -> Replacement | None:
     """
     conv = site.conv_parts(site.node)
     pad, views = behind_views(site.graph, conv.x)
-    if pad.op not in ("Pad", "PadV2", "MirrorPad") or pad.opaque:
+    if pad.op not in ("Pad", "PadV2", "MirrorPad", "EdgePad") or pad.opaque:
         return None
     call = site.graph.call(pad)
     zero = real_zero(call)
-    fill: object = "mirrored cells"
-    if pad.op != "MirrorPad":
+    fill: object = "mirrored cells" if pad.op == "MirrorPad" else "copies of cells"
+    if pad.op in ("Pad", "PadV2"):
         value = site.value(pad.inputs[2]) if pad.op == "PadV2" else np.array(zero)
         fill = "an input" if value is None else value.item()
     found = f"{pad.name} fills with {fill}" + (f", and the zero point is {zero}" if zero else "")
@@ -56,7 +56,7 @@ def fold_pad(site: Site) -> Replacement | None:
 def fold_crop(site: Site) -> Replacement | None:
     """crop(conv(x, padding u, stride s), c) = conv(x, padding u − c·s, stride s)"""
     result = conv_result(site, site.node.inputs[0])
-    if result is None or result.conv.transposed or (crops := _crops(site)) is None:
+    if result is None or result.conv.transposed or (crops := slice_crops(site, site.node)) is None:
         return None
     for view in reversed(result.views):
         crops = Margins(view.backward(crops, NONE))
@@ -81,22 +81,3 @@ def _fixed(site: Site, margins: Margins) -> Margins:
     if not margins.is_fixed:
         raise site.refuse("the amounts are the same for every input size", str(margins))
     return margins
-
-
-def _crops(site: Site) -> Margins | None:
-    """What the site's slice cuts off each axis, if that is fixed and all that it does."""
-    node, call = site.node, site.graph.call(site.node)
-    old, new = site.shape(node.inputs[0]), site.type(node.output).shape
-    if new is None or len(new) != len(old) or 0 in new or node.quant:
-        return None
-    fronts = call.sizes(1)
-    if node.op == "StridedSlice":
-        index = strided_index(call)
-        if not all(isinstance(entry, slice) and entry.step in (None, 1) for entry in index):
-            return None
-        starts = [entry.start or 0 for entry in index]
-        fronts = [
-            size + at if isinstance(at, int) and at < 0 else at for size, at in zip(old, starts)
-        ]
-    crops = Margins((front, size - kept - front) for size, kept, front in zip(old, new, fronts))
-    return crops if crops.is_fixed and crops.cut.is_zero else None

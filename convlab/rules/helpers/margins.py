@@ -6,8 +6,10 @@ from typing import Any, TypeAlias
 
 from convlab.core.conv import Conv
 from convlab.core.geometry import Geometry, Pairs
+from convlab.core.node import Node
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Shape
+from convlab.ops.slicing import strided_index
 from convlab.rewrite import Site
 
 Pair: TypeAlias = tuple[Any, Any]  # ints, or free sizes where a graph computes them at run time
@@ -98,3 +100,24 @@ def padded_conv(site: Site, conv: Conv, margins: Margins, name: str, groups: int
         return site.add_transposed(replace(conv, x=x, geometry=cropping), groups, name)
     padding = geometry.name_padding(own, shape_of(site, x, len(margins)))
     return site.add_conv(replace(conv, x=x, geometry=replace(geometry, padding=padding)), name)
+
+
+def slice_crops(site: Site, node: Node) -> Margins | None:
+    """What a slice cuts off each axis, if that is fixed and all that it does."""
+    if node.op not in ("Slice", "StridedSlice") or node.opaque:
+        return None
+    call = site.graph.call(node)
+    old, new = site.shape(node.inputs[0]), site.type(node.output).shape
+    if new is None or len(new) != len(old) or 0 in new or node.quant:
+        return None
+    fronts = call.sizes(1)
+    if node.op == "StridedSlice":
+        index = strided_index(call)
+        if not all(isinstance(entry, slice) and entry.step in (None, 1) for entry in index):
+            return None
+        starts = [entry.start or 0 for entry in index]
+        fronts = [
+            size + at if isinstance(at, int) and at < 0 else at for size, at in zip(old, starts)
+        ]
+    crops = Margins((front, size - kept - front) for size, kept, front in zip(old, new, fronts))
+    return crops if crops.is_fixed and crops.cut.is_zero else None

@@ -14,6 +14,7 @@ from convlab.rules.layout.helpers.permutations import require_one_scale
 LAYOUT_OPS = (
     *CONV_OPS,
     *("BiasAdd", "FusedBatchNormV3", "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"),
+    *("MaxPoolND", "AvgPoolND"),
 )
 
 

@@ -11,6 +11,7 @@ from convlab.core.node import Node
 from convlab.formats.containers.flatbuffer.carried import FORMAT, Origin
 from convlab.formats.containers.flatbuffer.relabelling import as_reshape, summed_axis, transposes
 from convlab.formats.dialects.legalize import (
+    blocks_channels_last,
     decomposing,
     legalize,
     round_ties_first,
@@ -41,6 +42,7 @@ def lower(graph: Graph, origin: Origin) -> Graph:
         gather_gelu,
         decomposing(is_native),
         plain_transposed,
+        blocks_channels_last,
         separate_padding,
         round_ties_first,
         _clamp_narrow_range,
@@ -122,7 +124,11 @@ def _folded(draft: Draft, node: Node, graph: Graph) -> tuple[str, ...]:
     if any(value is None or value.dtype == object for value in values):
         if any(draft.producers[name].op != "Const" for name in node.inputs):
             return ()
-        if node.op == "Dequantize" or (node.op == "Cast" and operands[0].type.dtype == "float16"):
+        stored = operands[0].type.dtype
+        if (node.op == "Dequantize" and stored != "int32") or (node.op, stored) == (
+            "Cast",
+            "float16",
+        ):
             return ()  # these keep the file small
         for name in node.outputs:
             limits.enforce("tensor_bytes", graph.type(name).least_bytes, f"node {node.name!r}")

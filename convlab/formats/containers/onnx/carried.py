@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto
 
 from convlab.formats.containers.onnx.values import bodies, decode_type
+from convlab.formats.dialects.onnx.table import SourceNode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -16,8 +17,14 @@ class Origin:
 
     model: ModelProto
     opset: int
-    nodes: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by tensor: name and op
+    nodes: Mapping[str, SourceNode] = field(default_factory=dict)  # by tensor
+    operators: int = 0  # how many of its nodes are no Constants
     data: bytes | None = field(default=None, repr=False)
+
+    @property
+    def results(self) -> set[str]:
+        """The tensors that the file's nodes compute."""
+        return {source.tensor for source in self.nodes.values()}
 
     def admits(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
         """Whether these are inputs of the file, at sizes that it allows."""

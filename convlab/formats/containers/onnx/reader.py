@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import (
     ModelProto,
     NodeProto,
@@ -23,6 +23,7 @@ from onnx import (
 
 from convlab.core.graph import Graph, placeholder
 from convlab.core.node import Node, Opaque
+from convlab.core.op import role
 from convlab.core.ordering import execution_order
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, TensorType
@@ -40,11 +41,18 @@ from convlab.formats.containers.onnx.values import (
     type_code,
 )
 from convlab.formats.dialects.onnx import reader as dialect
-from convlab.formats.dialects.onnx.table import FORMAT, NEWEST_KNOWN, OLDEST_READ, OnnxOp
+from convlab.formats.dialects.onnx.table import (
+    FORMAT,
+    NEWEST_KNOWN,
+    OLDEST_READ,
+    OnnxOp,
+    SourceNode,
+)
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import ConvlabError, FormatError, GraphError, LimitError
 from convlab.support.limits import limits
 
+_FREE_TEXT = ("doc_string", "metadata_props", "producer_name", "producer_version")
 _CONSTANT_DTYPES = {"value_float": "float32", "value_int": "int64"}
 _SMALL_BYTES = 1024  # constants up to this size may be sizes, which shape inference needs
 
@@ -64,7 +72,8 @@ def read(
         missing = "opset" if model.graph.output else "graph with outputs"
         raise FormatError(f"this is no ONNX model, or a truncated one: it has no {missing}")
     opset = min(versions, default=OLDEST_READ)
-    if not 1 <= opset <= (newest := defs.onnx_opset_version()):
+    newest = defs.onnx_opset_version()
+    if not 1 <= opset <= newest:
         raise FormatError(
             f"found opset {opset}, and the installed package onnx knows 1 to {newest}; upgrade it"
         )
@@ -74,16 +83,19 @@ def read(
     return _Reader(inlined(model), opset).graph(shapes or {}, whole)
 
 
-def _require_text(model: ModelProto) -> None:
+def _require_text(message: Message) -> None:
     """Protobuf gives bytes for a name that is not UTF-8."""
-    graph = model.graph
-    names: list[Any] = [end.name for end in (*graph.input, *graph.output, *graph.initializer)]
-    names += [given.domain for given in model.opset_import]
-    for node in graph.node:
-        names += [node.name, node.op_type, node.domain, *node.input, *node.output, *captures(node)]
-        names += [attribute.name for attribute in node.attribute]
-    if not all(isinstance(name, str) for name in names):
-        raise FormatError("a name in it is not UTF-8 text; the file is damaged")
+    if isinstance(message, TensorProto):  # listing its fields would copy its data
+        fields: Any = [(message.DESCRIPTOR.fields_by_name["name"], message.name)]
+    else:
+        fields = [pair for pair in message.ListFields() if pair[0].name not in _FREE_TEXT]
+    for field, value in fields:
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            for item in [value] if isinstance(value, str | bytes | Message) else value:
+                if isinstance(item, bytes):
+                    raise FormatError("a name in it is not UTF-8 text; the file is damaged")
+                if isinstance(item, Message):
+                    _require_text(item)
 
 
 @cache
@@ -110,7 +122,7 @@ class _Reader:
         self._draft = Draft([*self._declared, *names, *(tensor.name for tensor in stored)])
         self._tensors = {"": ""}  # from the file's names to the draft's
         self._named: dict[str, Size] = {}  # the free sizes that the file has names for
-        self._titles: dict[str, tuple[str, str]] = {}
+        self._titles: dict[str, SourceNode] = {}
         self._context = checker.C.CheckerContext()
         self._context.ir_version = checker.DEFAULT_CONTEXT.ir_version
         self._context.opset_imports = dict.fromkeys(STANDARD_DOMAINS, opset)
@@ -136,7 +148,8 @@ class _Reader:
         unread = [y for p in nodes if p.op_type != "Constant" for y in p.output if y not in read]
         roots = [self._tensors[name] for name in (*inputs, *outputs, *unread) if name]
         roots += [node.output for node in draft.added if node.opaque and node.inputs]
-        origin = Origin(self._shell(), self._opset, self._titles, whole)
+        operators = sum(proto.op_type != "Constant" for proto in nodes)
+        origin = Origin(self._shell(), self._opset, self._titles, operators, whole)
         return Graph(draft.finish(roots), outputs, inputs, {FORMAT: origin})
 
     def _shell(self) -> ModelProto:
@@ -194,7 +207,7 @@ class _Reader:
 
     def _node(self, proto: NodeProto) -> None:
         title = proto.name or next(filter(None, proto.output))
-        self._draft.stem = next(filter(None, proto.output))
+        self._draft.stem, start = next(filter(None, proto.output)), len(self._draft.added)
         try:
             try:
                 results = self._translated(proto)
@@ -212,7 +225,10 @@ class _Reader:
         for name, tensor in zip(proto.output, results):
             if name:
                 self._bind(name, tensor)
-                self._titles[name] = proto.name, proto.op_type
+                self._titles[name] = SourceNode(proto.name, proto.op_type, name)
+        for node in self._draft.added[start:]:
+            if role(node) == "conv" and node.output not in results:  # a 1-D one, between its views
+                self._titles[node.output] = self._titles[proto.output[0]]
 
     def _translated(self, proto: NodeProto) -> Sequence[str]:
         known = proto.op_type in (*dialect.READERS, "Constant") and proto.domain in STANDARD_DOMAINS

@@ -33,7 +33,13 @@ from convlab.formats.containers.onnx.values import (
     type_code,
 )
 from convlab.formats.dialects.onnx.lowering import lower
-from convlab.formats.dialects.onnx.table import FORMAT, OLDEST_WRITTEN, USUAL_OPSET, OnnxOp
+from convlab.formats.dialects.onnx.table import (
+    FORMAT,
+    OLDEST_WRITTEN,
+    USUAL_OPSET,
+    OnnxOp,
+    SourceNode,
+)
 from convlab.support.errors import FormatError
 
 _MOST_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the nodes
@@ -46,7 +52,7 @@ def write(graph: Graph) -> bytes:
     opset = max(origin.opset, OLDEST_WRITTEN)
     carried = [c for node in graph.nodes if (c := _carried(node))]
     taken = {name for op in carried for name in inner_names(op.node)}
-    ops, constants = lower(graph, opset, lambda name: origin.nodes.get(name, ("", ""))[1], taken)
+    ops, constants = lower(graph, opset, origin.nodes, taken)
     if (size := sum(value.nbytes for value in constants.values())) > _MOST_BYTES:
         raise FormatError(
             f"one ONNX file holds less than 2 GiB, and the weights are {size:,} bytes"
@@ -58,7 +64,7 @@ def write(graph: Graph) -> bytes:
     titles: set[str] = set()
     for op in ops:
         node = _restored(op) if "carried" in op.attrs else _encoded(op)
-        title, was = origin.nodes.get(op.outputs[0], ("", ""))
+        title, was, _ = origin.nodes.get(op.outputs[0], SourceNode())
         node.name = (
             title if title and title not in titles and was == node.op_type else op.outputs[0]
         )

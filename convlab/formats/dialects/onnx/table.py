@@ -1,6 +1,7 @@
 """ONNX's ops that are one of convlab's under another name, and the opsets that have them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from convlab.core.sizes import Size, evaluate, terms, unknowns
 from convlab.formats.dialects.foreign import ForeignOp
@@ -15,6 +16,14 @@ class OnnxOp(ForeignOp):
     """An operand that is left out is "". Attributes that are left out have ONNX's defaults."""
 
     opset: int = USUAL_OPSET
+
+
+class SourceNode(NamedTuple):
+    """The node of a file that computed a tensor, and what the file calls that tensor."""
+
+    name: str = ""
+    op: str = ""
+    tensor: str = ""
 
 
 _SAME_NAME = """

@@ -3,7 +3,7 @@
 from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
 from convlab.core.op import role
-from convlab.formats.dialects.onnx.table import ELEMENTWISE, FORMAT, REDUCTIONS
+from convlab.formats.dialects.onnx.table import ELEMENTWISE, FORMAT, REDUCTIONS, SourceNode
 
 _SAME_AS = {
     "AveragePool": "AvgPool AvgPool3D AvgPoolND",
@@ -41,11 +41,10 @@ _TITLES = {ours: theirs for theirs, ours in (ELEMENTWISE | REDUCTIONS).items()} 
 _ONE_OF_SEVERAL = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max", "Flatten": "Reshape"}
 
 
-def source_node(graph: Graph, tensor: str) -> tuple[str, str]:
-    """The name and the op of the ONNX node that computed the tensor; empty if none did."""
-    origin = graph.metadata.get(FORMAT)
-    found: tuple[str, str] = origin.nodes.get(tensor, ("", "")) if origin else ("", "")
-    return found
+def source_node(graph: Graph, tensor: str) -> SourceNode:
+    """The ONNX node that computed the tensor; its fields are empty if none did."""
+    found = graph.metadata[FORMAT].nodes.get(tensor) if FORMAT in graph.metadata else None
+    return found or SourceNode()
 
 
 def op_title(graph: Graph, node: Node) -> str:
@@ -54,7 +53,7 @@ def op_title(graph: Graph, node: Node) -> str:
         return node.op
     if role(node) == "conv":
         return "ConvTranspose" if graph.conv(node).transposed else "Conv"
-    _, was = source_node(graph, node.output)
+    was = source_node(graph, node.output).op
     return was if _ONE_OF_SEVERAL.get(was) == node.op else _TITLES.get(node.op, node.op)
 
 
@@ -68,10 +67,9 @@ def series_views(graph: Graph, node: Node) -> tuple[Node, Node] | None:
         return None
     added, axis = graph.known(before.inputs[1]), conv.geometry.axes[0]
     same_axis = added is not None and (added.item(),) == (axis,) == after.attrs["squeeze_dims"]
-    private = {node, *size_arithmetic(graph, node)} == {
-        *graph.consumers(conv.x)
-    } and conv.x not in graph.outputs
-    own = source_node(graph, conv.x)[1] == "Unsqueeze"  # the file has the views too
+    inside = {node, *size_arithmetic(graph, node)}
+    private = inside.issuperset(graph.consumers(conv.x)) and conv.x not in graph.outputs
+    own = source_node(graph, conv.x).op == "Unsqueeze"  # the file has the views too
     return (before, after) if same_axis and private and not own else None
 
 
@@ -82,7 +80,7 @@ def size_arithmetic(graph: Graph, node: Node) -> list[Node]:
     conv = graph.conv(node)
     nodes, tensor = [], conv.sizes or ""
     for op in ("AddV2", "Mul", "Shape"):
-        if graph.node(tensor).op != op or source_node(graph, tensor)[1]:
+        if graph.node(tensor).op != op or source_node(graph, tensor).op:
             return []
         nodes.append(graph.node(tensor))
         tensor = nodes[-1].inputs[0]

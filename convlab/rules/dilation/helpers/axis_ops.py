@@ -8,7 +8,9 @@ from convlab.rewrite import Site
 _REDUCTIONS = [op.name for op in OPS.values() if "keep_dims" in op.attrs]
 _AXIS_OPERAND = {"Split": 0, "SplitV": 2, **dict.fromkeys(_REDUCTIONS, 1)}
 
-AXIS_OPS = ("Softmax", "LogSoftmax", "Slice", "StridedSlice", *_AXIS_OPERAND)
+_SOFTMAXES = ("Softmax", "LogSoftmax", "SoftmaxAlong", "LogSoftmaxAlong")
+
+AXIS_OPS = (*_SOFTMAXES, "Slice", "StridedSlice", *_AXIS_OPERAND)
 
 
 def axes_along(site: Site, node: Node, rank: int) -> set[int] | None:
@@ -24,7 +26,7 @@ def axes_along(site: Site, node: Node, rank: int) -> set[int] | None:
     if node.op == "Slice":
         return {axis for axis, cut in enumerate(zip(call.ints(1), call.ints(2))) if cut != (0, -1)}
     if node.op != "StridedSlice":
-        return {rank - 1}
+        return {node.attrs.get("axis", -1) % rank}
     if site.type(x).shape is None:
         return None
     index = strided_index(call)

@@ -1,6 +1,6 @@
 """A graph as ONNX's ops and constants."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
@@ -10,7 +10,7 @@ from convlab.formats.dialects.legalize import used_nodes
 from convlab.formats.dialects.onnx.lowering import arithmetic, layers, moves
 from convlab.formats.dialects.onnx.lowering.program import LOWERINGS, Program, Result
 from convlab.formats.dialects.onnx.lowering.spellings import prepare
-from convlab.formats.dialects.onnx.table import FORMAT, OnnxOp
+from convlab.formats.dialects.onnx.table import FORMAT, OnnxOp, SourceNode
 from convlab.formats.draft import Unsupported
 from convlab.support.errors import FormatError
 from convlab.support.options import option
@@ -19,17 +19,17 @@ __all__ = ["arithmetic", "layers", "lower", "moves"]
 
 
 def lower(
-    graph: Graph, opset: int, had: Callable[[str], str], taken: Collection[str]
+    graph: Graph, opset: int, sources: Mapping[str, SourceNode], taken: Collection[str]
 ) -> tuple[list[OnnxOp], dict[str, Array]]:
-    """`had` gives the op that computed a tensor in the source file. `taken` are names to avoid.
+    """`sources` are the nodes of the file that the graph came from. `taken` are names to avoid.
 
     An op that is carried along has its node as the attribute "carried".
     """
     graph = prepare(graph, opset)
-    ops, constants = _run(Program(graph, opset, False, had, taken))
+    ops, constants = _run(Program(graph, opset, False, sources, taken))
     if any(op.name == "Transpose" for op in ops):
         # A Transpose that waits may cancel with a later one, or may be needed on several branches.
-        other = _run(Program(graph, opset, True, had, taken))
+        other = _run(Program(graph, opset, True, sources, taken))
         return other if len(other[0]) < len(ops) else (ops, constants)
     return ops, constants
 

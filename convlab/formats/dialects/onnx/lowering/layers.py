@@ -115,11 +115,9 @@ def _convolve(p: Program, conv: Conv, y: str) -> Stored:
         op, name, attrs = "Conv", x.name, _window(geometry, geometry.pads(wide), kept)
     bias = [p.fetch(conv.bias)] if conv.bias else []
     name = p.emit(op, name, filters, *bias, group=groups, **attrs)
-    if not conv.activation:
-        return Stored(name, x.axes)
-    result = activation(p, conv.activation, name, y)
-    p.activates[result] = name
-    return Stored(result, x.axes)
+    if p.had(y) == op:  # its name stays with it, and does not go to an activation that it took in
+        p.stands_for[name] = p.sources[y].tensor
+    return Stored(activation(p, conv.activation, name, y) if conv.activation else name, x.axes)
 
 
 @lowers(*FORWARD)

@@ -32,6 +32,16 @@ def _axis(p: Program, tensor: str, of: str) -> int:
     return p.plain(of)[p.ints(tensor, "axes")[0]]
 
 
+def _as_given(p: Program, node: Node, op: str) -> str:
+    """The second operand as the file had it.
+
+    The reader spells out with a SelectV2 what a negative index, or a size of 0 or 1, means to `op`.
+    """
+    chooser = p.graph.node(node.inputs[1])
+    spelled = chooser.op == "SelectV2" and not p.had(chooser.output) and p.had(node.output) == op
+    return chooser.inputs[2] if spelled else node.inputs[1]
+
+
 @lowers("Identity")
 def _identity(p: Program, node: Node) -> Result:
     return p.as_it_is(node.inputs[0])
@@ -111,7 +121,7 @@ def _as_view(p: Program, x: str, new: Sequence[Size]) -> Axes | None:
 @lowers("Reshape")
 def _reshape(p: Program, node: Node) -> Result:
     """Where it can, it says 0 for a size that stays and -1 for one that follows from the others."""
-    x, shape = node.inputs
+    x, shape = node.inputs[0], _as_given(p, node, "Reshape")
     if not _is_ranked(p, x) or not _is_ranked(p, node.output):
         return p.emit("Reshape", p.fetch(x), sizes(p, shape))
     new, old = p.shape(node.output), p.shape(x)
@@ -255,19 +265,10 @@ def _reverse(p: Program, node: Node) -> Result:
     return _sliced(p, x, {p.plain(x)[axis]: (-1, -_END, -1) for axis in axes})
 
 
-def _own_indices(p: Program, indices: str) -> str:
-    """ONNX counts a negative index from the end by itself. The reader has spelled that out."""
-    node = p.graph.node(indices)
-    spelled = node.op == "SelectV2" and p.had(node.output) == "" and p.graph.node(node.inputs[0])
-    if spelled and spelled.op == "Less" and p.had(p.stem) in ("Gather", "GatherND"):
-        return node.inputs[2]
-    return indices
-
-
 @lowers("GatherV2")
 def _gather(p: Program, node: Node) -> Result:
     x, indices, along = node.inputs
-    cells = p.fetch(_own_indices(p, indices))
+    cells = p.fetch(_as_given(p, node, "Gather"))
     if not _is_ranked(p, x) or len(p.graph.type(indices).shape or ()) != 1:
         return p.emit("Gather", p.fetch(x), cells, axis=p.ints(along, "axes")[0])
     held = p.layout(x, axis := _axis(p, along, x))
@@ -276,7 +277,7 @@ def _gather(p: Program, node: Node) -> Result:
 
 @lowers("GatherNd")
 def _gather_nd(p: Program, node: Node) -> Result:
-    x, indices = p.fetch(node.inputs[0]), p.fetch(_own_indices(p, node.inputs[1]))
+    x, indices = p.fetch(node.inputs[0]), p.fetch(_as_given(p, node, "GatherND"))
     if p.graph.type(node.inputs[1]).dtype != "int64":
         indices = p.emit("Cast", indices, to="int64")
     return p.emit("GatherND", x, indices)
@@ -298,7 +299,8 @@ def _pad(p: Program, node: Node) -> Result:
 @lowers("Tile", "BroadcastTo")
 def _repeat(p: Program, node: Node) -> Result:
     op = "Tile" if node.op == "Tile" else "Expand"
-    return p.emit(op, p.fetch(node.inputs[0]), sizes(p, node.inputs[1]))
+    given = _as_given(p, node, op) if op == "Expand" else node.inputs[1]
+    return p.emit(op, p.fetch(node.inputs[0]), sizes(p, given))
 
 
 @lowers("Fill")

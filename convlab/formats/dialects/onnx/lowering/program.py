@@ -6,7 +6,7 @@ An axis of size 1 that a view adds is not stored either, so that a 1-D convoluti
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +16,7 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, Quantization, Shape
-from convlab.formats.dialects.onnx.table import FORMAT, OPERAND_SINCE, OnnxOp
+from convlab.formats.dialects.onnx.table import FORMAT, OPERAND_SINCE, OnnxOp, SourceNode
 from convlab.formats.draft import Unsupported, moved_scales
 
 Axes: TypeAlias = tuple[int, ...]
@@ -50,22 +50,32 @@ def int64(values: Any) -> Array:
 
 
 class Program:
-    """With `lazy`, the graph's own Transposes wait too. `had` gives a tensor's op in the source."""
+    """With `lazy`, the graph's own Transposes wait too."""
 
     def __init__(
-        self, graph: Graph, opset: int, lazy: bool, had: Callable[[str], str], taken: Iterable[str]
+        self,
+        graph: Graph,
+        opset: int,
+        lazy: bool,
+        sources: Mapping[str, SourceNode],
+        taken: Collection[str],
     ) -> None:
-        self.graph, self.opset, self.lazy, self.had = graph, opset, lazy, had
+        self.graph, self.opset, self.lazy, self.sources = graph, opset, lazy, sources
         self.stem = ""
         self.ops: list[OnnxOp] = []
         self.constants: dict[str, Array] = {}
         self.stands_for: dict[str, str] = {}  # for a result, the tensor whose name it may take
-        self.activates: dict[str, str] = {}  # for a fused activation's result, the Conv's
+        self._views_of: dict[str, str] = {}  # likewise, if it lacks only axes of size 1
         self.measured: dict[Size, str] = {}  # for a free size, a tensor whose Shape has it
         self._stored: dict[str, Stored] = {}
         self._copies: dict[Any, str] = {}
-        self._taken = {*taken, *(name for node in graph.nodes for name in node.outputs)}
+        self._taken = {*taken, *sources, *(name for node in graph.nodes for name in node.outputs)}
+        self._forbidden = frozenset(taken)
         self._counts: Counter[str] = Counter()
+
+    def had(self, tensor: str) -> str:
+        """The op that computed the tensor in the source file, if any did."""
+        return self.sources.get(tensor, SourceNode()).op
 
     def _name(self, what: str) -> str:
         name = wanted = f"{self.stem}/{what}"
@@ -130,6 +140,8 @@ class Program:
         if stored.axes is None or stored.axes == self.plain(tensor):
             stored = Stored(stored.name)
             self.stands_for.setdefault(stored.name, tensor)
+        elif self.had(tensor) and [*stored.axes] == sorted(stored.axes):
+            self._views_of.setdefault(stored.name, tensor)
         self._stored[tensor] = stored
 
     def layout(self, tensor: str, *needed: int) -> Axes:
@@ -249,18 +261,11 @@ class Program:
             if needed.intersection(op.outputs):
                 needed.update(op.inputs, op.outputs)
                 ops.append(op)
-        used = set(names.values())
-        for result, tensor in self.stands_for.items():
-            if self.had(tensor) in ("Conv", "ConvTranspose"):  # the name stays with the Conv
-                result = self.activates.get(result, result)
+        used = {*names.values(), *self._forbidden}
+        for result, tensor in (*self.stands_for.items(), *self._views_of.items()):
             if result in needed and result not in names and tensor not in used:
                 names[result] = tensor
                 used.add(tensor)
-
-        for result, inner in self.activates.items():
-            if result not in names and inner in names:
-                self.stem = names[inner]
-                names[result] = self._name("activated")
 
         def renamed(given: Sequence[str]) -> list[str]:
             return [names.get(name, name) for name in given]

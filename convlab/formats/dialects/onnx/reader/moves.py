@@ -68,17 +68,21 @@ def _reshape(draft: Draft, op: OnnxOp) -> str:
     known = draft.tensor(shape).value
     if not op.attrs.get("allowzero") and known is not None and 0 in known.ravel().tolist():
         old, new = sizes_of(draft, x), entries(draft, shape)
-        shape = vector_of(draft, [old[at] if size == 0 else size for at, size in enumerate(new)])
+        new = [old[at] if size == 0 else size for at, size in enumerate(new)]
+        free = [at for at, size in enumerate(new) if size == -1 or isinstance(size, str)]
+        if len(free) == 1 and 0 not in new:
+            new[free[0]] = -1
+        shape = vector_of(draft, new)
     elif not op.attrs.get("allowzero") and known is None:
-        shape = _copying_zeros(draft, x, shape)
+        count = length_of(draft, shape)
+        shape = _instead_of(draft, 0, shape, [*sizes_of(draft, x), *[0] * count][:count])
     return draft.op("Reshape", x, shape)
 
 
-def _copying_zeros(draft: Draft, x: str, shape: str) -> str:
-    """For a shape of which only a run can tell whether it holds a 0."""
-    count = length_of(draft, shape)
-    old = vector_of(draft, [*sizes_of(draft, x), *[0] * count][:count])
-    return draft.op("SelectV2", draft.op("Equal", shape, np.int64(0)), old, shape)
+def _instead_of(draft: Draft, mark: int, sizes: str, own: list[Entry]) -> str:
+    """The input's `own` sizes wherever only a run can tell that `sizes` holds this mark."""
+    marked = draft.op("Equal", sizes, np.int64(mark))
+    return draft.op("SelectV2", marked, vector_of(draft, own), sizes)
 
 
 @reads("Flatten")
@@ -87,8 +91,8 @@ def _flatten(draft: Draft, op: OnnxOp) -> str:
     axis_of(draft, x, axis, more=axis >= 0)
     sizes = sizes_of(draft, x)
     parts = [product_of(draft, sizes[:axis]), product_of(draft, sizes[axis:])]
-    if 0 not in parts and not all(isinstance(part, int) for part in parts):
-        parts[isinstance(parts[1], str)] = -1
+    if 0 not in parts:  # a −1 for the batch also suits other batch sizes
+        parts[isinstance(parts[1], str) or not axis] = -1
     return draft.op("Reshape", x, vector_of(draft, parts))
 
 
@@ -120,15 +124,21 @@ def _expand(draft: Draft, op: OnnxOp) -> str:
     if set(draft.type(x).shape or [1]) == {1} and draft.rank(x) <= length_of(draft, shape):
         return draft.op("BroadcastTo", x, shape)
     old, new = sizes_of(draft, x), entries(draft, shape)
+    old, new = [1] * (len(new) - len(old)) + old, [1] * (len(old) - len(new)) + new
+    if draft.tensor(shape).value is None:
+        return draft.op("BroadcastTo", x, _instead_of(draft, 1, vector_of(draft, new), old))
     sizes: list[Entry] = []
-    for a, b in zip([1] * (len(new) - len(old)) + old, [1] * (len(old) - len(new)) + new):
-        if 1 in (a, b):
-            sizes.append(b if a == 1 else a)
-        elif isinstance(a, int) or isinstance(b, int):
-            sizes.append(b if isinstance(b, int) else a)
+    for a, b in zip(old, new):
+        if a == 1 or (isinstance(b, int) and b != 1) or _are_equal(draft, a, b):
+            sizes.append(b)
         else:
-            sizes.append(draft.op("Maximum", a, b))
+            sizes.append(a if isinstance(a, int) or b == 1 else _instead_of(draft, 1, str(b), [a]))
     return draft.op("BroadcastTo", x, vector_of(draft, sizes))
+
+
+def _are_equal(draft: Draft, a: Entry, b: Entry) -> bool:
+    values = [None if isinstance(entry, int) else draft.tensor(entry).value for entry in (a, b)]
+    return values[0] is not None and values[1] is not None and values[0][0] == values[1][0]
 
 
 @reads("Concat")

@@ -1,0 +1,32 @@
+"""Layers as ONNX files have them."""
+
+from convlab.core.builder import Builder
+from convlab.gallery.table import register
+
+
+@register()
+def onnx_reshapes(b: Builder) -> str:
+    """A chain with block 2×3, whose two ends are spelled with Reshape and Transpose."""
+    x = b.pad(b.input((1, 1, 4, 6)), [(0, 0), (0, 0), (1, 1), (0, 3)])
+    x = b.transpose(b.op("Reshape", x, [1, 1, 3, 2, 3, 3]), [3, 5, 0, 1, 2, 4])
+    y = b.conv(b.op("Reshape", x, [6, 1, 3, 3]), kernel=2, channels_first=True)
+    y = b.transpose(b.op("Reshape", y, [2, 3, 1, 1, 2, 2]), [2, 3, 4, 0, 5, 1])
+    return b.op("Reshape", y, [1, 1, 4, 6])
+
+
+@register()
+def onnx_space_to_depth(b: Builder) -> str:
+    """A chain as tf2onnx spells it: batch and channels change places around a SpaceToDepth."""
+    swap, block = [1, 0, 2, 3], {"block_size": 2, "channel_major": False}
+    x = b.pad(b.transpose(b.input((1, 2, 5, 5)), swap), [(0, 0), (0, 0), (1, 2), (1, 2)])
+    phases = b.transpose(b.op("PixelUnshuffle", x, name="space_to_depth", **block), swap)
+    y = b.transpose(b.conv(phases, kernel=2, filters=2, channels_first=True), swap)
+    y = b.op("PixelShuffle", y, name="depth_to_space", **block)
+    return b.transpose(b.crop(y, [(0, 0), (0, 0), (0, 1), (0, 1)]), swap)
+
+
+@register()
+def pad_and_chomp(b: Builder) -> str:
+    """PyTorch's causal convolution: it pads both sides, and a slice cuts the future off again."""
+    y = b.conv(b.input((1, 1, 6)), kernel=2, dilation=2, padding=[(2, 2)], channels_first=True)
+    return b.crop(y, [(0, 0), (0, 0), (0, 2)], "chomp")
