@@ -17,12 +17,11 @@ def onnx_reshapes(b: Builder) -> str:
 @register()
 def onnx_space_to_depth(b: Builder) -> str:
     """A chain as tf2onnx spells it: batch and channels change places around a SpaceToDepth."""
-    swap, block = [1, 0, 2, 3], {"block_size": 2, "channel_major": False}
-    x = b.pad(b.transpose(b.input((1, 2, 5, 5)), swap), [(0, 0), (0, 0), (1, 2), (1, 2)])
-    phases = b.transpose(b.op("PixelUnshuffle", x, name="space_to_depth", **block), swap)
-    y = b.transpose(b.conv(phases, kernel=2, filters=2, channels_first=True), swap)
-    y = b.op("PixelShuffle", y, name="depth_to_space", **block)
-    return b.transpose(b.crop(y, [(0, 0), (0, 0), (0, 1), (0, 1)]), swap)
+    swap = [3, 1, 2, 0]
+    x = b.transpose(b.pad(b.input((1, 5, 5, 2)), [(1, 2), (1, 2)]), swap)
+    phases = b.transpose(b.op("SpaceToDepth", x, block_size=2), swap)
+    y = b.op("DepthToSpace", b.transpose(b.conv(phases, kernel=2, filters=2), swap), block_size=2)
+    return b.transpose(b.crop(y, [(0, 0), (0, 1), (0, 1), (0, 0)]), swap)
 
 
 @register()

@@ -24,7 +24,7 @@ MUTATIONS = {
     "dilation.helpers.pair": [("recover-dilation", "list(block) == leaving", "True")],
     "dilation.helpers.carry": [("recover-dilation", "net.added, net.cut", "net.cut, net.added")],
     "dilation.helpers.spelling": [
-        ("recognize-chain", "(*phases, *coarse)", "(*phases[::-1], *coarse)")
+        ("recognize-chain", "for digit in group] == wanted", "for digit in group]")
     ],
     "dilation.helpers.spelled_ends": [
         (
