@@ -52,8 +52,8 @@ def samples_beside(path, graph):
 
 
 MODELS = {
-    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .onnx .cc .onnx"),
-    "1-D": (lambda _: one_axis(), ".pb .tflite .mlir .onnx .onnx"),
+    "2-D": (lambda _: cl.example("causal"), ".pb .pbtxt .tflite .mlir .onnx .cc"),
+    "1-D": (lambda _: one_axis(), ".pb .tflite .mlir .onnx"),
     "norms": (lambda _: with_norms(), ".tflite .onnx"),
     "int8": (lambda _: cl.quantize(one_axis()).graph, ".tflite .mlir .onnx .h"),
     "unknown op": (with_unknown_op, ".pbtxt .tflite .mlir"),
