@@ -24,13 +24,14 @@ Displayed._to_html = lambda subject: resolve_name("convlab.draw.static:to_html")
 
 # These load at first use, so that a command starts quickly.
 _LAZY = {
-    "Target": "device:Target",
+    "Target": "targets:Target",
     "calibrate": "device:calibrate",
     "compare_gradients": "check.gradients:compare_gradients",
     "converter_report": "rules.tflite_converter.report:converter_report",
     "cost": "device:cost",
     "export": "draw:export",
     "figure": "draw.figures:figure",
+    "footprint": "device.footprint:footprint",
     "from_mlir": "formats.containers.mlir:read",
     "hunt": "hunting:hunt",
     "load_data": "formats.data_sets:load_data",
@@ -47,6 +48,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from convlab.check.gradients import compare_gradients
     from convlab.device import Target, calibrate, cost, numeric_verify, place, quantize
+    from convlab.device.footprint import footprint
     from convlab.draw import export
     from convlab.draw.figures import figure
     from convlab.formats.containers.mlir import read as from_mlir
@@ -96,6 +98,7 @@ __all__ = [
     "explain",
     "export",
     "figure",
+    "footprint",
     "from_mlir",
     "hunt",
     "limits",

@@ -20,7 +20,7 @@ LAYERS = [
     "relabel",
     "formats gallery models",
     "runtimes",
-    "cells",
+    "cells targets",
     "check",
     "rewrite",
     "rules",

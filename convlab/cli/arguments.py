@@ -16,6 +16,7 @@ from convlab.cli.site import site
 from convlab.formats.files import READABLE
 from convlab.runtimes import NAMES
 from convlab.support.limits import limits
+from convlab.targets import TARGETS
 
 LIMITS = [limit.name for limit in fields(limits)]
 
@@ -148,6 +149,11 @@ def parser() -> ArgumentParser:
             metavar="NAMES",
             help='rule names; "default" stands for the default ones',
         )
+    made[optimize].add_argument(
+        "--target",
+        choices=list(TARGETS),
+        help="add the rules that make the model run there, and list what still does not",
+    )
     for run in (optimize, diff):
         made[run].add_argument(
             "--data",

@@ -28,6 +28,8 @@ from convlab.rewrite.driver import INTERRUPTED, SETTLED
 from convlab.runtimes import load_failure
 from convlab.support.errors import ConvlabWarning
 from convlab.support.text import count
+from convlab.targets import Target
+from convlab.targets.tensorflow import AS_GRAPHDEF, TENSORFLOW
 
 
 def optimize(options: Namespace) -> Report:
@@ -35,7 +37,9 @@ def optimize(options: Namespace) -> Report:
     graph, out = open_model(options), options.out
     require_other_file(out, graph)
     data = open_data(options, graph)
-    trace = rewritten(graph, options.rules, check=True)
+    is_graphdef = stored_suffix(out) in (".pb", ".pbtxt") and not options.rules
+    target = options.target or (AS_GRAPHDEF if is_graphdef else None)
+    trace = rewritten(graph, options.rules, check=True, target=target)
     copy = None if trace.steps else _own_bytes(graph, options)
     written = encode(trace.graph, out, copy)
     result = read_back(trace.graph, written, out)
@@ -74,12 +78,22 @@ def optimize(options: Namespace) -> Report:
         status = TROUBLE if judged.refused else OK
 
     before, after = describe(graph), describe(result)
-    refusals = optimizer.explain(trace.graph, "recover-dilation").refusals
+    staying = optimizer.explain(trace.graph, "recover-dilation")
+    refusals = staying.refusals
+    if staying.steps and trace.target in (TENSORFLOW, AS_GRAPHDEF) and not options.rules:
+        kept = count(len(staying.steps), "chain")
+        parts.append(wrapped(f"Kept {kept}, for want of such a dilation in {TENSORFLOW.note}"))
     if refusals:
         parts.append(f"Chains that stay:\n{refusals_text(refusals)}")
     chosen = optimizer.chosen_rules(options.rules or "default")
     if helpful := suggestions(trace.graph, chosen, out):
         parts.append(suggestions_text(helpful, options.rules))
+    aimed = None
+    if options.target and status == OK:
+        from convlab.cli.target import target_report  # it loads the analyses for devices
+
+        paragraphs, aimed = target_report(trace, result, options.seed)
+        parts += paragraphs
     if status == OK:
         write_atomically(out, written)
         changes = (f"{what} {before[what]} → {after[what]}" for what in ("chains", "ops"))
@@ -100,6 +114,7 @@ def optimize(options: Namespace) -> Report:
         "suggestions": list(map(asdict, helpful)),
         "check": comparison.to_dict(),
         **runtime_data(judged),
+        "target": aimed,
     }
     if judged and judged.refused:
         summary["error"] = judged.summary
@@ -110,18 +125,23 @@ def _own_bytes(graph: Graph, options: Namespace) -> bytes | None:
     """The input's bytes, if all of it is asked for in the same format.
 
     An ONNX file is written anew all the same, which leaves out its exporter's shape arithmetic.
+    So is one for a target, which mends the shapes that a .tflite states.
     """
     source = None if stored_suffix(options.out) == ".onnx" else source_file(graph)
     whole = not (options.inputs or options.outputs or options.shape or options.function)
+    whole = whole and not options.target
     return source.data if source and whole and source.suffix == stored_suffix(options.out) else None
 
 
-def rewritten(graph: Graph, rules: Sequence[str] | None, check: bool) -> Trace:
+def rewritten(
+    graph: Graph, rules: Sequence[str] | None, check: bool, target: Target | str | None = None
+) -> Trace:
     progress, numbers = Progress(), itertools.count(1)
     trace = optimizer.optimize(
         graph,
         rules,
         check=check,
+        target=target,
         progress=lambda step: progress(f"step {next(numbers)}: {step.title}"),
     )
     if trace.stopped == INTERRUPTED:

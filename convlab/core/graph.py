@@ -250,3 +250,11 @@ def sole_reader(graph: Graph, tensor: str) -> Node | None:
     if len(readers) != 1 or tensor in graph.outputs or readers[0].opaque:
         return None
     return None if tensor in readers[0].inputs[1:] else readers[0]
+
+
+def does_work(graph: Graph, node: Node) -> bool:
+    """Whether a device has to compute the node on every run."""
+    if node.op in ("Placeholder", "Identity") or graph.tensor(node.output).constant:
+        return False
+    known = graph.known(node.output)
+    return known is None or known.dtype == object

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlab.core.builder import Builder
+from convlab.core.builder import Builder, Operand
 from convlab.core.conv import Conv
 from convlab.core.geometry import Pairs, span
 from convlab.core.graph import Graph
@@ -77,6 +77,38 @@ def with_filled_kernel(b: Builder, conv: Conv, dilations: Sequence[int], name: s
     kernel = tuple(map(span, geometry.kernel, steps))
     geometry = replace(geometry, kernel=kernel, dilations=tuple(dilations))
     return replace(conv, filter=weights, geometry=geometry)
+
+
+def as_chain(b: Builder, conv: Conv, name: str) -> str:
+    """Add a dilated convolution of stride 1 as a plain one between SpaceToBatchND and its inverse.
+
+    The back is filled up to a multiple of the block. For free sizes the graph computes by how much.
+    """
+    geometry, shape = conv.geometry, b.shape(conv.x)
+    count = geometry.axes.stop - 1
+    block = np.array(geometry.all_axes(geometry.dilations, 1)[1 : count + 1], "int32")
+    margins = np.array(geometry.all_axes(geometry.pads(shape), (0, 0))[1 : count + 1], "int32")
+    # Cutting off input cells is the same as cropping the outputs that would have read them.
+    amounts: list[Operand] = [np.maximum(margins, 0), np.maximum(-margins, 0)]
+    padded, at_back = np.maximum(margins, 0).sum(1, dtype="int32"), np.array([0, 1], "int32")
+    sizes = [size if n > 1 else 0 for size, n in zip(shape[1:], block)]
+    if all(isinstance(size, int) for size in sizes):
+        fill = np.outer(-(np.array(sizes) + padded) % block, at_back).astype("int32")
+        amounts = [fill + each for each in amounts]
+    else:
+        free = b.op(
+            "Slice", b.op("Shape", conv.x, name=f"{name}/shape"), [1], [count], name=f"{name}/sizes"
+        )
+        short = b.op(
+            "FloorMod", b.op("Sub", -padded, free, name=f"{name}/sub"), block, name=f"{name}/mod"
+        )
+        filling = b.mul(b.expand_dims(short, 1, f"{name}/column"), at_back, f"{name}/fill")
+        amounts = [b.add(filling, each, f"{name}/amounts") for each in amounts]
+    plain = replace(geometry, dilations=(1,) * len(geometry.kernel), padding="VALID")
+    y = b.add_conv(
+        replace(conv, x=b.op("SpaceToBatchND", conv.x, block, amounts[0]), geometry=plain), name
+    )
+    return b.op("BatchToSpaceND", y, block, amounts[1])
 
 
 def as_convolution(

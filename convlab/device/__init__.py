@@ -2,8 +2,9 @@
 
 from convlab.device.cost import Cost, Counts, cost, cost_change
 from convlab.device.numerics import Layer, Numerics, numeric_verify
-from convlab.device.placement import ACCELERATOR, CPU, Placement, Target, place
+from convlab.device.placement import ACCELERATOR, CPU, Placement, place
 from convlab.device.quantizing import QUANTIZE_RULES, calibrate, quantize
+from convlab.targets import Target
 
 __all__ = [
     "ACCELERATOR",

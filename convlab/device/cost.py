@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, does_work
 from convlab.core.node import Node
 from convlab.core.op import op_of
 from convlab.core.sizes import SymbolicSize
@@ -83,14 +83,6 @@ def cost_change(step: Step) -> Counts:
         for graph, names in ((step.before, step.removed), (step.after, step.added))
     )
     return Counts(*(new - old for old, new in zip(before, after)))
-
-
-def does_work(graph: Graph, node: Node) -> bool:
-    """Whether a device has to compute the node on every run."""
-    if node.op in ("Placeholder", "Identity") or graph.tensor(node.output).constant:
-        return False
-    known = graph.known(node.output)
-    return known is None or known.dtype == object
 
 
 def assumed_sizes(graph: Graph) -> str:

@@ -3,62 +3,24 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from convlab.core.conv import TRANSPOSED_OPS
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, does_work
 from convlab.core.node import Node
-from convlab.core.op import role
-from convlab.device.cost import assumed_sizes, byte_count, does_work
+from convlab.device.cost import assumed_sizes, byte_count
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count, table
-
-ANY = "*"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Target(Displayed):
-    """A device, as a table from op names to the element types that it runs them on.
-
-    "*" stands for every other op, or for every type. A fused convolution counts as its plain op.
-    """
-
-    name: str
-    ops: Mapping[str, Sequence[str]]
-    note: str = ""
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.ops, Mapping):
-            raise ConvlabError(f"target {self.name!r}: expected ops as {{op: [element types]}}")
-        rows = {op: (of,) if isinstance(of, str) else tuple(of) for op, of in self.ops.items()}
-        object.__setattr__(self, "ops", rows)
-
-    def with_ops(self, **ops: Sequence[str]) -> "Target":
-        """The target with some rows added or changed; no types at all takes an op away."""
-        return replace(self, ops={**self.ops, **ops})
-
-    def lacks(self, op: str, dtype: str) -> str:
-        """What the target would need to run this op on this type, or "" if it does run it."""
-        dtypes = self.ops.get(op, self.ops.get(ANY, ()))
-        if dtype in dtypes or ANY in dtypes:
-            return ""
-        return f"{op} on {dtype}" if dtypes else op
-
-    def rows(self) -> list[tuple[str, str]]:
-        return [("op", "types"), *((op, ", ".join(of)) for op, of in self.ops.items() if of)]
-
-    def __repr__(self) -> str:
-        return f"{self.name}{f': {self.note}' if self.note else ''}\n{table(self.rows(), names=2)}"
-
+from convlab.targets import Target, find_target
+from convlab.targets.target import ANY, obstacles_at
 
 _ACCELERATED = """
     Conv2D DepthwiseConv2dNative MatMul MaxPool AvgPool Mean Softmax ResizeBilinear
     AddV2 BiasAdd Sub Mul Relu Relu6 ReluN1To1 Sigmoid Tanh Quantize Dequantize
     Reshape ExpandDims Squeeze Transpose ConcatV2 Pad Slice StridedSlice
 """
-CPU = Target("CPU", {ANY: [ANY]}, "An illustration: it runs every op.")
+CPU = Target("CPU", {ANY: [ANY]}, "It takes whatever is left.")
 ACCELERATOR = Target(
     "accelerator",
     dict.fromkeys(_ACCELERATED.split(), ("float32", "int8", "uint8")),
@@ -131,15 +93,20 @@ class Placement(Displayed):
         return f"{table(self.rows(), names=3)}\n{self.summary}"
 
 
-def place(graph: Graph, targets: Sequence[Target] = (ACCELERATOR, CPU)) -> Placement:
+def place(graph: Graph, targets: Sequence[Target | str] | str = ("xnnpack", CPU)) -> Placement:
     """Put each op on the first target that supports it, or else on the CPU, and group the runs."""
-    targets = (*targets,) or (CPU,)
+    return _placed(
+        graph, (*map(find_target, [targets] if isinstance(targets, str) else targets),) or (CPU,)
+    )
+
+
+def _placed(graph: Graph, targets: tuple[Target, ...]) -> Placement:
     if len({target.name for target in targets}) < len(targets):
         raise ConvlabError(f"expected distinct names, found {[target.name for target in targets]}")
     homes, unsupported = {}, {}
     for node in graph.nodes:
         if does_work(graph, node):
-            lacking = [target.lacks(*demand(graph, node)) for target in targets]
+            lacking = [_lacking(target, graph, node) for target in targets]
             homes[node.name] = targets[lacking.index("")].name if "" in lacking else CPU.name
             if lacking[0]:
                 unsupported[node.name] = lacking[0]
@@ -149,13 +116,8 @@ def place(graph: Graph, targets: Sequence[Target] = (ACCELERATOR, CPU)) -> Place
     return Placement(graph, targets, subgraphs, _transfers(graph, subgraphs), unsupported)
 
 
-def demand(graph: Graph, node: Node) -> tuple[str, str]:
-    """The row and the column of a target's table that decide about a node."""
-    by_result = node.op in ("Quantize", *TRANSPOSED_OPS) or not node.inputs
-    held = graph.type(node.output if by_result else node.inputs[0])
-    if role(node) == "conv":
-        return replace(graph.conv(node), bias=None, activation=None).op, held.dtype
-    return node.op, held.dtype
+def _lacking(target: Target, graph: Graph, node: Node) -> str:
+    return next((obstacle.lacking for obstacle in obstacles_at(target, graph, node)), "")
 
 
 def _origins(graph: Graph, name: str) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from convlab.check.data import Data, batches_for
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, does_work
 from convlab.core.node import Node
-from convlab.device.cost import does_work
 from convlab.rewrite import Replacement, Rule, Site, Step, Trace, attempt, find_rule
 from convlab.rewrite.driver import INTERRUPTED
 from convlab.rewrite.optimizer import apply, optimize

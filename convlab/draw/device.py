@@ -12,6 +12,7 @@ from convlab.draw.grids import NEGATIVE, POSITIVE
 from convlab.draw.markup import Html, columns, h, join, note, shorten, table
 from convlab.draw.static import body
 from convlab.support.text import count
+from convlab.targets.target import limit_sentences
 
 _TARGET_COLOURS = ("#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00")
 _NAME_LETTERS = 36
@@ -49,7 +50,12 @@ def _target(target: Target) -> Html:
     for op, dtypes in target.rows()[1:]:
         by_types.setdefault(dtypes, []).append(op)
     rows = ((", ".join(ops), dtypes) for dtypes, ops in by_types.items())
-    return join(h("h5", target.name), note(target.note), table(("ops", "types"), rows))
+    return join(
+        h("h5", target.name),
+        note(target.note),
+        table(("ops", "types"), rows),
+        map(note, limit_sentences(target)),
+    )
 
 
 def _colours(placement: Placement) -> dict[str, str]:

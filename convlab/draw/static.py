@@ -28,6 +28,7 @@ from convlab.rewrite import Explanation, Fault, Refusal, Step, Trace
 from convlab.rewrite.outcomes import groups, rule_counts
 from convlab.rules.tflite_converter.report import ChainReport
 from convlab.support.text import count
+from convlab.targets.target import obstacle_lines
 
 STYLE = (files("convlab.draw") / "style.css").read_text("utf-8")
 _MOST_CARDS = _MOST_CELLS = _MOST_STAGES = 12
@@ -104,8 +105,10 @@ def _step_row(steps: Sequence[Step], at: range) -> tuple[Any, ...]:
 
 @body.register
 def _trace(trace: Trace) -> Html:
+    left = obstacle_lines(trace.target, trace.obstacles) if trace.target else []
+    verdict = bool(left) and cards.card(*(h("p", line) for line in left))
     if not (trace.steps or trace.faults):
-        return join(body(trace.start), bool(trace.stopped) and note(trace.stopped))
+        return join(body(trace.start), bool(trace.stopped) and note(trace.stopped), verdict)
     steps, rest = cards.capped(groups(trace.steps))
     rows = (_step_row(trace.steps[at.start : at.stop], at) for at in steps)
     return join(
@@ -113,6 +116,7 @@ def _trace(trace: Trace) -> Html:
         bool(steps) and table(("", "rule", "at", "why", "verdict"), rows, "cl-steps"),
         rest,
         note(trace.stopped),
+        verdict,
         columns(("Start", body(trace.start)), ("End", body(trace.graph))),
     )
 

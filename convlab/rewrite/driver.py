@@ -61,7 +61,9 @@ def survey(graph: Graph, rules: Sequence[Rule]) -> Explanation:
     )
 
 
-def _sweep(graph: Graph, rules: Sequence[Rule], check: bool) -> Iterator[Step | Fault]:
+def _sweep(
+    graph: Graph, rules: Sequence[Rule], check: bool, accepts: Callable[[Step], bool]
+) -> Iterator[Step | Fault]:
     """Apply each rule in turn wherever it fits, in execution order."""
     for rule in rules:
         for name in [node.output for node in rule.sites(graph)]:
@@ -69,6 +71,8 @@ def _sweep(graph: Graph, rules: Sequence[Rule], check: bool) -> Iterator[Step | 
                 continue
             outcome = attempt(rule, graph, graph.node(name))
             if isinstance(outcome, Step):
+                if not accepts(outcome):
+                    continue
                 if check and rule.kind == "exact" and outcome.check.verdict == "different":
                     problem = (
                         f"it changes the result, so it was not applied. {outcome.check.summary}"
@@ -85,6 +89,7 @@ def rewrite_fully(
     rules: Sequence[Rule],
     check: bool = True,
     progress: Callable[[Step], None] | None = None,
+    accepts: Callable[[Step], bool] = lambda step: True,
 ) -> Trace:
     """Sweep until nothing applies. A loop, a bug in a rule or an interrupt loses no step."""
     steps: list[Step] = []
@@ -97,7 +102,7 @@ def rewrite_fully(
     try:
         for sweeps in range(budget + 1):
             done = len(steps)
-            for outcome in _sweep(steps[-1].after if steps else graph, rules, check):
+            for outcome in _sweep(steps[-1].after if steps else graph, rules, check, accepts):
                 if isinstance(outcome, Fault):
                     faults[outcome.rule, outcome.site] = outcome
                     continue

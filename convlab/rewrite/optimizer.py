@@ -9,7 +9,9 @@ from convlab.rewrite.advice import suggestions
 from convlab.rewrite.driver import attempt, rewrite_fully, survey
 from convlab.rewrite.outcomes import Explanation, Refusal, Step, Trace
 from convlab.rewrite.rule import DEFAULT_RULES, RULES, TAKEN_BACK_BY, Rule, find_rule
+from convlab.rewrite.targeting import Targeting
 from convlab.support.errors import RuleError
+from convlab.targets import Target, find_target
 
 RuleChoice: TypeAlias = str | Rule | Iterable[str | Rule]
 
@@ -36,15 +38,22 @@ def optimize(
     *,
     check: bool = True,
     progress: Callable[[Step], None] | None = None,
+    target: Target | str | None = None,
 ) -> Trace:
     """Apply rules until none fits. None, or the name "default", means the value-preserving ones.
 
     With `check`, a step of an exact rule that changes the values is left out and listed in
     `trace.faults`. `progress` is called with each step.
+
+    `target` is a `Target`, or "micro", "xnnpack" or "tensorflow". It adds rules where they remove
+    something that it cannot run, and holds back those that would bring such a thing.
     """
-    return rewrite_fully(
-        graph, chosen_rules("default" if rules is None else rules), check, progress
-    )
+    chosen = chosen_rules("default" if rules is None else rules)
+    if target is None:
+        return rewrite_fully(graph, chosen, check, progress)
+    aim = Targeting(find_target(target), chosen)
+    trace = rewrite_fully(graph, aim.rules, check, progress, aim.accepts)
+    return replace(trace, target=aim.target, obstacles=aim.left(trace.graph))
 
 
 def explain(graph: Graph, rules: RuleChoice | None = None) -> Explanation:

@@ -11,6 +11,7 @@ from convlab.core.graph import Graph
 from convlab.rewrite.rule import HOUSEKEEPING, Rule
 from convlab.rewrite.site import Condition
 from convlab.support.display import Displayed
+from convlab.targets.target import Obstacle, Target, obstacle_lines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,12 +114,17 @@ def rule_counts(steps: Sequence[Step]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace(Displayed):
-    """The steps that lead from `start` to `graph`, and why there are no more."""
+    """The steps that lead from `start` to `graph`, and why there are no more.
+
+    With a `target`, `obstacles` are what it still cannot run.
+    """
 
     start: Graph
     steps: tuple[Step, ...] = ()
     stopped: str = ""
     faults: tuple[Fault, ...] = field(default=())
+    target: Target | None = None
+    obstacles: tuple[Obstacle, ...] = ()
 
     @property
     def graph(self) -> Graph:
@@ -130,7 +136,8 @@ class Trace(Displayed):
             first, *others = steps = self.steps[run.start : run.stop]
             grouped = f"{run.start + 1}–{run.stop}. Housekeeping: {rule_counts(steps)}."
             lines.append(grouped if others else f"{run.stop}. {first}")
-        return "\n".join([*lines, *map(repr, self.faults), self.stopped]).strip()
+        left = obstacle_lines(self.target, self.obstacles) if self.target else []
+        return "\n".join([*lines, *map(repr, self.faults), self.stopped, *left]).strip()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any
 
 from convlab.core.tensors import Array
 from convlab.runtimes import worker
-from convlab.runtimes.runtime import Runtime, RuntimeFailure, RuntimeUnavailable
+from convlab.runtimes.runtime import RUNTIMES, Runtime, RuntimeFailure, RuntimeUnavailable
 from convlab.support.limits import limits
 
 _MOST_QUOTED = 400
@@ -93,7 +93,8 @@ def ask(
         if outcome == "unavailable":
             raise RuntimeUnavailable(_told(f"{runtime.title} cannot be asked", found))
         if outcome == "failed":
-            reasons = f"{process.printed()} {found}" if runtime.name == "micro" else found
+            only_prints = runtime.module == RUNTIMES["micro"].module
+            reasons = f"{process.printed()} {found}" if only_prints else found
             raise RuntimeFailure(_told(f"{runtime.title} cannot run the model", reasons))
     return list(found)
 

@@ -7,7 +7,9 @@ shapes. A .tflite file's inputs and outputs go by their order instead, since nam
 import faulthandler
 import os
 import pickle
+import re
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -58,6 +60,24 @@ def micro(model: bytes, _inputs: Shapes, outputs: Sequence[str]) -> Invoke:
     return invoke
 
 
+def micro_arena(model: bytes, _inputs: Shapes, _outputs: Sequence[str]) -> Invoke:
+    """It gives the arena's size, which the interpreter only prints."""
+    from tflite_micro.python.tflite_micro.runtime import Interpreter
+
+    interpreter = Interpreter.from_bytes(model, arena_size=_MICRO_ARENA_BYTES)
+    with tempfile.TemporaryFile() as printed:
+        usual = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        try:
+            interpreter.print_allocations()
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
+        printed.seek(0)
+        (total,) = re.findall(rb"Arena allocation total (\d+)", printed.read())
+    return lambda arrays: [int(total)]
+
+
 def onnxruntime(model: bytes, inputs: Shapes, outputs: Sequence[str]) -> Invoke:
     from onnxruntime import InferenceSession
 
@@ -88,6 +108,7 @@ ADAPTERS: dict[str, Callable[[bytes, Shapes, Sequence[str]], Invoke]] = {
     "litert": partial(litert, "BUILTIN_REF"),
     "xnnpack": partial(litert, "AUTO"),
     "micro": micro,
+    "micro_arena": micro_arena,
     "onnxruntime": onnxruntime,
     "tensorflow": tensorflow,
 }

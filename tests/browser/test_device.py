@@ -43,7 +43,7 @@ def test_a_keras_chain_becomes_one_placed_int8_convolution(notebook):
     expect(bench.click("Gradients").find(".cl-grid")).to_have_count(3)
 
     card = bench.click("Placement").find(".cl-step")
-    expect(card).to_contain_text("1 subgraph, on accelerator, and no transfers")
+    expect(card).to_contain_text("1 subgraph, on xnnpack, and no transfers")
     expect(bench.find(".cl-pane .cluster")).to_have_count(1)
-    bench.click("accelerator runs Conv2D on int8", "checkbox")
+    bench.click("xnnpack runs Conv2D on int8", "checkbox")
     expect(card).to_contain_text("lacks Conv2D on int8")

@@ -193,7 +193,7 @@ def lesson_08(n):
     assert not n.healthy.failed
     assert n.clamped.failed[0].op == "Quantize" and "Quantize" in says("narrow-samples")
     assert says("subgraph-count") == listed(len(n.split.subgraphs))
-    assert [part.target for part in n.split.subgraphs] == ["CPU", "accelerator"] * 6
+    assert [part.target for part in n.split.subgraphs] == ["CPU", "xnnpack"] * 6
     assert len(n.whole.subgraphs) == 1
     assert ops(n.wrapped).count("Transpose") == 6
     assert says("transposes-left") == listed(ops(n.moved).count("Transpose"))

@@ -8,7 +8,7 @@ RELU_ONLY = Target("npu", {"Relu": ["float32"], "AddV2": "*"})
 
 
 def test_a_chain_leaves_the_accelerator_twice():
-    placed = place(cl.example("classic-5"))
+    placed = place(cl.example("classic-5"), [ACCELERATOR])
     assert [target for target, _ in placed.subgraphs] == ["CPU", "accelerator"] * 2
     assert [transfer.bytes for transfer in placed.transfers] == [400, 144, 100]
     assert placed.summary == (
@@ -73,4 +73,4 @@ def test_bad_targets_are_explained():
 def test_each_recovered_chain_joins_subgraphs():
     trace = cl.optimize(cl.example("tcn"), "recover-dilation", check=False)
     graphs = [trace.start, *(step.after for step in trace.steps)]
-    assert [len(place(graph).subgraphs) for graph in graphs] == [12, 9, 5, 1]
+    assert [len(place(graph, [ACCELERATOR]).subgraphs) for graph in graphs] == [12, 9, 5, 1]

@@ -41,7 +41,7 @@ def test_gallery_graphs_are_int8_throughout(name):
 def test_the_listed_rules_lead_to_one_placed_convolution():
     graph = cl.optimize(cl.example("free-batch"), QUANTIZE_RULES).graph
     assert ops(graph) == ["Quantize", "_FusedConv2D", "Dequantize"]
-    assert [target for target, _ in place(graph).subgraphs] == ["accelerator"]
+    assert [target for target, _ in place(graph).subgraphs] == ["xnnpack"]
 
 
 def _pool(op):

@@ -11,9 +11,9 @@ HOSTILE = '<img onerror=x>a"];b['
 def test_each_subgraph_is_a_cluster_in_its_targets_colour():
     diagram = placement_diagram(place(cl.example("classic-5")))
     labels, _, colours = zip(*diagram.clusters)
-    assert labels == ("1 · CPU", "2 · accelerator", "3 · CPU", "4 · accelerator")
+    assert labels == ("1 · CPU", "2 · xnnpack", "3 · CPU", "4 · xnnpack")
     assert colours[0] == colours[2] != colours[1] == colours[3]
-    assert diagram.notes["space_to_batch"] == "⇢ 400 bytes to accelerator"
+    assert diagram.notes["space_to_batch"] == "⇢ 400 bytes to xnnpack"
     assert diagram.svg.count('class="cluster"') == 4
 
 
@@ -40,6 +40,6 @@ def test_names_stay_text():
         assert "&lt;img" in html and "<img" not in html
 
 
-def test_a_shipped_target_says_that_it_is_an_illustration():
-    for subject in (ACCELERATOR, place(cl.example())):
+def test_an_illustration_says_that_it_is_one():
+    for subject in (ACCELERATOR, place(cl.example(), [ACCELERATOR])):
         assert "An illustration" in subject._repr_html_()

@@ -75,8 +75,6 @@ def test_unknown_ops_the_library_and_the_versions_are_carried_over():
 @pytest.mark.parametrize(
     ("shape", "options", "gap"),
     [
-        ([1, 9, 9, 2], {"depthwise": True, "dilation": 2}, "dilated DepthwiseConv2dNative"),
-        ([1, 9, 9, 9, 2], {"dilation": 2}, "dilated Conv3D"),
         ([1, 2, 9, 9], {"channels_first": True}, "Conv2D with channels first"),
         ([1, 9, 9, 2], {"depthwise": True, "stride": (1, 2)}, "unequal strides"),
         ([1, 9, 9, 9, 2], {"groups": 2, "filters": 2}, "grouped Conv3D"),
@@ -89,13 +87,10 @@ def test_a_warning_names_what_the_cpu_kernels_reject(shape, options, gap):
         encode(b.build(), "model.pb")
 
 
-def test_a_grouped_conv2d_gets_a_warning_only_with_a_bias(recwarn):
+def test_a_grouped_conv2d_gets_its_bias_from_an_add(recwarn):
     b = cl.Builder()
     y = b.conv(b.input([1, 9, 9, 2]), groups=2, filters=2)
-    encode(b.build(y), "model.pb")
-    assert not recwarn
-    with pytest.warns(cl.ConvlabWarning, match="grouped Conv2D with a bias"):
-        encode(b.build(b.bias_add(y)), "model.pb")
+    assert round_trip(b.build(b.bias_add(y))).nodes[-1].op == "AddV2" and not recwarn
 
 
 @pytest.mark.filterwarnings("error")

@@ -40,7 +40,6 @@ MUTATIONS = {
     ],
     "dilation.expand": [
         ("expand-dilation", "max(geometry.strides) == 1", "True"),
-        ("expand-dilation", " + Margins(margins.cut[1:])", ""),
     ],
     "helpers.margins": [
         ("fold-pad", "(p + r, q + s)", "(q + r, p + s)"),

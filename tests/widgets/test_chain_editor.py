@@ -148,3 +148,9 @@ def test_drawn_weights_stay_when_an_earlier_layer_goes():
 def test_weights_of_another_type_make_no_editable_chain():
     b = cl.Builder()
     assert read_chain(b.build(b.conv(b.input((1, 4, 4, 1), "float16")))) is None
+
+
+def test_a_transposed_convolution_is_built_and_read_back():
+    graph = Chain((Layer("input"),)).added("transposed").built.graph
+    assert graph.type(graph.outputs[0]).shape == (1, 12, 12, 1)
+    assert [layer.kind for layer in read_chain(cl.example("sub-pixel")).layers][1:] == ["transposed"]

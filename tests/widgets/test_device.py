@@ -145,9 +145,9 @@ def test_long_lists_of_scales_are_cut_short():
 def test_the_tcn_goes_from_many_partitions_to_one():
     bench = device(sample_model("keras_tcn.pb")).click("Placement")
     assert "13 subgraphs" in bench.text and len(bench.page.having("cluster")) == 13
-    assert "An illustration" in bench.text
+    assert "default delegate" in bench.text
     bench.run_all()
-    assert "1 subgraph, on accelerator" in bench.text
+    assert "1 subgraph, on xnnpack" in bench.text
     (history,) = bench.page.having("cl-history")
     assert history.text == "13 13 9 5".replace(" ", "") + "1" * 12
     assert bench.click("13 partitions at the start").rules == []
@@ -156,13 +156,25 @@ def test_the_tcn_goes_from_many_partitions_to_one():
 def test_targets_are_edited_added_and_restored():
     bench = device("classic-5").click("Placement")
     assert "4 subgraphs" in bench.text
-    bench.click("accelerator runs SpaceToBatchND on float32")
-    assert "3 subgraphs (2 on accelerator, 1 on CPU)" in bench.text
-    assert "has no SpaceToBatchND" not in bench.text
+    bench.click("xnnpack runs SpaceToBatchND on float32")
+    assert "3 subgraphs (2 on xnnpack, 1 on CPU)" in bench.text
+    assert "With your edits" in bench.text
     bench.click("Add a target", "accelerator 2 runs BatchToSpaceND on float32")
-    assert "(2 on accelerator, 1 on accelerator 2)" in bench.text
-    assert "lacks Conv2D on float32" in bench.click("accelerator runs Conv2D on float32").text
+    assert "(2 on xnnpack, 1 on accelerator 2)" in bench.text
+    assert "lacks Conv2D on float32" in bench.click("xnnpack runs Conv2D on float32").text
     assert "4 subgraphs" in bench.click("Restore").text
+
+
+def test_a_chain_is_rewritten_for_the_target_as_it_is_edited():
+    bench = device("sub-pixel").click("Placement").send("choose_target", "micro")
+    bench.click("micro runs Conv2DBackpropInput on float32", "Rewrite for micro").send("poll", None)
+    assert "transposed-as-depth-to-space" in bench.rules and "1 subgraph, on micro" in bench.text
+
+
+def test_a_microcontrollers_memory_is_plotted_before_and_after():
+    bench = device(sample_model("keras_tcn.tflite")).click("Microcontroller", "Rewrite for micro")
+    bench.send("poll", None)
+    assert len(bench.page.having("cl-plot")) == 2 and "may drop BATCH_TO_SPACE_ND" in bench.text
 
 
 def test_gradients_agree_across_a_recovery_and_expose_a_wrong_step():

@@ -4,15 +4,12 @@ SpaceToBatchND needs a padded size that is a multiple of the block. So the back 
 zeros, the fill. They give as many more outputs, which BatchToSpaceND crops again.
 """
 
-from dataclasses import replace
-
-from convlab.core.builder import chain_paddings
 from convlab.core.conv import CONV_OPS
+from convlab.core.respelling import as_chain
 from convlab.core.tensors import format_shape
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.margins import (
     Margins,
-    conv_margins,
     shape_of,
 )
 
@@ -33,22 +30,18 @@ def expand_dilation(site: Site) -> Replacement | None:
     rank, count = len(geometry.kernel) + 2, geometry.axes.stop - 1
     block = geometry.all_axes(geometry.dilations, 1)[1 : count + 1]
     sizes = [size if b > 1 else 0 for size, b in zip(shape_of(site, conv.x, rank)[1:], block)]
-    fixed = [size for size in sizes if isinstance(size, int)]
-    if len(fixed) < count:
+    if site.type(conv.x).shape is None or not all(isinstance(size, int) for size in sizes):
         found = f"the input is {format_shape(site.type(conv.x).shape)}"
         raise site.refuse("the sizes are fixed, so that the fill is known", found)
     site.stop_if_refused()
 
-    margins = conv_margins(site, conv)
-    # Cutting off input cells is the same as cropping the outputs that would have read them.
-    paddings, fills = chain_paddings(fixed, 1, block, margins.added[1 : count + 1])
-    crops = Margins(fills) + Margins(margins.cut[1:])
-    plain = replace(geometry, dilations=(1,) * (rank - 2), padding="VALID")
-    x = site.space_to_batch(conv.x, block, paddings)
-    y = site.add_conv(replace(conv, x=x, geometry=plain), site.node.name)
+    y = as_chain(site, conv, site.node.name)
+    pair = (node for node in site.added if node.op in ("SpaceToBatchND", "BatchToSpaceND"))
+    values = {node.output: node.attrs["value"] for node in site.added if node.op == "Const"}
+    paddings, crops = (Margins(values[node.inputs[2]].tolist()) for node in pair)
     return site.replace(
-        site.batch_to_space(y, block, crops),
+        y,
         f"Dilation {format_shape(geometry.dilations)} becomes the block. Paddings"
-        f" {Margins(paddings)} fill the input up to a multiple of it, and crops {crops}"
+        f" {paddings} fill the input up to a multiple of it, and crops {crops}"
         " remove the fill again.",
     )

@@ -97,7 +97,9 @@ def _input(b: Builder, _: str, layer: Layer) -> str:
 
 def _conv(b: Builder, x: str, layer: Layer) -> str:
     window = {name: layer[name] for name in ("kernel", "stride", "dilation", "padding", "filters")}
-    return b.conv(x, depthwise=layer.kind == "depthwise", **window)
+    return b.conv(
+        x, depthwise=layer.kind == "depthwise", transposed=layer.kind == "transposed", **window
+    )
 
 
 def _per_channel(b: Builder, x: str, name: str) -> str:
@@ -145,6 +147,17 @@ KINDS = {
     "conv": Kind("Convolution", _conv, (*_WINDOW, Field("filters", "filters", 1))),
     "depthwise": Kind(
         "Depthwise convolution", _conv, (*_WINDOW, Field("filters", "multiplier", 1))
+    ),
+    "transposed": Kind(
+        "Transposed convolution",
+        _conv,
+        (
+            _WINDOW[0],
+            replace(_WINDOW[1], default=(2,)),
+            _WINDOW[2],
+            replace(_WINDOW[3], default="SAME"),
+            Field("filters", "filters", 1),
+        ),
     ),
     "squeeze": Kind("Squeeze", lambda b, x, layer: b.squeeze(x, layer["axis"]), (_AXIS,)),
     "pad": Kind("Pad", lambda b, x, layer: b.pad(x, layer.pairs), _amounts("pad", back=1)),

@@ -4,9 +4,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from convlab.core.builder import mode_padding
-from convlab.core.conv import CONV_OPS
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.op import op_of, role
 from convlab.core.tensors import Array, format_shape
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.chain_editor.layers import KINDS, MODES, Layer, input_layer
@@ -22,13 +22,16 @@ def _conv(graph: Graph, node: Node) -> Layer | None:
     padding = "causal" if g.padding == causal else g.padding
     if padding not in MODES or conv.bias or conv.activation:
         return None
-    filters = (graph.type(conv.filter).static_shape or (1,))[-1]
-    layer = Layer("depthwise" if conv.depthwise else "conv", {"filters": filters})
+    filters = (graph.type(conv.filter).static_shape or (1, 1))[-2 if conv.transposed else -1]
+    kind = "transposed" if conv.transposed else "depthwise" if conv.depthwise else "conv"
+    layer = Layer(kind, {"filters": filters})
     return layer.but(kernel=g.kernel, stride=g.strides, dilation=g.dilations, padding=padding)
 
 
 def _layer(graph: Graph, node: Node) -> Layer | None:
-    values = [graph.known(name) for name in node.inputs[1:]]
+    values = [
+        graph.known(name) for at, name in enumerate(node.inputs) if at != op_of(node).first_data
+    ]
     constants = [value for value in values if value is not None and value.dtype != object]
     shape = graph.type(node.output).shape or ()
     if node.opaque or len(constants) < len(values) or not 3 <= len(shape) <= 5:
@@ -52,13 +55,13 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
         return Layer("squeeze", {"axis": node.attrs["squeeze_dims"][0] % (len(shape) + 1)})
     if node.op in KINDS["activation"].field("function").choices:
         return Layer("activation", {"function": node.op})
-    if node.op in CONV_OPS:
+    if role(node) == "conv":
         return _conv(graph, node)
     return Layer(_PLAIN[node.op]) if node.op in _PLAIN else None
 
 
 def _weights(graph: Graph, node: Node) -> Array | None:
-    return graph.known(node.inputs[1]) if node.op in (*CONV_OPS, *_PLAIN) else None
+    return graph.known(node.inputs[1]) if role(node) == "conv" or node.op in _PLAIN else None
 
 
 def _outline(graph: Graph | None) -> list[tuple[str, str, str]]:
@@ -86,7 +89,9 @@ def read_chain(graph: Graph) -> Chain | None:
     nodes = [node for node in graph.nodes if node.op != "Const"]
     if len(graph.inputs) != 1 or graph.outputs != (nodes[-1].output,):
         return None
-    if any(node.inputs[:1] != previous.outputs for previous, node in pairwise(nodes)):
+    if any(
+        node.inputs[op_of(node).data][:1] != previous.outputs for previous, node in pairwise(nodes)
+    ):
         return None
     found = ((_layer(graph, node), _weights(graph, node)) for node in nodes)
     layers = tuple(replace(layer, weights=weights) for layer, weights in found if layer)

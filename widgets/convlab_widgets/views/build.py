@@ -134,7 +134,7 @@ def _tool(sign: str, tip: str, act: str, disabled: bool = False) -> Html:
 
 def _card(session: Session, chain: Chain, index: int, stage: Stage) -> Html:
     label, invalid = KINDS[stage.layer.kind].label, index == chain.built.broken
-    if stage.layer.kind in ("conv", "depthwise"):
+    if stage.layer.kind in ("conv", "depthwise", "transposed"):
         label = f"{label} ({stage.rank}-D)"
     key, is_last = chain.layers[index].key, index == len(chain.layers) - 1
     buttons = (

@@ -6,10 +6,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from convlab.core.builder import Builder
-from convlab.core.conv import CONV_OPS, conv_of
+from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS, Conv, conv_of
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import Call, UnknownRank
+from convlab.core.respelling import (
+    as_chain,
+    as_convolution,
+    group_count,
+    transposed_crops,
+    with_filled_kernel,
+)
 from convlab.core.tensors import TensorType, differ
 from convlab.formats.dialects.foreign import ForeignOp, typed_attrs
 from convlab.formats.dialects.legalize import (
@@ -30,7 +37,7 @@ def prepare(graph: Graph, runnable: bool) -> Graph:
     """A `runnable` graph keeps to what stock kernels take; another stays close to this one."""
     graph = legalize(graph, decomposing(_is_native))
     if runnable:
-        return legalize(graph, unfuse, _padding, expand_activations, _matrix_bias)
+        return legalize(graph, unfuse, *_FOR_THE_CPU, _padding, expand_activations, _matrix_bias)
     return legalize(graph, _unfuse_unless_conv_2d, _padding, expand_activations, round_ties_first)
 
 
@@ -92,15 +99,50 @@ def _matrix_bias(b: Builder, graph: Graph, node: Node) -> str | None:
     return b.bias_add(x, bias, name=node.name) if len(b.type(x).shape or ()) == 2 else None
 
 
+def _undilated_transpose(b: Builder, graph: Graph, node: Node) -> str | None:
+    if node.op not in TRANSPOSED_OPS or max(node.attrs["dilations"]) == 1:
+        return None
+    conv, crops, groups = graph.conv(node), transposed_crops(graph, node), group_count(graph, node)
+    if crops and groups and max(conv.geometry.strides) == 1 and b.type(conv.filter).static_shape:
+        return b.add_conv(as_convolution(b, conv, crops, groups, node.name), node.name)
+    return _filled(b, conv, node.name)
+
+
+def _undilated(b: Builder, graph: Graph, node: Node) -> str | None:
+    """Only Conv2D has a dilation on the CPU. The others get a chain, as in TensorFlow's Python."""
+    if node.op not in CONV_OPS or node.op == "Conv2D" or max(node.attrs["dilations"]) == 1:
+        return None
+    conv = graph.conv(node)
+    if max(conv.geometry.strides) == 1 and b.type(conv.x).shape is not None:
+        return as_chain(b, conv, f"{node.name}/phases")
+    return _filled(b, conv, node.name)
+
+
+def _filled(b: Builder, conv: Conv, name: str) -> str | None:
+    if b.type(conv.filter).static_shape is None:
+        return None
+    return b.add_conv(with_filled_kernel(b, conv, [1] * len(conv.geometry.kernel), name), name)
+
+
+def _bias_after_groups(b: Builder, graph: Graph, node: Node) -> str | None:
+    """TensorFlow runs a grouped Conv2D, but fuses it with a BiasAdd into a kernel that does not."""
+    if node.op != "BiasAdd" or node.attrs["data_format"] != "NHWC":
+        return None
+    source = graph.node(node.inputs[0])
+    grouped = source.op == "Conv2D" and not source.opaque and (group_count(graph, source) or 1) > 1
+    return b.op("AddV2", *node.inputs, name=node.name) if grouped else None
+
+
+_FOR_THE_CPU = (_undilated_transpose, _undilated, _bias_after_groups)
+
+
 def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
     """What TensorFlow's stock CPU kernels reject or ignore in a node."""
     if "strides" in node.attrs and node.attrs["data_format"].startswith("NC"):
         yield f"{node.op} with channels first"
     if node.op != "Conv2D" and max(node.attrs.get("dilations", [1])) > 1:
         yield f"dilated {node.op}"
-    # TensorFlow runs a grouped Conv2D, but fuses it with a BiasAdd into a kernel that does not.
-    biased = any(reader.op == "BiasAdd" for reader in graph.consumers(node.output))
-    if node.op not in (*CONV_OPS, *_GRADIENTS) or (node.op == "Conv2D" and not biased):
+    if node.op not in (*CONV_OPS, *_GRADIENTS) or node.op == "Conv2D":
         return
     try:
         call = forward(graph.call(node)) if node.op in _GRADIENTS else graph.call(node)
@@ -111,7 +153,7 @@ def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
     if conv.depthwise and len(set(conv.geometry.strides)) > 1:
         yield f"{node.op} with unequal strides"
     if differ(call.shape(0, rank)[conv.geometry.channel_axis], call.shape(1, rank)[-2]):
-        yield f"grouped {node.op}" + " with a bias, unless oneDNN is on" * (node.op == "Conv2D")
+        yield f"grouped {node.op}"
 
 
 def warn_of_cpu_gaps(graph: Graph) -> None:
@@ -121,9 +163,9 @@ def warn_of_cpu_gaps(graph: Graph) -> None:
             found.setdefault(gap, []).append(node.name)
     for gap, (first, *others) in found.items():
         nodes = f"{first!r} and {len(others)} more" if others else repr(first)
-        remedy = " Save as .tflite, or apply expand-dilation first." if "dilated" in gap else ""
         warnings.warn(
-            f"TensorFlow's stock CPU kernels do not run {gap} ({nodes}).{remedy}",
+            f"TensorFlow's stock CPU kernels do not run {gap} ({nodes}). Optimizing for the target"
+            " tensorflow respells what it can.",
             ConvlabWarning,
             stacklevel=2,
         )

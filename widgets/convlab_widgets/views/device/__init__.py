@@ -9,6 +9,7 @@ from convlab_widgets.settings import Lasts, Setting
 from convlab_widgets.views.device.common import data_source, has_own_data
 from convlab_widgets.views.device.gradients import gradients
 from convlab_widgets.views.device.lowering import lowering
+from convlab_widgets.views.device.microcontroller import microcontroller
 from convlab_widgets.views.device.numerics import numerics
 from convlab_widgets.views.device.placement import placement
 from convlab_widgets.views.device.quantizing import quantizing
@@ -19,6 +20,7 @@ PARTS: dict[str, Render] = {
     "Numeric verify": numerics,
     "Lowering": lowering,
     "Placement": placement,
+    "Microcontroller": microcontroller,
     "Gradients": gradients,
 }
 

@@ -1,23 +1,30 @@
 """Which target runs each op, and how the partitions change along the timeline."""
 
-from convlab.core.graph import Graph
+from dataclasses import replace
+from functools import partial
+
+from convlab.core.graph import Graph, does_work
+from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.device import ACCELERATOR, CPU, Target, place
-from convlab.device.cost import does_work
-from convlab.device.placement import demand
 from convlab.draw import cards
 from convlab.draw.device import placement_diagram, placement_table
 from convlab.draw.markup import Html, h, join, note, table
+from convlab.rewrite.optimizer import optimize
 from convlab.support.text import count
-from convlab_widgets.controls import button, call, row, section
+from convlab.targets import TARGETS, XNNPACK
+from convlab.targets.target import demand, limit_sentences
+from convlab_widgets.controls import button, call, labelled, row, section, select
+from convlab_widgets.job import Job
 from convlab_widgets.panes import diagrams
 from convlab_widgets.registry import action
 from convlab_widgets.session import Session
 from convlab_widgets.settings import Lasts, Setting
-from convlab_widgets.timeline import jump
+from convlab_widgets.timeline import jump, poll
 from convlab_widgets.views.device.common import cached_diagram, switch
 
 # Those that can be edited. The CPU comes after them, and takes whatever is left.
-_TARGETS = Setting[tuple[Target, ...]]("targets", (ACCELERATOR,), Lasts.ALWAYS)
+_TARGETS = Setting[tuple[Target, ...]]("targets", (XNNPACK,), Lasts.ALWAYS)
+_CHOICES = {**TARGETS, ACCELERATOR.name: ACCELERATOR}
 _USUAL_TYPES = ("float32", "int8", "uint8")
 _MOST_BARS, _MOST_TARGETS = 32, 4
 
@@ -25,9 +32,31 @@ _MOST_BARS, _MOST_TARGETS = 32, 4
 @action
 def toggle_support(session: Session, index: int, op: str, dtype: str) -> None:
     targets = list(session[_TARGETS])
-    edited = targets[index].with_ops(**{op: sorted({*targets[index].ops.get(op, ())} ^ {dtype})})
-    targets[index] = Target(edited.name, edited.ops, "An illustration, with your edits.")
+    target = targets[index]
+    ticked = {known for known in (*NUMERIC_DTYPES, dtype) if not target.lacks(op, known)}
+    edited = target.with_ops(**{op: sorted(ticked ^ {dtype})})
+    targets[index] = replace(edited, note="With your edits.")
     session[_TARGETS] = tuple(targets)
+
+
+@action
+def choose_target(session: Session, name: str) -> None:
+    session[_TARGETS] = (_CHOICES[name],)
+
+
+@action
+def rewrite_for(session: Session, name: str) -> None:
+    """For the first target with its edits, if it has this name, or else for a shipped one."""
+    first = session[_TARGETS][0]
+    run = partial(optimize, target=first if first.name == name else name)
+    session.move(session.work)
+    session.job = Job(session.work.graph, run, False)
+    poll(session)
+
+
+def rewrite_button(name: str) -> Html:
+    tip = "Take the default steps, and those that remove what the target cannot run"
+    return button(f"Rewrite for {name}", call(rewrite_for, name), title=tip)
 
 
 @action
@@ -39,7 +68,7 @@ def add_target(session: Session) -> None:
 
 @action
 def restore_targets(session: Session) -> None:
-    session[_TARGETS] = _TARGETS.default
+    choose_target(session, session[_TARGETS][0].name)
 
 
 def _demands(*graphs: Graph) -> list[tuple[str, str]]:
@@ -63,6 +92,10 @@ def _target_table(session: Session, index: int, demands: list[tuple[str, str]]) 
         h("h5", target.name),
         note(target.note),
         rows(list(needed)),
+        bool(target.limits)
+        and section(
+            session, f"Limits of {target.name}", lambda: join(map(note, limit_sentences(target)))
+        ),
         bool(others) and section(session, f"Other ops of {target.name}", lambda: rows(others)),
     )
 
@@ -77,7 +110,7 @@ def _tables(session: Session) -> Html:
         note(CPU.note),
         row(
             button("Add a target", call(add_target), disabled=len(targets) >= _MOST_TARGETS),
-            targets is not _TARGETS.default and button("Restore", call(restore_targets)),
+            targets != (_CHOICES[targets[0].name],) and button("Restore", call(restore_targets)),
         ),
     )
 
@@ -118,6 +151,12 @@ def placement(session: Session) -> Html:
     targets = (*session[_TARGETS], CPU)
     placed = session.cached(place, session.work.graph, targets)
     return join(
+        row(
+            labelled(
+                "target", select("target", _CHOICES.keys(), targets[0].name, call(choose_target))
+            ),
+            not session.work.other and rewrite_button(targets[0].name),
+        ),
         cards.card(
             h("p", placed.summary),
             not session.work.other and _history(session, targets, len(placed.subgraphs)),

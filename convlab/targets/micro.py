@@ -1,0 +1,87 @@
+"""TFLite Micro with its reference kernels.
+
+The ops are those of its Python interpreter's resolver, python_ops_resolver.cc, and the types and
+limits those of the kernels in tensorflow/lite/micro/kernels. The tests hold both to it.
+"""
+
+from convlab.core.graph import Graph
+from convlab.core.node import Node
+from convlab.targets.limits import Limit
+from convlab.targets.target import ANY, Target, op_table
+
+_MOST_JOINED, _MOST_SLICED_AXES = 10, 4
+
+_OPS = {
+    ANY: "Reshape Squeeze Shape BroadcastTo ReverseV2 Fill",
+    "float32 int8 int16 int32": """
+        AddV2 BiasAdd Sub Mul Maximum Minimum ConcatV2 Pack Unpack Pad PadV2 Slice Split SplitV
+        StridedSlice""",
+    "float32 int8 int16": """
+        Conv2D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMulV2 AvgPool MaxPool Mean
+        Sum Abs Relu Relu6 LeakyRelu Sigmoid Tanh Softmax ExpandDims Transpose
+        ResizeNearestNeighbor""",
+    "float32 int8 int32": """
+        RealDiv SquaredDifference Equal NotEqual Greater GreaterEqual Less LessEqual""",
+    "float32 int8": """
+        ArgMax ArgMin Max Min Elu HardSwish PRelu Rsqrt LogSoftmax L2Normalize SelectV2 GatherV2
+        GatherNd MirrorPad ResizeBilinear SpaceToBatchND BatchToSpaceND SpaceToDepth
+        DepthToSpace""",
+    "float32 int32": "AddN Cast",
+    "float32": """
+        Ceil Floor Round Neg Cos Sin Exp Log Sqrt Square FloorDiv FloorMod ZerosLike
+        FusedBatchNormV3 LayerNorm InstanceNorm ClipByValue Reciprocal Softplus Softsign Selu Log1p
+        DivNoNan OnesLike""",
+    "int8 uint8 int16": "Quantize Dequantize",
+    "bool": "LogicalAnd LogicalOr LogicalNot All",
+}
+# It has these too, but convlab only carries them along, and so cannot tell whether they run.
+_CARRIED = """
+    ASSIGN_VARIABLE BROADCAST_ARGS CALL_ONCE CUMSUM IF L2_POOL_2D READ_VARIABLE SVDF
+    UNIDIRECTIONAL_SEQUENCE_LSTM VAR_HANDLE WHILE
+"""
+
+
+def _free_sizes(graph: Graph, node: Node) -> object:
+    held = graph.type(node.output)
+    fixed = held.shape is not None and all(isinstance(size, int) for size in held.shape[1:])
+    return not fixed and f"free sizes beyond the batch, as in {held}; give it a shape"
+
+
+def _padded_integers(graph: Graph, node: Node) -> object:
+    """The kernel pads with the stored value 0, and not with the zero point."""
+    quant, paddings = graph.type(node.output).quant, graph.known(node.inputs[2])
+    wrong = quant and any(quant.zero_points) and (paddings is None or paddings.any())
+    return wrong and "paddings and a zero point, of which it computes wrong values"
+
+
+def _fancy_slice(graph: Graph, node: Node) -> object:
+    rank = len(graph.type(node.inputs[0]).shape or ())
+    plain = not (node.attrs["ellipsis_mask"] or node.attrs["new_axis_mask"])
+    if rank > _MOST_SLICED_AXES:
+        return f"{rank} axes"
+    return not (plain and graph.type(node.inputs[1]).shape == (rank,)) and "axes left out or added"
+
+
+_NARROW_RESULT = Limit(
+    "no int64 result",
+    lambda graph, node: graph.type(node.output).dtype == "int64" and "int64 results",
+)
+_FEW_PARTS = Limit(
+    f"up to {_MOST_JOINED} parts",
+    lambda graph, node: len(node.inputs) - 1 > _MOST_JOINED and f"{len(node.inputs) - 1} parts",
+)
+
+MICRO = Target(
+    "micro",
+    op_table(_OPS) | dict.fromkeys(_CARRIED.split(), (ANY,)),
+    "TFLite Micro, with its reference kernels.",
+    {
+        ANY: "float32 weights",
+        "Placeholder": Limit("fixed sizes", _free_sizes),
+        "SpaceToBatchND": Limit("no paddings with a zero point", _padded_integers),
+        "StridedSlice": Limit(f"bounds for each of up to {_MOST_SLICED_AXES} axes", _fancy_slice),
+        "ConcatV2": _FEW_PARTS,
+        **dict.fromkeys(("ArgMax", "ArgMin", "Cast"), _NARROW_RESULT),
+    },
+    ".tflite",
+)
