@@ -45,6 +45,23 @@ def aspp(size, inputs, channels, rates, separable=False):
     return keras.Model(x, layers.Conv2D(21, 1)(joined))
 
 
+def channels_first(size, channels, blocks):
+    """As PyTorch's networks are converted op by op: with Transposes around each convolution."""
+
+    def conv(x, filters):
+        padded = layers.ZeroPadding2D(data_format="channels_first")(x)
+        return layers.Permute((3, 1, 2))(
+            layers.Conv2D(filters, 3)(layers.Permute((2, 3, 1))(padded))
+        )
+
+    x = keras.Input((3, size, size))
+    y = layers.ReLU()(conv(x, channels))
+    for _ in range(blocks):
+        inner = layers.ReLU()(layers.BatchNormalization(axis=1)(conv(y, channels)))
+        y = layers.ReLU()(layers.Add()([y, conv(inner, channels)]))
+    return keras.Model(x, conv(y, 2))
+
+
 def unet(size):
     x = keras.Input((size, size, 3))
     skip = layers.LeakyReLU()(layers.Conv2D(16, 3, padding="same")(x))

@@ -18,7 +18,7 @@ BENCHMARKS = {
     "repair": "What repair gains",
     "hunts": "Hunts",
 }
-LIBRARIES = "numpy", "tensorflow-cpu", "onnxruntime", "ai-edge-litert", "jupyterlab"
+LIBRARIES = "numpy", "tensorflow-cpu", "onnxruntime", "ai-edge-litert", "tflite-micro", "jupyterlab"
 THREAD_COUNTS = (
     *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
@@ -33,6 +33,9 @@ def parse():
         nargs=3,
         metavar=("FILE.pb", "INPUT", "OUTPUT"),
         help="use this model, between these tensors and at 1×513×513×3, not the one built here",
+    )
+    parser.add_argument(
+        "--tflite", nargs="+", default=[], metavar="FILE", help="further models for `repair`"
     )
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
@@ -73,7 +76,8 @@ def main():
             cl.save(deeplab(), model.path)
         for name in options.names or BENCHMARKS:
             print(f"\n### {BENCHMARKS[name]}")
-            import_module(f"tests.benchmarks.{name}").main(model)
+            further = [options.tflite] if name == "repair" else []
+            import_module(f"tests.benchmarks.{name}").main(model, *further)
 
 
 main()

@@ -110,7 +110,7 @@ def test_wrong_names_are_explained():
 def test_the_steps_replay_as_python():
     trace = aimed(cl.example("classic-5"), cl.Target("npu", NO_PAIR, limits="no dilation"))
     exec(cl.to_python(trace.start, trace.steps), namespace := {})
-    assert only_conv(namespace["graph"]).geometry.kernel == (5, 5)
+    assert only_conv(namespace["rewritten"]).geometry.kernel == (5, 5)
 
 
 def test_live_tensors_are_counted_from_first_write_to_last_read():

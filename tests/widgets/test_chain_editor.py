@@ -153,4 +153,6 @@ def test_weights_of_another_type_make_no_editable_chain():
 def test_a_transposed_convolution_is_built_and_read_back():
     graph = Chain((Layer("input"),)).added("transposed").built.graph
     assert graph.type(graph.outputs[0]).shape == (1, 12, 12, 1)
-    assert [layer.kind for layer in read_chain(cl.example("sub-pixel")).layers][1:] == ["transposed"]
+    assert [layer.kind for layer in read_chain(cl.example("sub-pixel")).layers][1:] == [
+        "transposed"
+    ]
