@@ -5,8 +5,9 @@ import pytest
 
 import convlab as cl
 from convlab.core.samples import sample_inputs
+from convlab.formats.files import decode, encode
 from convlab.hunting import FAMILIES
-from tests.litert import operator_names, saved_and_checked
+from tests.litert import assert_same, operator_names, saved_and_checked
 from tests.rewriting import builder, only_conv, ops, optimized, refusal
 
 
@@ -66,6 +67,26 @@ def test_a_factor_meets_the_weights_of_its_group(options):
     y = b.conv(b.input((1, 2, 2, 4)), stride=2, transposed=True, **options)
     after = optimized(b.build(b.mul(y, np.arange(1, b.shape(y)[-1] + 1))))
     assert len(ops(after)) == 1
+
+
+def test_a_slice_folds_into_it_if_that_gives_same_padding():
+    def sliced(crop):
+        b = builder()
+        y = b.conv(b.input((None, 3, 3, 1)), stride=2, transposed=True)
+        return b.build(b.crop(y, [(0, 0), crop, crop, (0, 0)]))
+
+    assert only_conv(optimized(sliced((0, 1)))).geometry.padding == "SAME"
+    assert "ends up SAME or VALID" in refusal(sliced((1, 0)), "fold-crop")
+
+
+@pytest.mark.parametrize("name", ["m.pb", "m.mlir", "m.onnx"])
+@pytest.mark.filterwarnings("ignore::convlab.ConvlabWarning")
+def test_every_kind_comes_back_from_a_file(name):
+    for graph in FAMILIES["decoders"].samples(15):
+        saved = decode(encode(cl.optimize(graph, check=False).graph, name), name)
+        feeds = sample_inputs(graph)
+        got = cl.run(saved, dict(zip(saved.inputs, feeds.values())))
+        assert_same(got.values(), cl.run(graph, feeds).values())
 
 
 def test_a_dilated_one_is_recovered_proved_and_saved_as_one_operator():

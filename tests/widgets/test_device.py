@@ -149,7 +149,7 @@ def test_the_tcn_goes_from_many_partitions_to_one():
     bench.run_all()
     assert "1 subgraph, on xnnpack" in bench.text
     (history,) = bench.page.having("cl-history")
-    assert history.text == "13 13 9 5".replace(" ", "") + "1" * 12
+    assert history.text == "13 13 9 5".replace(" ", "") + "1" * (len(bench.rules) - 3)
     assert bench.click("13 partitions at the start").rules == []
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from convlab.core.conv import CONV_OPS
+from convlab.core.respelling import group_count, transposed_crops
 from convlab.ops.padding import amounts, real_zero
 from convlab.rewrite import Replacement, Site, rule
-from convlab.rules.helpers.conv_result import conv_result
+from convlab.rules.helpers.conv_result import ConvResult, conv_result
 from convlab.rules.helpers.margins import (
     NONE,
     Margins,
@@ -54,15 +55,20 @@ def fold_pad(site: Site) -> Replacement | None:
 
 @rule(at=("StridedSlice", "Slice"))
 def fold_crop(site: Site) -> Replacement | None:
-    """crop(conv(x, padding u, stride s), c) = conv(x, padding u − c·s, stride s)"""
+    """crop(conv(x, padding u, stride s), c) = conv(x, padding u − c·s, stride s)
+
+    The padding of a transposed convolution is itself a crop, to which c is added.
+    """
     result = conv_result(site, site.node.inputs[0])
-    if result is None or result.conv.transposed or (crops := slice_crops(site, site.node)) is None:
+    if result is None or (crops := slice_crops(site, site.node)) is None:
         return None
     for view in reversed(result.views):
         crops = Margins(view.backward(crops, NONE))
     geometry, axes = result.conv.geometry, result.conv.geometry.axes
     if not _is_spatial(crops, axes):
         return None  # it picks channels or batch entries, which is no crop
+    if result.conv.transposed:
+        return _crop_transposed(result, crops.on(axes))
     own = _fixed(site, conv_margins(site, result.conv))
     left = own - crops * geometry.all_axes(geometry.strides, 1)
     arithmetic = f"{own.on(axes)} minus crop {crops.on(axes)} leaves {left.on(axes)}"
@@ -71,6 +77,20 @@ def fold_crop(site: Site) -> Replacement | None:
     result.require_private()
     y = padded_conv(site, result.conv, left, result.node.name)
     return site.replace(repeat_views(site, result.views, y), f"Padding {arithmetic}.")
+
+
+def _crop_transposed(result: ConvResult, crops: Margins) -> Replacement | None:
+    site, conv, graph = result.site, result.conv, result.site.graph
+    own, groups = transposed_crops(graph, result.node), group_count(graph, result.node)
+    if own is None or groups is None or crops.is_zero:
+        return None
+    result.require_private()
+    geometry = replace(conv.geometry, padding=tuple(total := Margins(own) + crops))
+    y = site.add_transposed(replace(conv, geometry=geometry), groups, result.node.name)
+    why = f"Cropping {Margins(own)} and then {crops} is cropping {total}"
+    named = site.added[-1].attrs["padding"] != "EXPLICIT"  # or a file would get the slice back
+    site.require(named, "a transposed convolution ends up SAME or VALID", why, result.node)
+    return site.replace(repeat_views(site, result.views, y), f"{why}.")
 
 
 def _is_spatial(margins: Margins, axes: range) -> bool:

@@ -179,6 +179,8 @@ def _transposed_convolution(draft: Draft, node: Node, options: Options) -> str:
     if draft.type(sizes).shape == (2,):  # height and width alone
         batch = draft.op("Slice", draft.op("Shape", x), [0], [1])
         sizes = draft.op("ConcatV2", batch, sizes, [filters], 0)
+    elif geometry.channels_first and (fixed := draft.known(sizes)) is not None:
+        sizes = draft.constant(fixed[[0, 2, 3, 1]], f"{node.name}/sizes")
     elif geometry.channels_first:
         sizes = draft.op("GatherV2", sizes, [0, 2, 3, 1], 0)
     weights = draft.transposed(weights, (2, 0, 1, 3))  # to IHWO
