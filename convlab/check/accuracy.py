@@ -15,19 +15,24 @@ from convlab.core.op import op_of, role
 from convlab.core.tensors import Array
 from convlab.support.errors import ConvlabError
 
+USUAL_LABELS = 0.9
 _LEAST_VALUES = 16  # of a channel, for its own signal to be measured
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The least share of labels that must agree, and the least signal to noise, in dB."""
+    """The least share of labels that must agree, and the least signal to noise, in dB.
 
-    labels: float = 0.9
+    By default 0.9 of the labels must agree, in the outputs that are known to hold or score labels.
+    A share that is given also holds for the largest channel of any other output, such as logits.
+    """
+
+    labels: float | None = None
     snr: float = 15.0
     channel_snr: float = 10.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.labels <= 1:
+        if self.labels is not None and not 0 <= self.labels <= 1:
             raise ConvlabError(f"expected a share of labels from 0 to 1, found {self.labels:g}")
         if math.isnan(self.snr) or math.isnan(self.channel_snr):
             raise ConvlabError("expected a signal to noise in decibels, found NaN")
@@ -57,9 +62,11 @@ class OutputAccuracy:
         return (self.channel_snr < thresholds.channel_snr) & (self.labels is None)
 
     def failures(self, thresholds: Thresholds) -> Iterator[str]:
-        if self.labels is not None and self.labels < thresholds.labels:
-            share = f"{self.labels:.1%} of the labels of {self.title}"
-            yield f"{share} agree, below {thresholds.labels:.0%}"
+        given = thresholds.labels is not None
+        share = self.largest_channel if given and self.labels is None else self.labels
+        least = USUAL_LABELS if thresholds.labels is None else thresholds.labels
+        if share is not None and share < least:
+            yield f"{share:.1%} of the labels of {self.title} agree, below {100 * least:g}%"
         if self.snr is not None and self.snr < thresholds.snr:
             level = f"a signal to noise of {self.snr:.1f} dB"
             yield f"{self.title} has {level}, below {thresholds.snr:g}"

@@ -56,7 +56,7 @@ def given_samples(
 ) -> tuple[list[tuple[dict[str, Array], dict[str, Array]]], int]:
     """A user's data in batches that both models take, and the number of samples in it.
 
-    It is under either model's names. Integers for a quantized input are taken as stored.
+    It is under either model's names.
     """
     arrays = {bare_name(name): np.asarray(value) for name, value in inputs.items()}
     spellings = {
@@ -74,7 +74,7 @@ def given_samples(
         value = next((arrays[name] for name in spellings[pair] if name in arrays), None)
         if value is None:
             raise ConvlabError(f"expected a value for each input, found none for {pair[0]!r}")
-        value = _in_first_layout(a, b, pair, value)
+        value = _in_first_layout(a, b, pair, _as_real(a, b, pair, value))
         batches[pair] = _batches(
             pair[0], value, (a.type(pair[0]), b.type(pair[1])), len(pairs) == 1
         )
@@ -91,6 +91,22 @@ def given_samples(
         )
     sizes = (sum(len(x) if x.ndim > 1 else 1 for x in parts) for parts in batches.values())
     return feeds, max(sizes, default=1)
+
+
+def _as_real(a: Graph, b: Graph, pair: Pair, value: Array) -> Array:
+    """Integers for a quantized input are stored values, but for pixels that it cannot store."""
+    grid = a.type(pair[0]).quant or b.type(pair[1]).quant
+    if not grid or value.dtype.kind not in "biu" or not value.size:
+        return value
+    if value.dtype == "uint8" and grid.dtype != "uint8":
+        return value.astype("float32")
+    stored = np.iinfo(grid.dtype)
+    if value.min() < stored.min or value.max() > stored.max:
+        raise ConvlabError(
+            f"input {pair[0]!r}: found integers outside the range of {grid.dtype};"
+            " give floats if they are real values"
+        )
+    return grid.dequantize(value)
 
 
 def _in_first_layout(a: Graph, b: Graph, pair: Pair, value: Array) -> Array:
@@ -140,8 +156,6 @@ def _batches(name: str, value: Array, types: Sequence[TensorType], alone: bool) 
 
 def _for_both(a: Graph, b: Graph, pair: Pair, value: Array) -> list[Array]:
     types = a.type(pair[0]), b.type(pair[1])
-    if grid := types[0].quant or types[1].quant:
-        value = value if value.dtype.kind == "f" else grid.dequantize(value)
     return [
         stored_as(value, held)
         if held.quant or held.is_float

@@ -7,7 +7,7 @@ from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
-from convlab.check import Thresholds
+from convlab.check.accuracy import USUAL_LABELS, Thresholds
 from convlab.cli.diff import diff
 from convlab.cli.explain import explain
 from convlab.cli.lab import lab, with_joined_values
@@ -69,7 +69,7 @@ def _add_accuracy(command: ArgumentParser) -> None:
         Thresholds(),
     )
     for flag, metavar, meaning in (
-        ("labels", "SHARE", f"the least share of labels that agree (default: {usual.labels:g})"),
+        ("labels", "SHARE", f"the least share of labels that agree (default: {USUAL_LABELS:g})"),
         ("snr", "DB", f"the least signal to noise of an output (default: {usual.snr:g})"),
         ("channel-snr", "DB", f"and of each of its channels (default: {usual.channel_snr:g})"),
     ):

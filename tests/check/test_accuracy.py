@@ -130,3 +130,25 @@ def test_the_plot_marks_the_layer_at_fault():
     bars = plot.findall("{*}rect[@data-nodes]")
     assert [bar.get("fill") == NEGATIVE for bar in bars] == [True] + [False] * (len(bars) - 1)
     assert len(bars) == len(result.accuracy.layers) and "at fault" in result._repr_html_()
+
+
+def test_a_threshold_for_labels_that_is_given_holds_for_logits_too():
+    """Two channels that are nearly equal, so that rounding decides which is larger."""
+    weights = np.float32([[1, 1], [1, 1], [0, 0.001]])
+    floats = built(lambda b, x: b.op("MatMul", x, weights), (1, 3))
+    rounded = built(lambda b, x: pair(b, b.op("MatMul", x, weights), grid(1 / 60)), (1, 3))
+    data = DATA.reshape(-1, 3)[:40]
+    assert cl.compare(floats, rounded, data).agrees
+    result = cl.compare(floats, rounded, data, thresholds=cl.Thresholds(labels=0.9))
+    assert result.verdict == "different" and "of the labels" in result.finding
+
+
+def test_pixels_are_real_values_and_other_integers_stored_ones():
+    floats = built(lambda b, x: b.op("Identity", x), DATA[:1].shape)
+    int8 = built(
+        lambda b, x: b.op("Dequantize", x), DATA[:1].shape, dtype="int8", quant=grid(1, -128)
+    )
+    for data in (PIXELS[:1], PIXELS[:1].astype(int) - 128):
+        assert np.array_equal(cl.compare(floats, int8, data).inputs["x"], PIXELS[:1])
+    with pytest.raises(cl.ConvlabError, match="outside the range of int8"):
+        cl.compare(floats, int8, PIXELS.astype(int))

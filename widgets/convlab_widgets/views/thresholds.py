@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from convlab.check import Thresholds
+from convlab.check.accuracy import USUAL_LABELS, Thresholds
 from convlab.draw.markup import Html, h, join
 from convlab.support.errors import ConvlabError
 from convlab_widgets.controls import call, labelled
@@ -30,10 +30,11 @@ def set_threshold(session: Session, name: str, typed: str) -> None:
 
 def threshold_fields(thresholds: Thresholds) -> Html:
     def field(name: str, label: str, unit: str, per_one: int) -> Html:
+        least = getattr(thresholds, name)
         amount = h(
             "input.cl-amount",
             type="number",
-            value=f"{getattr(thresholds, name) * per_one:g}",
+            value=f"{(USUAL_LABELS if least is None else least) * per_one:g}",
             step="any",
             aria_label=label,
             data_change=call(set_threshold, name),
