@@ -1,6 +1,8 @@
 """The user's own picture or signal at any node, and what one cell there sees of it."""
 
 from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
 
 from convlab.cells.field import Field, receptive_field
 from convlab.core.graph import Graph
@@ -99,7 +101,7 @@ def show_features(session: Session, name: str) -> None:
     session[VIEW], session[NODE], session[CURRENT.found] = "features", None, name
 
 
-def _pointing(*axes: int | None) -> dict[str, object]:
+def _pointing(*axes: int | None) -> dict[str, Any]:
     """The attributes of a picture whose rows and columns are these axes."""
     actions = {"data_point": call(point_at_feature, axes), "data_nudge": call(nudge_feature, axes)}
     return {**actions, "tabindex": 0}
@@ -125,7 +127,8 @@ def _field(session: Session, chosen: _Chosen) -> tuple[list[Html], Html]:
     except Untraceable as error:
         return [], note(f"Its receptive field cannot be told: {problem(error)}")
     names = [name for name, mask in field.masks.items() if mask.any()] or graph.inputs[:1]
-    figures, sentences = [], []
+    figures: list[Html] = []
+    sentences = []
     for name in names:
         values, title = real_values(session, graph, name), shorten(name, 40)
         drawn = FieldOnInput(Layout.of(graph, name, values.shape), values, field.masks[name])
@@ -146,7 +149,12 @@ def _field(session: Session, chosen: _Chosen) -> tuple[list[Html], Html]:
     return figures, join(sentences)
 
 
-def _channels(chosen: _Chosen) -> Html:
+def _thumbnails(session: Session, page: range, _choice: Hashable) -> dict[int, Html]:
+    planes = _Chosen(session).planes
+    return {at: feature_map(planes[at], "", pixels=_THUMBNAIL) for at in page}
+
+
+def _channels(session: Session, chosen: _Chosen) -> Html:
     layout, planes = chosen.layout, chosen.planes
     channel, _, column = layout.place(chosen.cell)
     if layout.channel is None or len(planes) == 1:
@@ -167,14 +175,16 @@ def _channels(chosen: _Chosen) -> Html:
             ("→", "Later channels", page.stop),
         )
     )
+    undrawn = tuple(at for axis, at in enumerate(chosen.cell) if axis not in layout.drawn)
+    choice = session.work.graph, chosen.tensor, undrawn, session.data_key
     tiles = (
         going(
-            (feature_map(planes[at], "", pixels=_THUMBNAIL), h("span", at)),
+            (picture, h("span", at)),
             at,
             aria_label=f"channel {at}",
             aria_pressed=str(at == channel).lower(),
         )
-        for at in page
+        for at, picture in session.cached(_thumbnails, session, page, choice).items()
     )
     title = h("span", f"Channels {page[0]:,} to {page[-1]:,} of {len(planes):,}")
     return h(
@@ -221,18 +231,20 @@ def _maps(session: Session, chosen: _Chosen) -> Html:
     )
 
 
-@view("Feature maps", 35, one_model)
-def features(session: Session) -> Html:
+def _choices(session: Session) -> Html:
     """The graph stays in view when a node has no values, so that another can be chosen."""
-    graph = session.work.graph
-    try:
-        chosen = _Chosen(session)
-        maps, channels = _maps(session, chosen), _channels(chosen)
-    except ConvlabError as error:
-        maps, channels = note(f"No values: {problem(error)}"), Html()
+    graph, channels = session.work.graph, None
+    with suppress(ConvlabError):  # the panel above says why
+        channels = _channels(session, _Chosen(session))
     where = diagrams(("Click a node", Diagram(graph, focus=[graph.node(_tensor(session)).name])))
-    return join(
-        row(button("Your picture or signal…", call(ask_for_data)), data_chooser(session)),
-        maps,
-        h("div.cl-split.cl-features", where, channels),
-    )
+    return h("div.cl-split.cl-features", where, channels)
+
+
+@view("Feature maps", 35, one_model, footer=_choices)
+def features(session: Session) -> Html:
+    try:
+        maps = _maps(session, _Chosen(session))
+    except ConvlabError as error:
+        maps = note(f"No values: {problem(error)}")
+    own_data = button("Your picture or signal…", call(ask_for_data))
+    return join(row(own_data, data_chooser(session)), maps)
