@@ -77,7 +77,7 @@ def _reached(graph: Graph, result: str, mask: Array, operands: set[str]) -> list
     return [(s.tensor, _through(mask, s, shapes[s.tensor])) for s in sources if s.tensor in shapes]
 
 
-def _with_rank(array: Array, rank: int) -> Array:
+def _with_rank(array: Array | np.bool, rank: int) -> Array:
     return np.reshape(array, (1,) * (rank - np.ndim(array)) + np.shape(array))
 
 
@@ -100,7 +100,7 @@ def _through(mask: Array, source: Source, shape: Sequence[int]) -> Array:
     groups = _linked_axes(cells)
     used = [axis for own, _ in groups for axis in own]
     unused = [axis for axis in range(rank) if axis not in used]
-    mask = mask.any(tuple(unused), keepdims=True)
+    mask = np.asarray(mask.any(tuple(unused), keepdims=True))
     lengths = [math.prod(mask.shape[axis] for axis in own) for own, _ in groups]
     carried, sizes = mask.transpose(used + unused).reshape(lengths), []
     for index, (own, theirs) in enumerate(groups):
@@ -127,7 +127,7 @@ def _linked_axes(cells: Sequence[Array]) -> list[tuple[list[int], list[int]]]:
 
 def _scattered(rows: Array, readers: Array, cells: Sequence[Array], shape: Sequence[int]) -> Array:
     """A row for each cell of `shape`: the union of its readers' rows. One, if all are the same."""
-    inside = rows.reshape(len(rows), -1).any(1)[readers]
+    inside = np.asarray(rows.reshape(len(rows), -1).any(1))[readers]
     for index, size in zip(cells, shape):
         inside = inside & (index >= 0) & (index < size)
     read, readers = (

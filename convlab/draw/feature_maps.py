@@ -116,7 +116,7 @@ def _unit_range(values: Array) -> Array:
     """From 0 for the least to 1 for the greatest."""
     finite = values[np.isfinite(values)].astype("float32")
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    return np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
+    return np.asarray(np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1))
 
 
 def _lines(signals: Array) -> Html:
@@ -203,7 +203,7 @@ class FieldOnInput:
     @property
     def is_fine(self) -> bool:
         """Whether the input's cells are too many to tell apart unless they are enlarged."""
-        return max(self.read.shape) > _COARSE
+        return any(size > _COARSE for size in self.read.shape)
 
     def enlarged(self, label: str) -> Html:
         """The field's box, with a margin."""
