@@ -19,12 +19,14 @@ from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
 from convlab.core.tensors import Array, Quantization, Tensor
+from convlab.ops.activations import CLAMPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS
 from convlab.runtimes import run_foreign
 
 # The redrawn errors are uniform, and wider than the true ones so that a few draws cover those.
 ONE_ROUNDING = 4  # machine epsilons; a true one is half of one
 _ONE_SUM = 32  # machine epsilons of each term, for all the roundings of a long sum
+_ONE_FIT = ONE_ROUNDING * float(np.finfo("float32").eps)
 _ONE_QUANTIZATION = 1.5  # steps; a true one is half of one
 
 # Rounding to a grid is "kept" as it is or "redrawn". "unclipped" also lifts the grids' ranges,
@@ -79,6 +81,8 @@ class Simulation:
 
     rng: np.random.Generator | None = None  # draws the rounding errors; None adds none
     grids: Grids = "redrawn"
+    # A real runtime may take a curve such as the sigmoid from a fit, whose error is absolute.
+    fitted_curves: bool = False
 
     @np.errstate(all="ignore")
     def run(self, graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str]) -> list[Array]:
@@ -114,6 +118,8 @@ class Simulation:
             results = _kernel(node, operands)
         else:
             results = list(map(self._rounded, self._arithmetic(graph, node, operands)))
+            if self.fitted_curves and op_of(node).saturates and node.op not in CLAMPS:
+                results = [y + self._noise(y).astype(y.dtype) * _ONE_FIT for y in results]
         return [self._quantized(y, node.quant) for y in results] if node.quant else results
 
     def _foreign(self, graph: Graph, node: Node, operands: list[Array | None]) -> list[Array]:

@@ -118,7 +118,8 @@ class Trial:
     def moves(self, side: int, diffs: Sequence[TensorDiff], draw: int) -> list[Array]:
         """How far one graph's tensors move when its rounding is drawn anew."""
         graph, feeds = self.sides[side]
-        simulation = Simulation(np.random.default_rng(draw), self.grids)
+        real = self.runtimes[side] != "numpy"
+        simulation = Simulation(np.random.default_rng(draw), self.grids, fitted_curves=real)
         redrawn = simulation.run(graph, feeds, [(d.name_a, d.name_b)[side] for d in diffs])
         actual = [(d.a, d.b)[side] for d in diffs]
         return [finite(distance(x, y.reshape(x.shape))) for x, y in zip(actual, redrawn)]

@@ -121,3 +121,12 @@ def test_a_few_miscomputed_cells_count_although_the_output_is_accurate():
     assert result.verdict == "different" and not result.accuracy.failures
     assert "SpaceToBatchND" in result.divergence.causes[0]
     assert "128 steps in 8 of" in result.divergence.causes[0]
+
+
+def test_onnx_runtimes_fitted_sigmoid_is_no_fault():
+    b = cl.Builder()
+    graph = b.build(b.op("Sigmoid", b.input((1, 64))))
+    x = np.linspace(-20, 20, 64, dtype="float32")[None]
+    own, fitted = (cl.run(graph, {"x": x}, runtime=r)["sigmoid"] for r in ("numpy", "onnxruntime"))
+    assert not np.allclose(own, fitted, rtol=1e-3, atol=0)
+    assert cl.compare(graph, graph, x, runtime=("numpy", "onnxruntime")).agrees
