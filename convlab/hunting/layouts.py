@@ -116,7 +116,9 @@ def computed_shapes(b: Builder, draw: Draw) -> str:
     x = image(b, draw, 2)
     shape, at = b.op("Shape", b.relu(x)), draw.integer(0, 3)
     size = b.op("StridedSlice", shape, [at], [at + 1], [1], shrink_axis_mask=1)
-    return b.op("Reshape", x, b.op("Pack", *draw.choice([(size, -1), (-1, size), (size, 1, -1)])))
+    rest, one = b.constant(-1), b.constant(1)
+    entries = draw.choice([[size, rest], [rest, size], [size, one, rest]])
+    return b.op("Reshape", x, b.op("Pack", *entries))
 
 
 @family("Conv2D", "Pad")

@@ -63,7 +63,7 @@ def path_of(graph: Graph, node: Node) -> Path | None:
     if node.op != "Transpose":
         return reshaping(old, new)
     axes = axes_of(graph, node)
-    return axes and (Move("Transpose", tuple(axes.kept), new),)
+    return (Move("Transpose", tuple(axes.kept), new),) if axes else None
 
 
 def behind(graph: Graph, tensor: str) -> tuple[str, list[Node]]:

@@ -97,7 +97,7 @@ def constant_shape(shape: Shape) -> tuple[int, ...] | None:
 def reshaping(old: Shape, new: Shape) -> Path | None:
     """The fewest ops that give cells a new shape, or None if that takes shape arithmetic."""
     axes, sizes = Axes.between(old, new), constant_shape(new)
-    path = axes and literal(old, axes)
+    path = literal(old, axes) if axes else None
     if sizes is not None and (path is None or len(path) > 1):
         return (Move("Reshape", sizes, new),)
     return path

@@ -9,7 +9,7 @@ from convlab.core.execute import run
 from convlab.core.graph import Graph
 from convlab.core.node import Node
 from convlab.core.samples import sample_inputs
-from convlab.formats.files import StrPath, as_written
+from convlab.formats.files import as_written
 from convlab.formats.source_file import source_file
 from convlab.relabel.nodes import RELABELLING_OPS
 from convlab.rewrite.driver import SETTLED, attempt, rewrite_fully
@@ -17,6 +17,7 @@ from convlab.rewrite.outcomes import Step, Suggestion
 from convlab.rewrite.rule import DEFAULT_RULES, RULES, TAKEN_BACK_BY, Rule
 from convlab.runtimes.operators import count_operators
 from convlab.support.errors import ConvlabError
+from convlab.support.paths import StrPath
 from convlab.support.text import count
 
 
