@@ -26,7 +26,7 @@ from convlab.core.reads import Untraceable, ravel
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array
 
-_MOST_STEPS = 100
+_MOST_STEPS, _STEPS_PER_PART = 100, 10  # a join at the start has more for each of its parts
 
 
 @dataclass
@@ -39,17 +39,25 @@ class SameCells:
     at_issue: tuple[str, str]
     read_weights: bool = False  # whether the values of constants were needed
     steps: int = 0
+    most_steps: int = _MOST_STEPS
 
     def same(self, p: Masked, q: Masked, domain: Domain) -> bool:
         """Whether the stored values are the same all over the domain, and mean the same."""
         self.steps += 1
-        if self.steps > _MOST_STEPS:
+        if self.steps > self.most_steps:
             raise Untraceable("it is too large to compare the taps")
         if not self._same_scale(p, q, domain):
             return False
         ours, theirs = trails(self.a, p, domain), trails(self.b, q, domain)
         if len(ours) == len(theirs) == 1:
             return self._along(ours[0], theirs[0], domain)
+        if self.steps == 1:
+            self.most_steps += _STEPS_PER_PART * max(len(ours), len(theirs))
+        if len(ours) == len(theirs) and all(
+            u[-1].guards == v[-1].guards for u, v in zip(ours, theirs)
+        ):
+            parts = ((u, v, domain.where(u[-1].guards)) for u, v in zip(ours, theirs))
+            return all(part.is_empty() or self._along(u, v, part) for u, v, part in parts)
         ends = [[trail[-1] for trail in side] for side in (ours, theirs)]
         overlaps = ((u, v, domain.where(u[-1].guards + v[-1].guards)) for u in ours for v in theirs)
         return _same_padding(ends[0], ends[1], domain) and all(

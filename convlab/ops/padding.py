@@ -73,6 +73,17 @@ def _pad_reads(call: Call, at: Place) -> list[Read]:
     return [Read(0, cells, may_leave=tuple(range(len(cells))))]
 
 
+def _mirror_reads(call: Call, at: Place) -> list[Read]:
+    """An axis and its mirror image repeat without end. REFLECT does not repeat the outer cells."""
+    cells, edge = [], int(call["mode"] == "REFLECT")
+    for cell, size, (front, back) in zip(at.cells, call.shape(), amounts(call, 1)):
+        if front or back:
+            cell = (cell - front) % (2 * (size - edge))
+            cell = cell + cell // size * (2 * size - 1 - edge - 2 * cell)
+        cells.append(cell)
+    return [Read(0, tuple(cells))]
+
+
 _PADDINGS = for_each_axis({1: [0, 0]})
 define(
     "Pad",
@@ -101,6 +112,7 @@ define(
     arity=(2, 2),
     attrs={"mode": "REFLECT"},
     role="move",
+    reads=_mirror_reads,
     relabel=_PADDINGS,
 )
 
