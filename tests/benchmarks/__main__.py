@@ -13,12 +13,21 @@ BENCHMARKS = {
     "convolutions": "Float convolutions",
     "networks": "Whole models",
     "checking": "Rewriting with checks",
+    "slimming": "ONNX against onnxslim",
     "scaling": "Ten times the work",
     "repaint": "Click to repaint",
     "repair": "What repair gains",
     "hunts": "Hunts",
 }
-LIBRARIES = "numpy", "tensorflow-cpu", "onnxruntime", "ai-edge-litert", "tflite-micro", "jupyterlab"
+LIBRARIES = (
+    "numpy",
+    "tensorflow-cpu",
+    "onnxruntime",
+    "onnxslim",
+    "ai-edge-litert",
+    "tflite-micro",
+    "jupyterlab",
+)
 THREAD_COUNTS = (
     *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
