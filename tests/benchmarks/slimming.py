@@ -45,7 +45,7 @@ def tcn(channels=32):
             y = b.bias_add(b.conv(y, filters=channels, **options), channels_first=True)
             y = b.relu(b.crop(y, [(0, 0), (0, 0), (0, 2 * rate)]))
         x = b.relu(b.add(x, y))
-    return b.build(x)
+    return cl.optimize(b.build(x), ["fuse-bias"]).graph
 
 
 def node_count(path):

@@ -52,3 +52,15 @@ def test_windows_and_channel_shuffles_are_no_chains():
     y = b.conv(b.op("Reshape", x, [4, 2, 2, 2]), kernel=1, filters=2, channels_first=True)
     y = b.transpose(b.op("Reshape", y, [2, 2, 1, 2, 2, 2]), [2, 3, 0, 4, 1, 5])
     assert not cl.optimize(b.build(b.op("Reshape", y, [1, 2, 4, 4])), ["recognize-chain"]).steps
+
+
+def test_free_heights_and_widths():
+    b = cl.Builder()
+    phases = b.space_to_batch(b.input((1, None, None, 2)), 2, [(2, 2), (2, 2)])
+    source = b.build(b.batch_to_space(b.conv(phases, filters=2), 2))
+    trace = cl.optimize(opened(saved(source)))
+    assert op_types(saved(trace.graph)) == ["Transpose", "Conv", "Transpose"]
+    x = {"x": normal(1, 6, 8, 2)}
+    np.testing.assert_allclose(
+        *(cl.run(g, x)[g.outputs[0]] for g in (source, trace.graph)), atol=1e-5
+    )

@@ -14,7 +14,7 @@ import numpy as np
 from convlab.core.axes import Axes
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.sizes import Size, product
+from convlab.core.sizes import Size, evaluate, product, unknowns
 from convlab.core.tensors import Shape
 
 _BLOCK_OPS = {  # whether each has the channels first, and whether it makes them more
@@ -24,7 +24,7 @@ _BLOCK_OPS = {  # whether each has the channels first, and whether it makes them
     "SpaceToDepth": (False, True),
 }
 SPELLING_OPS = ("Reshape", "Transpose", "ExpandDims", "Squeeze", *_BLOCK_OPS)
-_LARGEST_FREE_BLOCK = 64
+_LARGE = 720720**2  # a free size that most numbers divide, and beside which paddings vanish
 
 
 class Move(NamedTuple):
@@ -78,7 +78,7 @@ def undone(moves: Sequence[Move]) -> list[Move]:
 def dealings(moves: Sequence[Move]) -> Iterator[Dealing]:
     """The ways to read these moves as a SpaceToBatchND. Axes of size 1 can make them several."""
     outer, inner = moves[0].before, moves[-1].after
-    if not 2 <= len(inner) <= 5 or inner[0] == 1:
+    if not 2 <= len(inner) <= 5 or inner[0] == 1 or not any(move.order for move in moves):
         return
     long = [axis for axis, size in enumerate(outer) if size != 1]
     sources = [
@@ -101,12 +101,13 @@ def dealings(moves: Sequence[Move]) -> Iterator[Dealing]:
 
 def _block(whole: Size, phase: Size) -> int | None:
     """Moves keep the number of cells, so a size that was divided with rounding was not rounded."""
-    if isinstance(whole, int) and isinstance(phase, int):
-        return None if whole % phase else whole // phase
-    return next(
-        (b for b in range(1, _LARGEST_FREE_BLOCK + 1) if phase * b == whole or whole // b == phase),
-        None,
-    )
+    large = dict.fromkeys(unknowns(whole, phase), _LARGE)
+    try:
+        block = round(evaluate(whole, large) / evaluate(phase, large))
+    except ArithmeticError:
+        return None
+    rounds = block and not isinstance(whole, int) and whole // block == phase
+    return block if phase * block == whole or rounds else None
 
 
 def _deals(moves: Sequence[Move], dealing: Dealing) -> bool:
