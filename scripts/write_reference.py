@@ -23,6 +23,7 @@ from convlab.device.numerics import Errors, Layer, Numerics
 from convlab.device.placement import Placement, Subgraph, Transfer
 from convlab.formats.dialects.litert.spellings import SPELLINGS
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES
+from convlab.formats.dialects.onnx.reader import READERS
 from convlab.gallery import EXAMPLES
 from convlab.hunting import Hunt, Sweep
 from convlab.rewrite import Rule
@@ -79,7 +80,9 @@ runs only when it is named."""
 def _op_row(op: Op) -> str:
     builtin = BUILTIN_NAMES.get(op.name.removeprefix("_Fused"))
     native = op.role == "source" or op.name == "Identity"
-    tflite = builtin or ("written with other ops" if op.name in SPELLINGS else "yes" * native)
+    tflite = builtin or (
+        "written with other ops" if op.name in SPELLINGS or op.decompose else "yes" * native
+    )
     quantized = "yes" if op.quantized or op.role in ("move", "source") else ""
     return f"| {op.name} | {op.role} | {', '.join(op.attrs)} | {quantized} | {tflite} |"
 
@@ -99,6 +102,8 @@ elementwise with a parameter for each channel."""
         "| Op | Role | Attributes | Runs on quantized tensors | .tflite |\n|---|---|---|---|---|"
     )
     yield "\n".join([header, *(_op_row(OPS[name]) for name in sorted(OPS, key=str.lower))])
+    yield "## ONNX\n\nThese of [ONNX's ops](onnx.md) are translated:"
+    yield ", ".join(sorted([*READERS, "Constant"], key=str.lower)) + "."
 
 
 def _brief(default: Any) -> Any:

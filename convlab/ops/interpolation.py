@@ -4,6 +4,7 @@ The result's sizes are the second operand, or else the input's times `scales`, r
 `coordinates` says where the cells of the result lie in the input.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -21,7 +22,7 @@ COORDINATES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
     *("align_corners", "asymmetric"),
 )
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
@@ -121,7 +122,7 @@ def _weight(call: Call, distance: Array) -> Array:
     a = call["cubic_coefficient"]
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (distance - 1) * (distance - 2) ** 2
-    return np.select([distance <= 1, distance < 2], [near, far])
+    return np.asarray(np.select([distance <= 1, distance < 2], [near, far]))
 
 
 def _taps(call: Call, axis: int) -> list[tuple[Array, Array]]:

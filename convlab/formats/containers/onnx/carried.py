@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto
 
@@ -41,7 +42,11 @@ class Carried:
 
 
 def _local_names(body: GraphProto) -> set[str]:
-    stored = [*body.input, *body.initializer, *(part.values for part in body.sparse_initializer)]
+    stored: list[Any] = [
+        *body.input,
+        *body.initializer,
+        *(part.values for part in body.sparse_initializer),
+    ]
     return {item.name for item in stored} | {name for node in body.node for name in node.output}
 
 

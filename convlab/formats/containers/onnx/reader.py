@@ -341,4 +341,4 @@ def _ordered(nodes: list[NodeProto], sources: list[str], outputs: list[str]) -> 
     for name in (*outputs, *sources):
         if name not in produced:
             raise FormatError(f"no node produces {name!r}")
-    return [proto for node in execution_order([*outlines]) if (proto := outlines[node]) is not None]
+    return [each for node in execution_order([*outlines]) if (each := outlines[node]) is not None]

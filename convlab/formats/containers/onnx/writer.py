@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx import (
     ModelProto,
     NodeProto,
-    TensorProto,
+    TensorShapeProto,
     ValueInfoProto,
     checker,
     helper,
@@ -146,9 +146,9 @@ class _Interface:
                 label = dims[axis].dim_param if dims else f"{name}_{axis}"
                 self._labels.setdefault(size, label)
 
-    def _dims(self, name: str) -> Sequence[TensorProto]:
+    def _dims(self, name: str) -> Sequence[TensorShapeProto.Dimension]:
         dims = self._stated.get(name, ValueInfoProto()).type.tensor_type.shape.dim
-        return dims if len(dims) == len(self._graph.type(name).shape or ()) else ()  # type: ignore[return-value]
+        return dims if len(dims) == len(self._graph.type(name).shape or ()) else ()
 
     def _is_as_stated(self, name: str) -> bool:
         stated = self._stated.get(name, ValueInfoProto()).type

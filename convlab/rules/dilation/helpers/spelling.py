@@ -88,7 +88,8 @@ def dealings(moves: Sequence[Move]) -> Iterator[Dealing]:
     for choice in itertools.product(*sources):
         origins, block = [axis for axis, _ in choice], (1, *(b for _, b in choice))
         used = [axis for axis in origins if axis is not None]
-        batch, *others = [axis for axis in long if axis not in used] or [None]
+        left: list[int | None] = [axis for axis in long if axis not in used]
+        batch, *others = left or [None]
         # Any batch could be read as the phases of an axis with one cell in each.
         spread = any(b > 1 and size != 1 for b, size in zip(block, inner))
         if spread and not others and len(set(used)) == len(used):

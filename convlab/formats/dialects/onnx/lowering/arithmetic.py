@@ -8,7 +8,6 @@ from convlab.core.graph import sole_reader
 from convlab.core.node import Node
 from convlab.core.op import OPS
 from convlab.formats.dialects.onnx.lowering.program import (
-    LOWERINGS,
     Axes,
     Input,
     Program,
@@ -230,15 +229,13 @@ def _reduce(p: Program, node: Node) -> Result:
     return _reduced(p, node, op, node.inputs[0])
 
 
+@lowers("Sqrt")
 def _root(p: Program, node: Node) -> Result:
     total = private_producer(p, node.inputs[0], "Sum")
     squares = total and private_producer(p, total.inputs[0], "Square")
     if total and squares and reduced_axes(p.graph.call(total)):
         return _reduced(p, total, "ReduceL2", squares.inputs[0])
     return elementwise(p, node)
-
-
-LOWERINGS["Sqrt"] = _root
 
 
 def position(p: Program, node: Node, keep: bool) -> Stored:

@@ -8,7 +8,7 @@ An axis of size 1 that a view adds is not stored either, so that a 1-D convoluti
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -33,12 +33,13 @@ class Stored(NamedTuple):
 
 Result: TypeAlias = str | Stored
 Lowering: TypeAlias = Callable[["Program", Node], Result | list[Result]]
+L = TypeVar("L", bound=Lowering)
 LOWERINGS: dict[str, Lowering] = {}
 _SHARED_BYTES = 256  # equal settings up to this size are stored once
 
 
-def lowers(*ops: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
+def lowers(*ops: str) -> Callable[[L], L]:
+    def register(lowering: L) -> L:
         LOWERINGS.update(dict.fromkeys(ops, lowering))
         return lowering
 

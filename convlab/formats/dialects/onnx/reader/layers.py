@@ -270,4 +270,5 @@ def _resize(draft: Draft, op: OnnxOp) -> str:
     factors[axes] = constant(draft, scales, "scales") if scales else op.get("scales")
     if op.opset < 11 and name == "ResizeNearest" and factors.min() < 1:
         raise Unsupported("this opset does not say how it rounds when it shrinks")
-    return draft.op(name, x, **attrs | {"scales": factors.tolist()})
+    attrs["scales"] = factors.tolist()
+    return draft.op(name, x, **attrs)
