@@ -181,8 +181,10 @@ def test_lab_serves_the_folder_that_it_fills(convlab, monkeypatch, tmp_path):
     monkeypatch.setattr(
         "jupyterlab.labapp.LabApp.launch_instance", lambda argv: launched.extend(argv)
     )
-    status, _, err = convlab("lab", "--notebook-dir", "mine")
+    status, _, err = convlab("lab", "--ServerApp.root_dir", "mine")
     assert status == 2 and "--dir" in err and not launched
+    assert convlab("lab", "--notebook-dir", "mine", "--ip", "127.0.0.1")[0] == 0
+    assert {f"--ServerApp.root_dir={tmp_path / 'mine'}", "--ip=127.0.0.1"} <= set(launched)
     assert convlab("lab", "--dir=~/模型")[0] == 0
     assert f"--ServerApp.root_dir={tmp_path / '模型'}" in launched
     Path("模型/00-start.ipynb").write_text("edited")

@@ -102,6 +102,7 @@ def parser() -> ArgumentParser:
     )
     made[lab].add_argument(
         "--dir",
+        "--notebook-dir",
         type=Path,
         default=Path("convlab-notebooks"),
         help="the working folder (default: %(default)s)",

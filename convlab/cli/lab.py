@@ -14,7 +14,7 @@ from convlab.support.paths import user_path
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the notebooks inside the package, a checkout beside it.
 NOTEBOOKS = next(p for p in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if p.is_dir())
-_FOLDER_OPTIONS = ("--notebook-dir", "--ServerApp.root_dir", "--ServerApp.notebook_dir")
+_FOLDER_OPTIONS = ("--ServerApp.root_dir", "--ServerApp.notebook_dir")
 
 
 def copy_notebooks(folder: Path) -> list[str]:

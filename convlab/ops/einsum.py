@@ -1,5 +1,6 @@
 """Einsum: a sum of products, whose equation names each axis with a letter."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -148,7 +149,7 @@ class _Products:
         """Each axis of the result is as long as the product of a group of sizes."""
         sizes: list[Operand] = []
         for group in groups:
-            size: Operand = int(np.prod([n for n in group if isinstance(n, int)]))
+            size: Operand = math.prod(int(n) for n in group if isinstance(n, int))
             for free in (n for n in group if isinstance(n, str)):
                 size = free if size == 1 else self.op("Mul", size, free)
             sizes.append(size)

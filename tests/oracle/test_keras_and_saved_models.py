@@ -1,5 +1,6 @@
 """Keras models, live and in files, and SavedModels, held to what they compute in TensorFlow."""
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -118,12 +119,20 @@ def test_a_keras_file_against_its_conversion(dilated, tmp_path):
     )
 
 
-def test_an_h5_file_is_repaired_as_a_c_array(dilated, tmp_path):
-    dilated.save(tmp_path / "a.h5")
+def test_an_h5_file_with_the_settings_of_keras_2_is_repaired_as_a_c_array(tmp_path):
+    body = layers.DepthwiseConv2D(3, dilation_rate=2), layers.Conv2D(2, 3, dilation_rate=2)
+    model = keras.Sequential([keras.Input((10, 10, 3)), *body])
+    model.save(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        config = file.attrs["model_config"]
+        file.attrs["model_config"] = config.replace(
+            '"depth_multiplier"', '"groups": 1, "depth_multiplier"'
+        )
+        assert file.attrs["model_config"] != config
     assert main(["optimize", str(tmp_path / "a.h5"), "-o", str(tmp_path / "model.cc")]) == 0
     graph = cl.load(tmp_path / "model.cc")
     assert chains(graph) == 0
-    assert_computes(graph, dilated, (2, 12, 8))
+    assert_computes(graph, model, (2, 10, 10, 3))
 
 
 def test_a_signature_of_a_saved_model(tmp_path):

@@ -18,6 +18,12 @@ from convlab.support.errors import ConvlabError, FormatError
 
 _Shapes = Mapping[str, Sequence[int | None]]
 _ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+# Keras 2 saved these settings with these layers, which never used them, and Keras 3 rejects them.
+_KERNEL_SETTINGS = ("groups", "kernel_initializer", "kernel_regularizer", "kernel_constraint")
+_KERAS_2 = {
+    **{f"{kind}Conv{n}D": _KERNEL_SETTINGS for kind in ("Depthwise", "Separable") for n in (1, 2)},
+    **{f"Conv{n}DTranspose": ("groups",) for n in (1, 2, 3)},
+}
 _SAFE_SINCE = (3, 12)  # earlier releases of Keras ran code from some files in spite of safe mode
 
 
@@ -69,7 +75,17 @@ def _freeze_keras_file(path: str, shapes: _Shapes) -> bytes:
             f"Keras {keras.__version__} may run code from a file; get a safe release with:"
             " pip install --upgrade keras"
         )
-    return freeze_keras(keras.saving.load_model(path, compile=False, safe_mode=True), shapes)
+    layers = {name: _ignoring(getattr(keras.layers, name), keys) for name, keys in _KERAS_2.items()}
+    lenient = layers if path.endswith(".h5") else None
+    model = keras.saving.load_model(path, lenient, compile=False, safe_mode=True)
+    return freeze_keras(model, shapes)
+
+
+def _ignoring(layer: Any, keys: Sequence[str]) -> type:
+    def from_config(_: type, config: Mapping[str, Any]) -> Any:
+        return layer.from_config({key: config[key] for key in config if key not in keys})
+
+    return type(layer.__name__, (layer,), {"from_config": classmethod(from_config)})
 
 
 def _freeze_saved_model(path: str, key: str | None) -> bytes:

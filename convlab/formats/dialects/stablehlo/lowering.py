@@ -209,7 +209,7 @@ def _reduction(draft: Draft, node: Node) -> str:
         raise Unsupported
     dropped = replace(node, attrs={"keep_dims": False})
     y = _hlo(draft, dropped, "reduce", [x, _initial_value(draft, x, name)], by=name, axes=[*axes])
-    if node.op == "Mean":
+    if node.op == "Mean" and isinstance(count, int):
         y = draft.op("RealDiv", y, _scalar(draft, x, count, "count"))
     for axis in axes if node.attrs["keep_dims"] else ():
         y = draft.expand_dims(y, axis)

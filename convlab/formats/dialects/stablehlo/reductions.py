@@ -88,9 +88,8 @@ def reduce_window(draft: Draft, op: ForeignOp) -> str:
         for first, axes in ((False, slice(1, -1)), (True, slice(2, None))):
             if untouched[1 if first else -1]:
                 pairs = tuple((front, back) for front, back in pads[axes].tolist())
-                window = Geometry(
-                    *(tuple(v[axes]) for v in (kernel, strides, dilations)), pairs, first
-                )
+                sizes, steps = tuple(kernel[axes]), tuple(strides[axes])
+                window = Geometry(sizes, steps, (1,) * len(sizes), pairs, first)
                 return _pool(draft, name, x, start, window)
     if sum(kernel) > _MOST_TAPS:
         raise Unsupported(f"its window of {kernel} is no pool's, and too long to take apart")
@@ -139,8 +138,8 @@ def mean(draft: Draft, total: str, divisor: str) -> str | None:
     """A Mean or an average pool, if a sum is divided by the number of its terms."""
     node, number = draft.producers[total], scalar_value(draft, divisor)
     if node.op == "Sum" and not node.opaque:
-        shape = draft.shape(node.inputs[0])
-        count = math.prod(shape[axis] for axis in reduced_axes(draft.call(node)))
+        sizes = draft.shape(node.inputs[0])
+        count = math.prod(sizes[axis] for axis in reduced_axes(draft.call(node)))
         return draft.op("Mean", *node.inputs, **node.attrs) if number == count else None
     pool = draft.producers[node.inputs[0]] if node.op == "Mul" else node
     if node.op != "Mul" or pool.op not in ("AvgPool", "AvgPool3D"):
