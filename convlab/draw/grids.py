@@ -13,7 +13,7 @@ import png
 
 from convlab.core.tensors import Array
 from convlab.draw.markup import Html, h, join, svg, text
-from convlab.draw.tiles import Box, cell_text, tile
+from convlab.draw.tiles import Box, cell_text, ems, tile
 from convlab.support.text import number
 
 POSITIVE, NEGATIVE, NOT_FINITE = "#1f88d0", "#e8701a", "#cc79a7"
@@ -35,8 +35,8 @@ def heatmap(values: Array, limit: float, label: str, ring: tuple[int, int] | Non
     rows, columns = values.shape
     numbered = columns <= _MOST_NUMBERED and rows <= 2 * _MOST_NUMBERED
     wide = min(36, _WIDTH / max(columns, 1 if numbered else rows))
-    longest = max(map(len, map(cell_text, values.ravel().tolist())), default=1) if numbered else 1
-    font = min(12, wide / 2.7, 1.55 * wide / longest)
+    widest = max(map(ems, map(cell_text, values.ravel().tolist())), default=1) if numbered else 1
+    font = min(12, wide / 2.7, wide / widest)
     font = font if numbered and font >= _LEAST_FONT else 0
     tall = max(wide, 24 / rows)
     if values.size > _MOST_AS_CELLS:
@@ -89,20 +89,25 @@ def image_address(pixels: Array) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
+def _fitted(x: float, y: float, words: str, room: float, anchor: str, kind: str = "") -> Html:
+    """A number, in smaller type if it would otherwise be cut off."""
+    return h("g", text(x, y, words, kind, anchor), font_size=f"{min(11, room / ems(words)):.1f}")
+
+
 def scale_bar(limit: float) -> Html:
     shades = (
         _shaded(Box(60 + 8 * i, 3, 8, 10), v, 1) for i, v in enumerate(np.linspace(-1, 1, 15))
     )
     low, high = number(-limit, 2), number(limit, 2)
-    ends = text(54, 12, low, anchor="end"), text(186, 12, high)
+    ends = _fitted(54, 12, low, 54, "end"), _fitted(186, 12, high, 54, "start")
     return svg("cl-scale", 240, 16, f"colour scale up to {limit:g}", shades, ends, font_size=11)
 
 
 def _axes(left: str, right: str, top: str, bottom: str, width: int) -> Html:
     return join(
         h("path.cl-frame", d=f"M50 8V118H{width - 6}", fill="none"),
-        text(46, 16, top, "cl-faint", "end"),
-        text(46, 118, bottom, "cl-faint", "end"),
+        _fitted(46, 16, top, 46, "end", "cl-faint"),
+        _fitted(46, 118, bottom, 46, "end", "cl-faint"),
         text(50, 132, left, "cl-faint"),
         text(width - 6, 132, right, "cl-faint", "end"),
     )

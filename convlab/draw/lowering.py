@@ -18,7 +18,7 @@ _SHORT_VALUE = re.compile(r"dense<[^<>]{1,24}>")
 _VALUE_NAME = re.compile(r"(?<=%)[\w.$-]+")
 _LONGEST_NAME = 28
 _TOKENS = re.compile(
-    r"(?P<op>\b(?:tfl?|stablehlo|chlo|func|arith|quant)\.\w+\b(?![<.]| =))"
+    r"(?P<op>(?<![%\w.…])(?:tfl?|stablehlo|chlo|func|arith|quant)\.\w+\b(?![<.]| =))"
     r"|(?P<symbol>@[\w.]+)"
     r"|(?P<type>tensor<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>)"
 )

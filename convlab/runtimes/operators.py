@@ -3,6 +3,8 @@
 One of LiteRT's operators can be several nodes, and saving takes apart what a format cannot spell.
 """
 
+import warnings
+
 from convlab.core.graph import Graph
 from convlab.formats.files import encode, read_back
 from convlab.formats.source_file import source_file
@@ -31,6 +33,7 @@ def operators_in_file(graph: Graph) -> int | None:
         return count_operators(graph)
     try:
         name = f"model{source.suffix}"
-        return count_operators(read_back(graph, encode(graph, name), name))
+        with warnings.catch_warnings(action="ignore"):  # they concern a file that nobody saves
+            return count_operators(read_back(graph, encode(graph, name), name))
     except FormatError:
         return None

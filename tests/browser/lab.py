@@ -49,7 +49,11 @@ class Bench:
 
     def type(self, label, text):
         field = self.root.get_by_label(label, exact=True)
-        field.fill(str(text))
+        if isinstance(text, str):
+            field.fill(text)
+        else:  # in Firefox, `fill` appends to a number
+            field.select_text()
+            field.press_sequentially(str(text))
         field.press("Enter")
         return self.settled()
 
@@ -132,7 +136,10 @@ class Notebook:
         return [cell for cell in nbformat.read(self.path, 4).cells if cell.cell_type == "code"]
 
     def reload(self):
+        """Firefox reports the requests that this cuts short as errors."""
+        earlier = len(self.errors)
         self.page.reload()
+        self.errors[earlier:] = [e for e in self.errors[earlier:] if "NetworkError" not in str(e)]
         return self.started()
 
     def session(self, call):

@@ -10,6 +10,21 @@ NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "workbench.ipynb"
 
 OVERFLOWING = """(root) => [root, root.closest(".jp-OutputArea-output"), ...root.children]
   .filter((part) => part.scrollWidth > part.clientWidth + 1).map((part) => part.className)"""
+ILLEGIBLE = """(root) => [...root.querySelectorAll("svg")].flatMap((svg) => {
+  const shown = [...svg.querySelectorAll("text")].filter((text) => text.getClientRects().length);
+  const boxes = shown.map((text) => text.getBoundingClientRect());
+  const leaves = (a, b) => Math.max(b.left - a.left, a.right - b.right) > 1;
+  const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
+  const meet = (a, b) =>
+    shared(a, b, "left", "right") > 1 && shared(a, b, "top", "bottom") > a.height / 3;
+  return shown.flatMap((text, at) => {
+    const own = text.closest(".node, .cl-cell, .cl-tile")?.querySelector("path, rect");
+    const frames = (own ? [svg, own] : [svg]).map((frame) => frame.getBoundingClientRect());
+    if (frames.some((frame) => leaves(boxes[at], frame))) return [`${text.textContent} is cut`];
+    const other = boxes.findIndex((box, index) => index > at && meet(boxes[at], box));
+    return other < 0 ? [] : [`${text.textContent} overlaps ${shown[other].textContent}`];
+  });
+})"""
 BRIGHTNESS = """(element) => {
   const context = new OffscreenCanvas(1, 1).getContext("2d");
   context.fillStyle = getComputedStyle(element).fill;
@@ -23,6 +38,15 @@ def test_no_view_scrolls_sideways_at_1280_pixels(notebook, start):
     bench = notebook.bench(1, "explore()").choose("Start from", start).click("Step")
     for tab in bench.root.get_by_role("tab").all_inner_texts():
         assert bench.tab(tab).root.evaluate(OVERFLOWING) == [], tab
+        assert bench.root.evaluate(ILLEGIBLE) == [], tab
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((1, 40, 1), -3731), ((1, 7, 7, 1), 1e-5)])
+def test_long_numbers_are_not_cut_and_do_not_overlap(notebook, shape, scale):
+    data = f"np.random.default_rng(0).normal(size={shape}) * {scale}"
+    bench = notebook.bench(1, f"import numpy as np\nexplore(inputs={data})").click("Step")
+    for tab in ("Follow a cell", "Values"):
+        assert bench.tab(tab).root.evaluate(ILLEGIBLE) == [], tab
 
 
 def test_diagrams_follow_the_theme(notebook):

@@ -114,6 +114,15 @@ def test_each_workbench_of_a_cell_keeps_its_own_work(notebook):
     expect(benches.nth(1)).not_to_contain_text("earlier work")
 
 
+def test_a_workbench_that_an_output_widget_drops_leaves_no_still(notebook):
+    code = """import ipywidgets as w
+w.interact(lambda on: explore("causal") if on else print("off"), on=True);"""
+    notebook.bench(1, code).click("Step")
+    assert "after 1 step" in still(notebook.saved(1)).text
+    notebook.cells.nth(1).get_by_role("checkbox").uncheck()
+    expect(notebook.cells.nth(1).locator(".cl-saved")).to_have_count(0)
+
+
 def test_a_workbench_whose_script_is_slow_to_load_shows_and_answers(notebook):
     """On a loaded machine, that takes longer than anywidget waits."""
     code = """from convlab_widgets import Workbench, stepper
@@ -151,7 +160,6 @@ def test_typed_paddings_outlast_lock_and_leave_the_other_axis_alone(notebook):
     expect(bench.root.get_by_label("SpaceToBatchND pad back, height")).to_have_value("5")
 
 
-@pytest.mark.firefox
 def test_a_double_click_removes_one_layer_and_applies_one_rewrite(notebook):
     bench = notebook.bench(1, OPEN)
     for delay in (0, 150):  # the second click comes before the answer, or after it

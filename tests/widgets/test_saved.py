@@ -1,6 +1,7 @@
 """The stored format, the still, and what a workbench tells those who observe it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import ipywidgets
@@ -36,6 +37,12 @@ def test_version_1_still_opens():
 
     assert shown(record=FORCED).click("Restore it").widget.trace.steps[0].forced
     assert "first to diverge" in shown(record=COMPARISON).click("Restore it").text
+
+
+def test_the_manuals_record_opens():
+    manual = (Path(__file__).parents[2] / "docs" / "saved-work.md").read_text("utf-8")
+    record = manual.partition("```json")[2].partition("```")[0]
+    assert "y[0, 4, 0] =" in shown(record=record).click("Restore it").text
 
 
 @pytest.mark.parametrize("name", [*cl.examples(), "keras_tcn.tflite"])
@@ -109,6 +116,17 @@ def test_damaged_work_is_refused_or_opens():
         except cl.ConvlabError:
             outcomes.add("refused")
     assert outcomes == {"refused", True, False}
+
+
+def test_the_lossy_steps_of_a_large_model_count_as_unchecked_until_they_are_shown(monkeypatch):
+    monkeypatch.setattr("convlab_widgets.verdicts.WHOLE_GRAPH_NODES", 0)
+    trace = cl.quantize(cl.example("causal"))
+    lossy = [at for at, step in enumerate(trace.steps, 1) if step.definition.kind == "lossy"]
+    bench = shown(replace(trace, stopped=""))  # a finished run's overview checks them all
+    assert "not checked" in bench.widget._timeline and "not checked" in bench.widget._still
+    for at in (*lossy, len(trace.steps)):
+        bench.send("jump", at)
+    assert "not checked" not in bench.widget._timeline + bench.widget._still
 
 
 def test_where_the_browser_cannot_keep_the_still_the_kernel_does(monkeypatch):

@@ -7,7 +7,7 @@ from convlab.draw.markup import Html, h, join, shorten, table
 from convlab.support.text import count
 from convlab_widgets.as_python import brief_code
 from convlab_widgets.session import Session
-from convlab_widgets.verdicts import tally
+from convlab_widgets.verdicts import standing, tally
 from convlab_widgets.work import Work
 
 # front/notebook.js has these two as well: it fills the frame, so that no panel is sent twice.
@@ -23,7 +23,7 @@ _ENDED = (
 def _steps(work: Work) -> Html:
     steps, rest = cards.capped(work.trace.steps)
     rows = (
-        (number, h("b", step.rule), h("code", step.site), cards.verdict_badge(step.check))
+        (number, h("b", step.rule), h("code", step.site), cards.badge(*standing(step)))
         for number, step in enumerate(steps, 1)
     )
     listing = join(table(("", "rule", "at", "verdict"), rows, "cl-steps"), rest)

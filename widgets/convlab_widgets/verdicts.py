@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convlab.draw.cards import badge
+from convlab.draw.diagram import WHOLE_GRAPH_NODES
 from convlab.draw.markup import Html, h
 from convlab.rewrite import Step
 
@@ -17,14 +18,19 @@ class Standing(NamedTuple):
 # From the worst to the best.
 DIFFERENT = Standing("bad", "changed the result")
 INCONCLUSIVE = Standing("unsure", "inconclusive")
+UNCHECKED = Standing("unsure", "lossy, not checked until shown")
 LOSSY = Standing("good", "lossy, within rounding")
 TESTED = Standing("good", "tested")
 PROVED_AT_SOME_SIZES = Standing("good", "proved at some sizes")
 PROVED = Standing("good", "proved")
-_ORDER = (DIFFERENT, INCONCLUSIVE, LOSSY, TESTED, PROVED_AT_SOME_SIZES, PROVED)
+_ORDER = (DIFFERENT, INCONCLUSIVE, UNCHECKED, LOSSY, TESTED, PROVED_AT_SOME_SIZES, PROVED)
 
 
 def standing(step: Step) -> Standing:
+    """A lossy step's check runs a large model in full, so that waits until a view asks for it."""
+    is_large = len(step.before.nodes) > WHOLE_GRAPH_NODES
+    if is_large and step.definition.kind == "lossy" and "check" not in vars(step):
+        return UNCHECKED
     check = step.check
     if not check.agrees:
         return DIFFERENT if check.verdict == "different" else INCONCLUSIVE

@@ -197,11 +197,12 @@ class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
         renderers: dict[str, Callable[[Session], str]] = {
             "bar": shell.bar if "build" in (self._only or VIEWS) else _nothing,
             "tabs": lambda _: shell.tabs(available, current),
-            "timeline": timeline if "rewrite" in available else _nothing,
             "map": map_bar if {"rewrite", "difference"} & set(available) else _nothing,
             "body": available[current].render,
             "footer": available[current].footer or _nothing,
             "inspector": lambda s: inspector(s, "features" in available.keys() - {current}),
+            # Last, since it counts the checks that the others have made.
+            "timeline": timeline if "rewrite" in available else _nothing,
         }
         if session.work.broken and current != "build":
             renderers["body"] = lambda _: note("The chain is invalid. Mend it under Build.")

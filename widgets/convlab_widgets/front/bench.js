@@ -179,7 +179,7 @@ function render({ model, el }) {
   }
 
   const notebook = keepInNotebook(model, el, {
-    flush: () => root.querySelectorAll("[data-change]").forEach(commit),
+    flush: () => root.querySelectorAll("[data-change]").forEach((f) => f.value && commit(f)),
     isBusy: () => !!awaited && !root.querySelector("[data-poll]"),
     end,
   });

@@ -65,9 +65,9 @@ function keepingFocus(root, repaint) {
   const around = [];
   for (let at = document.activeElement; root.contains(at); at = at.parentElement) around.push(at);
   repaint();
-  const active = document.activeElement;
-  if (!around.length || (root.contains(active) && !active.disabled)) return;
-  const heir = around.find((node) => node.isConnected && !node.disabled && node.offsetParent) ?? root;
-  if (heir.tabIndex < 0) heir.tabIndex = -1;
+  if (!around.length) return;
+  const usable = (node) => root.contains(node) && !node.disabled && node.getClientRects().length;
+  const heir = [document.activeElement, ...around].find(usable) ?? root;
+  if (heir.tabIndex < 0) heir.tabIndex = -1; // again after each repaint, which removes it
   heir.focus({ preventScroll: true });
 }

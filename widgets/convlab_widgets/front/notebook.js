@@ -3,9 +3,10 @@
 // The kernel cannot do this. JupyterLab forgets at a reload which outputs a kernel may update, and
 // running a cell clears all but its metadata. So this writes to JupyterLab's model of the notebook.
 
-const WRITING_PAUSE = 1000; // an output takes a while to lay out, which clicks should not wait for
+const WRITING_PAUSE = 5000; // an output takes a while to render, which clicks should not wait for
 const ENDINGS = ["restarting", "autorestarting", "dead"];
 const STILL_PANELS = ["body", "footer", "inspector"]; // as in still.py
+const BOXES = ".widget-box, .widget-gridbox, .widget-tab-contents, .widget-accordion, .jp-OutputArea";
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 const outputsOf = (cell) => Array.from({ length: cell.outputs.length }, (_, i) => cell.outputs.get(i));
@@ -16,7 +17,7 @@ function slotOf(el, cell) {
   const path = [];
   let at = el;
   for (; !at.matches(".jp-Cell-outputArea > *"); at = at.parentElement) {
-    if (at.parentElement.matches(".widget-box, .widget-gridbox")) path.unshift(indexOf(at));
+    if (at.parentElement.matches(BOXES)) path.unshift(indexOf(at));
   }
   const earlier = outputsOf(cell).slice(0, indexOf(at));
   return [earlier.filter(({ data }) => WIDGET_VIEW in data).length, ...path].join(".");
@@ -27,7 +28,7 @@ function placeInNotebook(model, el) {
   const context = model.widget_manager?.context;
   const index = el.closest(".jp-Cell-outputArea")?.closest(".jp-Cell")?.dataset.windowedListIndex;
   const cell = index && context?.model.cells?.get(Number(index));
-  return cell?.outputs ? { context, cell, slot: slotOf(el, cell) } : null;
+  return cell?.outputs ? { context, cell, slot: slotOf(el, cell), box: el.closest(".widget-output") } : null;
 }
 
 function stillOf(model) {
@@ -38,8 +39,9 @@ function stillOf(model) {
 }
 
 /** `page` has `flush`, to send what is half typed, `isBusy`, and `end`, for a lost kernel. */
-function keepInCell(model, page, { context, cell, slot }) {
+function keepInCell(model, page, { context, cell, slot, box }) {
   const id = model.get("_id");
+  const tags = () => outputsOf(cell).map(({ metadata }) => metadata.convlab);
   let timer;
   let saving = false;
   let saveAgain = false; // a save began while an answer was under way
@@ -57,8 +59,7 @@ function keepInCell(model, page, { context, cell, slot }) {
     clearTimeout(timer);
     if (cell.isDisposed) return;
     const outputs = outputsOf(cell);
-    const tags = outputs.map(({ metadata }) => metadata.convlab);
-    const at = tags.findIndex((tag) => tag?.still === id || tag?.slot === slot);
+    const at = tags().findIndex((tag) => tag?.still === id || tag?.slot === slot);
     const html = stillOf(model);
     const output = {
       output_type: "display_data",
@@ -98,12 +99,16 @@ function keepInCell(model, page, { context, cell, slot }) {
   ];
   signals.forEach(([signal, handle]) => signal.connect(handle));
   ["record", "still", ...STILL_PANELS].forEach((name) => model.on(`change:_${name}`, changed));
-  changed();
+  writeRecord();
+  writeStill();
   return {
     settled,
     close() {
       clearTimeout(timer);
       signals.forEach(([signal, handle]) => signal.disconnect(handle));
+      // An Output widget has dropped the workbench, and with no kernel gone, its still goes too.
+      const at = box?.isConnected ? tags().findIndex((tag) => tag?.still === id) : -1;
+      if (at >= 0) cell.outputs.remove(at);
     },
   };
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -116,7 +117,7 @@ def objections_message(session: Session) -> Html | None:
 def _writable_suffix(graph: Graph, usual: str) -> str | None:
     """The usual suffix, or else another whose format can hold this graph."""
     for suffix in dict.fromkeys((usual, *SUFFIXES)):
-        with contextlib.suppress(ConvlabError):
+        with contextlib.suppress(ConvlabError), warnings.catch_warnings(action="ignore"):
             encode(graph, f"model{suffix}")
             return suffix
     return None
