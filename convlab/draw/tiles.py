@@ -67,8 +67,8 @@ def tile(
         diagonal = f"M{x + 1:.1f} {y + tall - 1:.1f}l{wide - 2:g} {2 - tall:g}"
         parts.append(f'<path class="cut" d="{diagonal}"/>')
     if words:
-        fitting = (wide - 3) / ems(words)
-        narrowed = f' textLength="{wide - 3:.1f}" lengthAdjust="spacingAndGlyphs"' * (not font)
+        fitting = (wide - 2) / ems(words)
+        narrowed = f' textLength="{wide - 2:.1f}" lengthAdjust="spacingAndGlyphs"' * (not font)
         roomy = max(tall * 0.55, min(tall * 0.7, _LEGIBLE_FONT))
         font = font or min(_LARGEST_FONT, roomy, _MOST_NARROWED * fitting)
         place = f'x="{x + wide / 2:.1f}" y="{y + tall / 2 + font * 0.36:.1f}"'
