@@ -5,6 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+
+from convlab.support.browser import require_desktop
+
+require_desktop("matplotlib, which draws figures for print,")
+
+# ruff: noqa: E402
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure

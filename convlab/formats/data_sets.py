@@ -11,6 +11,7 @@ from convlab.core.graph import Graph
 from convlab.core.tensors import Array, TensorType, format_shape
 from convlab.formats.arrays import load_inputs
 from convlab.formats.signals import SIGNAL_SUFFIXES, load_signal
+from convlab.support.browser import require_desktop
 from convlab.support.errors import ConvlabError, FormatError
 from convlab.support.limits import limits
 from convlab.support.options import option
@@ -100,6 +101,7 @@ def _pixels(place: Path, held: TensorType) -> Array:
 
 def _image(file: Path, mode: str, sizes: Sequence[int | None]) -> Array:
     """Height × width × channels. A free size stays the image's own."""
+    require_desktop("Pillow, which reads pictures,")
     from PIL import Image, ImageOps
 
     try:

@@ -18,6 +18,7 @@ BENCHMARKS = {
     "repaint": "Click to repaint",
     "repair": "What repair gains",
     "hunts": "Hunts",
+    "site": "The site",
 }
 LIBRARIES = (
     "numpy",

@@ -15,7 +15,7 @@ class Site:
     """`served` has the size of each file that was fetched, and `elsewhere` what was blocked."""
 
     def __init__(self, browser, folder):
-        self.browser, self.served, self.elsewhere = browser, {}, []
+        self.browser, self.folder, self.served, self.elsewhere = browser, folder, {}, []
         served = self.served
 
         class Handler(SimpleHTTPRequestHandler):

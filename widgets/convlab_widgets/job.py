@@ -9,6 +9,7 @@ from IPython.core.getipython import get_ipython
 
 from convlab.core.graph import Graph
 from convlab.rewrite import Step, Trace
+from convlab.support.browser import IN_BROWSER
 from convlab_widgets.problems import problem
 from convlab_widgets.verdicts import standing
 
@@ -17,7 +18,7 @@ class Job:
     """`steps` grows while it runs. `trace` is set at the end, however that comes.
 
     `rewrite` is called like `optimize`. Of a `stepwise` job's steps only the first is taken, and
-    the others wait on the timeline.
+    the others wait on the timeline. In a browser, which has no threads, it runs to its end at once.
     """
 
     def __init__(self, graph: Graph, rewrite: Callable[..., Trace], stepwise: bool = False) -> None:
@@ -25,6 +26,9 @@ class Job:
         self.steps: list[Step] = []
         self.trace: Trace | None = None
         self.stopping = False
+        if IN_BROWSER:
+            self._run(graph, rewrite)
+            return
         self._thread = threading.Thread(target=self._run, args=(graph, rewrite), daemon=True)
         self._thread.start()
         _JOBS.add(self)
@@ -45,7 +49,8 @@ class Job:
     def wait(self, seconds: float | None) -> Trace | None:
         """The trace, if it is ready in time."""
         try:
-            self._thread.join(seconds)
+            if self.trace is None:
+                self._thread.join(seconds)
         except KeyboardInterrupt:
             self.stopping = True
         return self.trace

@@ -92,6 +92,14 @@ def upload(session: Session, name: str, size: int, start: int, piece: str) -> No
         _take_upload(session, Path(name).name, b"".join(pieces))
 
 
+@action
+def drop(session: Session, name: str, size: int, start: int, piece: str) -> None:
+    """A file that is dropped on the workbench is a model, unless Open… is asking for another."""
+    if not session[OPENING]:
+        session[_PURPOSE] = "model"
+    upload(session, name, size, start, piece)
+
+
 def _take_upload(session: Session, name: str, data: bytes) -> None:
     path = _unused_path(_UPLOADS / name, data)
     is_new = not path.exists()
@@ -160,7 +168,6 @@ def opener(session: Session) -> Html:
         for key, (title, _) in _PURPOSES.items()
     )
     hint = f"Path of a folder or of a {', '.join(suffixes)} file"
-    sent = {"data_upload": call(upload), "data_most_bytes": limits.file_bytes}
     whole = folder.resolve()
     return h(
         "div.cl-opener",
@@ -168,7 +175,7 @@ def opener(session: Session) -> Html:
         h(
             "div.cl-row",
             text_form("Model file", "Open", call(open_file), hint=hint),
-            h("button", "Upload…", type="button", data_accept=",".join(suffixes), **sent),
+            h("button", "Upload…", type="button", data_accept=",".join(suffixes), data_upload=True),
         ),
         h(
             "div.cl-files",

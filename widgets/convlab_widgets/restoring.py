@@ -26,8 +26,12 @@ def record(session: Session) -> str:
     """The work, if there is more to it than running the cell gives. Else any that is on offer."""
     if session.cached(_text, session.work) == session.cached(_text, session.given):
         return session[EARLIER]
+    return on_screen(session, session[VIEW])
+
+
+def on_screen(session: Session, view: str) -> str:
     data = "" if session[DATA] == OWN_DATA else session[DATA] or ""
-    shown = replace(SavedWork.of(session.work), view=session[VIEW], data=data, seed=session[SEED])
+    shown = replace(SavedWork.of(session.work), view=view, data=data, seed=session[SEED])
     return saved.write(replace(shown, output=session[OUTPUT], cell=session[CELL]))
 
 
@@ -45,6 +49,13 @@ def restore(session: Session) -> None:
     else:
         session[EARLIER] = ""
         session.notice = Notice("warning", caveat) if caveat else None
+
+
+@action
+def open_link(session: Session, text: str) -> None:
+    """Take up the work that the page's address carries."""
+    session[EARLIER] = text
+    restore(session)
 
 
 def offer(session: Session) -> Html:

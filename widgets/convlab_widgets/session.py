@@ -67,6 +67,7 @@ class Session:
         self.earlier: list[tuple[Work, Inputs | None]] = []  # for Undo, the latest last
         self.later: list[tuple[Work, Inputs | None]] = []  # for Redo, the next one last
         self.notice: Notice | None = None
+        self.download: tuple[str, bytes] | None = None  # a file on its way to the browser
         self.job: Job | None = None
         self._settings: dict[Setting[Any], Any] = {}
         self._asked = None if rules is None else chosen_rules(rules)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from convlab.draw.markup import Html, h, join, shorten
 from convlab.gallery import EXAMPLES
 from convlab.models import sample_model, sample_models
+from convlab.support.limits import limits
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.controls import button, call, select
 from convlab_widgets.lecture import FULL_WINDOW
@@ -67,7 +68,7 @@ def bar(session: Session) -> Html:
                 data_repeats=True,
             ),
             select("Start from", starts, "", call(start_from)),
-            button("Open…", OPENING.set_to(not opening)),
+            button("Open…", OPENING.set_to(not opening), data_most_bytes=limits.file_bytes),
         ),
         opening and opener(session),
     )

@@ -134,7 +134,8 @@ class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
             self._displays.clear()
         if not self._is_shown:
             self._is_shown = True
-            self._session[EARLIER] = earlier if isinstance(earlier, str) else ""
+            if isinstance(earlier, str):
+                self._session[EARLIER] = earlier
             with self.hold_sync():
                 self._notice = offer(self._session) + self._notice
                 self._record = record(self._session)
@@ -145,6 +146,9 @@ class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
         with self.hold_sync():
             for name, text in (state | {"_answered": message_id or self._answered}).items():
                 setattr(self, name, text)
+        if download := self._session.download:
+            self._session.download = None
+            self.send({"download": download[0]}, [download[1]])
         if work is not self._session.work:
             for shown in filter(None, self._displays):
                 shown.update(self._still_bundle(), raw=True)

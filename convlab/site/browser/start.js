@@ -1,15 +1,28 @@
-// Opens the start page, or the workbench for an address that carries work.
+// Opens the start page, or a workbench for an address that carries work.
 const address = new URL(location.href);
-const work = new URLSearchParams(address.hash.slice(1)).get("work");
-globalThis.convlabSite = { address: new URL("index.html", address).href, work };
+let work = new URLSearchParams(address.hash.slice(1)).get("work");
+
+globalThis.convlabSite = {
+  addressOf: (text) => `${new URL("index.html", address)}#${new URLSearchParams({ work: text })}`,
+  /** For the first workbench that asks. */
+  takeWork: () => ([work, (work = null)])[0],
+};
 
 while (!globalThis.jupyterapp) await new Promise((resume) => setTimeout(resume, 50));
-const app = globalThis.jupyterapp;
-await app.restored;
+const { commands, restored } = globalThis.jupyterapp;
+await restored;
 
-if (work || !address.searchParams.has("path")) {
-  const path = work ? "workbench.ipynb" : "00-start.ipynb";
-  const notebook = await app.commands.execute("docmanager:open", { path });
-  await notebook.sessionContext.ready;
-  if (work) await app.commands.execute("notebook:run-all-cells");
+// A browser does not load the page again for a link that differs only after the #.
+addEventListener("hashchange", ({ newURL }) => newURL.includes("#work=") && location.reload());
+
+if (work) {
+  history.replaceState(null, "", location.pathname); // or a reload would open it once more
+  // A new notebook, so that no work of the visitor's is run or replaced.
+  const panel = await commands.execute("notebook:create-new", { kernelName: "python" });
+  await panel.context.ready;
+  await panel.sessionContext.ready;
+  panel.model.cells.get(0).sharedModel.setSource("from convlab_widgets import explore\n\nexplore()");
+  await commands.execute("notebook:run-all-cells");
+} else if (!address.searchParams.has("path")) {
+  await commands.execute("docmanager:open", { path: "00-start.ipynb" });
 }

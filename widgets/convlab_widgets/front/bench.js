@@ -21,11 +21,13 @@ function render({ model, el }) {
   let reported = null; // the hovered cell as the kernel knows it
   let clicked = null; // the last control's action
   let ended = false;
+  let asked = false; // for a download
   const painted = {};
 
   function send(action) {
     if (ended) return;
     awaited = Math.random().toString(36).slice(2);
+    asked ||= action[0] === "download";
     root.setAttribute("aria-busy", "true");
     model.send({ action, id: awaited });
     clearTimeout(timer);
@@ -114,7 +116,7 @@ function render({ model, el }) {
   connectMap(root, on, send);
   connectFeatures(on, send);
   connectLecture(root, on);
-  connectUploads(on, send);
+  connectUploads(root, on, send);
   on("click", "[data-act]", click);
   on("input", "input:not([type=range])", (field) => (field.typing = true));
   on("focusout", "input", (field) => (field.typing = false));
@@ -138,6 +140,15 @@ function render({ model, el }) {
     getSelection().selectAllChildren(code); // all that can be done on a page without a clipboard
     await navigator.clipboard?.writeText(code.textContent);
     control.textContent = navigator.clipboard ? "Copied" : "Press Ctrl+C";
+  });
+  on("click", "[data-link]", async (control) => {
+    await navigator.clipboard.writeText(convlabSite.addressOf(control.dataset.link));
+    control.textContent = "Copied";
+  });
+  model.on("msg:custom", (message, [bytes] = []) => {
+    // Of a workbench that is shown twice, only the one that asked takes the file.
+    if (message.download && asked) downloadFile(message.download, new Blob([bytes]));
+    asked = false;
   });
   on("click", "[data-download]", (control) => {
     const picture = control.closest("figure").querySelector("svg");
@@ -193,6 +204,8 @@ function render({ model, el }) {
   sizes.observe(root);
   [...PANELS, "answered"].forEach((name) => model.on(`change:_${name}`, paint));
   paint();
+  const linked = globalThis.convlabSite?.takeWork();
+  if (linked) send(["open_link", linked]);
   return () => {
     sizes.disconnect();
     notebook.close();

@@ -1,4 +1,4 @@
-// Saving a figure as it looks, as SVG or PNG.
+// Downloads: a file from the kernel, or a figure as it looks, as SVG or PNG.
 
 const LOOK = (
   "fill fill-opacity stroke stroke-width stroke-dasharray stroke-opacity opacity display " +
@@ -28,11 +28,15 @@ async function rasterized(file) {
   return canvas.convertToBlob({ type: "image/png" });
 }
 
-async function download(picture, format, background) {
-  const file = standalone(picture, background);
+function downloadFile(name, file) {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(format === "png" ? await rasterized(file) : file);
-  link.download = `convlab.${format}`;
+  link.href = URL.createObjectURL(file);
+  link.download = name;
   link.click();
   URL.revokeObjectURL(link.href);
+}
+
+async function download(picture, format, background) {
+  const file = standalone(picture, background);
+  downloadFile(`convlab.${format}`, format === "png" ? await rasterized(file) : file);
 }

@@ -11,20 +11,30 @@ function base64(blob) {
   });
 }
 
-function connectUploads(on, send) {
+function connectUploads(root, on, send) {
+  const opener = () => root.querySelector("[data-most-bytes]");
+
+  async function upload(action, file) {
+    // The first piece is enough for the kernel to refuse a file that is too large.
+    const sent = file.size > Number(opener().dataset.mostBytes) ? 0 : file.size;
+    for (let start = 0; start === 0 || start < sent; start += PIECE_BYTES) {
+      const piece = await base64(file.slice(start, start + PIECE_BYTES));
+      send([action, file.name, file.size, start, piece]);
+    }
+  }
+
   on("click", "[data-upload]", (control) => {
-    const action = JSON.parse(control.dataset.upload);
     const chooser = Object.assign(document.createElement("input"), { type: "file" });
     chooser.accept = control.dataset.accept;
-    chooser.onchange = async () => {
-      const [file] = chooser.files;
-      // The first piece is enough for the kernel to refuse a file that is too large.
-      const sent = file.size > Number(control.dataset.mostBytes) ? 0 : file.size;
-      for (let start = 0; start === 0 || start < sent; start += PIECE_BYTES) {
-        const piece = await base64(file.slice(start, start + PIECE_BYTES));
-        send([...action, file.name, file.size, start, piece]);
-      }
-    };
+    chooser.onchange = () => upload("upload", chooser.files[0]);
     chooser.click();
   });
+  for (const type of ["dragover", "drop"]) {
+    root.addEventListener(type, (event) => {
+      if (!opener() || !event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      event.stopPropagation();
+      if (type === "drop") upload("drop", event.dataTransfer.files[0]);
+    });
+  }
 }

@@ -14,12 +14,15 @@ from convlab.draw.files import encode_picture
 from convlab.draw.markup import Html, h, join, note
 from convlab.formats.files import SUFFIXES, encode, read_back, write_atomically
 from convlab.formats.source_file import require_other_file, source_file
+from convlab.support.browser import IN_BROWSER
 from convlab.support.errors import ConvlabError, FormatError
 from convlab_widgets.as_python import python_code
 from convlab_widgets.controls import button, call, row, text_form, typed_path
 from convlab_widgets.registry import action, view
+from convlab_widgets.restoring import on_screen
 from convlab_widgets.session import Notice, Session
 from convlab_widgets.settings import Lasts, Setting
+from convlab_widgets.views.cells import CELL
 from convlab_widgets.views.difference import comparison
 from convlab_widgets.work import Work
 
@@ -38,6 +41,7 @@ class _Objections(NamedTuple):
 
 
 _OBJECTIONS = Setting[_Objections | None]("objections", None, Lasts.TAB)
+_SAVED = Setting[Path | None]("saved file", None, Lasts.TAB)
 _PICTURES = {
     "steps": _Form("The steps as a page", "One file that needs no kernel or network.", (".html",)),
     "diagram": _Form(
@@ -87,7 +91,7 @@ def save(session: Session, typed: str, accepted: Collection[str] = ()) -> None:
         session[_OBJECTIONS] = _Objections(reasons, call(save, typed, reasons))
     else:
         write_atomically(path, data)
-        session.notice = Notice("info", f"Saved {path}. {checked}")
+        session[_SAVED], session.notice = path, Notice("info", f"Saved {path}. {checked}")
 
 
 @action
@@ -103,7 +107,29 @@ def save_picture(session: Session, kind: str, typed: str, replacing: bool = Fals
         return
     own = work.trace if kind == "steps" else work.step or work.graph
     write_atomically(path, encode_picture(comparison(session) if work.other else own, path.suffix))
-    session.notice = Notice("info", f"Saved {path}.")
+    session[_SAVED], session.notice = path, Notice("info", f"Saved {path}.")
+
+
+@action
+def download(session: Session) -> None:
+    """Hand the file that was saved last to the browser, which may be on another machine."""
+    if path := session[_SAVED]:
+        session.download = path.name, path.read_bytes()
+
+
+def _link(session: Session) -> Html:
+    origins = filter(None, (session.work.origin, session.work.other_origin))
+    if any(origin.kind in ("given", "file") for origin in origins):
+        return note(
+            "A link carries a chain, an example or a sample model, but no graph of your own."
+        )
+    copy = h(
+        "button",
+        "Copy link",
+        type="button",
+        data_link=on_screen(session, "cells" if session[CELL] else "rewrite"),
+    )
+    return row(copy, h("span.cl-note", "An address that opens this chain, its steps and its cell."))
 
 
 def objections_message(session: Session) -> Html | None:
@@ -160,6 +186,8 @@ def keep(session: Session) -> Html:
     return join(
         h("div.cl-saves", forms),
         objections_message(session),
+        (saved := session[_SAVED]) and row(button(f"Download {saved.name}", call(download))),
+        IN_BROWSER and _link(session),
         h(
             "section",
             h("h4", h("span", f"Code that {purpose}"), copy),
