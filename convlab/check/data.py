@@ -149,7 +149,7 @@ def _batches(name: str, value: Array, types: Sequence[TensorType], alone: bool) 
         if value.dtype.kind not in "biuf" or not all(
             held.admits(x.shape) for x in (parts[0], parts[-1])
         ):
-            found = f"{value.dtype} {format_shape(value.shape)}"
+            found = format_shape(value.shape) if value.dtype.kind in "biuf" else value.dtype
             raise ConvlabError(f"input {name!r}: expected {held}, found {found}")
     return parts
 

@@ -298,7 +298,7 @@ def test_progress_and_seeds():
     ("options", "message"),
     [
         ({"inputs": {"z": 1}}, "no input is named 'z'"),
-        ({"inputs": {"x": np.zeros(3)}}, "expected float32 1×6×6×6, found float64 3"),
+        ({"inputs": {"x": np.zeros(3)}}, "expected float32 1×6×6×6, found 3"),
         ({"inputs": np.zeros(3)}, "input 'x': expected float32"),
         ({"samples": 0}, "1 sample or more"),
         ({"tolerance": float("nan")}, "finite tolerance"),

@@ -153,7 +153,7 @@ def test_own_samples_serve_data_that_seeded_ones_would_clip():
     [
         ([], "at least one sample"),
         ([{}], "none for"),
-        (np.zeros((2, 2)), "expected float32 1×2×1×1, found float64 2×2"),
+        (np.zeros((2, 2)), "expected float32 1×2×1×1, found 2×2"),
         (np.full((1, 2, 1, 1), np.nan), "x holds NaN"),
     ],
 )
