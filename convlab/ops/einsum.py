@@ -136,7 +136,7 @@ class _Products:
             x = self.op("Sum", x, summed)
         return x, "".join(letter for letter in letters if letter in needed)
 
-    def sizes(self, x: str, letters: str, wanted: str) -> list[Operand]:
+    def sizes(self, x: str, letters: str, wanted: str) -> list[int | str]:
         axes = [letters.index(letter) for letter in wanted]
         return [
             size
@@ -145,11 +145,12 @@ class _Products:
             for axis in axes
         ]
 
-    def reshaped(self, x: str, groups: Sequence[Sequence[Operand]]) -> str:
+    def reshaped(self, x: str, groups: Sequence[Sequence[int | str]]) -> str:
         """Each axis of the result is as long as the product of a group of sizes."""
-        sizes: list[Operand] = []
+        sizes: list[int | str] = []
         for group in groups:
-            size: Operand = math.prod(int(n) for n in group if isinstance(n, int))
+            fixed_part: int = math.prod(n for n in group if isinstance(n, int))
+            size: int | str = fixed_part
             for free in (n for n in group if isinstance(n, str)):
                 size = free if size == 1 else self.op("Mul", size, free)
             sizes.append(size)
