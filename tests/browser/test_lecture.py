@@ -30,6 +30,7 @@ def fast_forward(bench):
     bench.root.evaluate("r => r.getAnimations({subtree: true}).forEach(a => a.playbackRate = 30)")
 
 
+@pytest.mark.firefox
 def test_chain_rewrite_and_sum_are_legible_together_in_the_full_window(projector):
     bench = projector.bench(1, "explore()").tab("Follow a cell").click("Full window")
     assert bench.root.bounding_box() == {"x": 0, "y": 0, "width": 1280, "height": 720}
@@ -53,6 +54,7 @@ def test_the_cell_picture_alone_has_a_full_window_too(projector):
     assert bench.click("Leave full window").root.bounding_box()["width"] < 1000
 
 
+@pytest.mark.firefox
 def test_play_moves_the_cells_into_their_phases_and_back(notebook):
     bench = notebook.bench(1, "explore()").tab("Follow a cell")
     picture = bench.find(".cl-follow")
