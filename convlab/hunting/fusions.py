@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS
 from convlab.core.node import Node
@@ -127,3 +129,12 @@ def integer_adds(b: Builder, draw: Draw) -> list[str]:
         op = draw.choice(["AddV2", "Sub"])
         tensors.append(b.op(op, *(operands[::-1] if draw.flag(4) else operands)))
     return with_leak(draw, tensors)
+
+
+@family("AddV2", "Sub", "Mul", "RealDiv")
+def ones_and_zeros(b: Builder, draw: Draw) -> str:
+    """Arithmetic with a constant of ones or of zeros, on either side and of any shape."""
+    x = b.input(draw.integers(1, 2, draw.integer(1, 2)))
+    constant = np.full(draw.integers(1, 2, draw.integer(0, 2)), draw.integer(0, 1), "float32")
+    op = draw.op(["AddV2", "Sub", "Mul", "RealDiv"])
+    return b.op(op, constant, x) if draw.flag(3) else b.op(op, x, constant)

@@ -10,7 +10,7 @@ _DEFAULTS = """
     fold-sizes tidy
     recognize-chain recover-dilation sink-space-to-batch cancel-batch-pair
     fold-pad fuse-bias fold-batch-norm fold-scale add-to-bias fold-shift fuse-activation fold-crop
-    fold-forward merge-groups
+    fold-forward merge-groups drop-neutral
     merge-relabelling move-relabelling fold-transpose
 """
 # The order in which the others are listed. A rule that is not named here comes first.
@@ -26,7 +26,7 @@ _OTHERS = """
     cancel-transposes sink-transpose raise-transpose
 """
 # Steps that only clear up. Reports and the timeline group them.
-_HOUSEKEEPING = "fold-sizes tidy merge-relabelling move-relabelling"
+_HOUSEKEEPING = "fold-sizes tidy drop-neutral merge-relabelling move-relabelling"
 # A rule that is asked for beside "default" puts aside the default ones that would take it back.
 _TAKEN_BACK = {
     "sink-transpose": "move-relabelling",

@@ -202,3 +202,24 @@ def test_an_op_that_has_changed_since_an_old_opset_is_not_written_into_a_newer()
 def test_element_types_that_onnx_does_not_take_are_refused():
     with pytest.raises(cl.ConvlabError, match=r"ONNX does not accept it.*Conv.*int32"):
         saved(cl.example("zero-point-offset"))
+
+
+def test_slices_of_different_axes_are_one_and_a_shape_is_not_taken_apart():
+    nodes = [
+        node("Slice", "x,one,end,one", "a"),
+        node("Slice", "a,one,end,two", "b"),
+        node("Shape", "b", "s"),
+        node("Slice", "s,zero,end", "t"),
+        node("Expand", "k,t"),
+    ]
+    constants = {"zero": ints(0), "one": ints(1), "two": ints(2), "end": ints(2**63 - 1)}
+    source = model(nodes, {"x": ["n", 3, "t"], "k": [1]}, constants, opset=13)
+    assert op_types(written := saved(opened(source))) == ["Slice", "Shape", "Expand"]
+    assert cl.run(opened(written), {"x": normal(4, 3, 5), "k": [1]})["y"].shape == (4, 2, 4)
+
+
+def test_sizes_are_divided_in_litert():
+    nodes = [node("Shape", "x", "s"), node("Div", "s,two", "half"), node("Slice", "x,zero,half")]
+    graph = opened(model(nodes, {"x": ["n"]}, {"zero": ints(0), "two": ints(2)}))
+    (y,) = litert_outputs(encode(graph, "a.tflite"), [np.arange(5, dtype="float32")])
+    assert y.tolist() == [0, 1]

@@ -127,6 +127,20 @@ def _log1p(draft: Draft, node: Node) -> str:
     return draft.op("Log", draft.add(node.inputs[0], 1), name=node.name)
 
 
+def _in_32_bits(draft: Draft, node: Node) -> str | None:
+    """LiteRT does not divide int64, which ONNX's sizes are. Every size fits int32."""
+    if draft.type(node.inputs[0]).dtype != "int64":
+        return None
+    values = [draft.tensor(name).value for name in node.inputs]
+    numbers = (n for value in values if value is not None for n in value.ravel().tolist())
+    if any(v is None for v in values) or any(
+        isinstance(n, int) and abs(n) >= 2**31 for n in numbers
+    ):
+        raise Unsupported("LiteRT does not divide int64")
+    y = draft.op(node.op, *map(draft.as_int32, node.inputs), name=f"{node.name}/int32")
+    return draft.op("Cast", y, DstT="int64", name=node.name)
+
+
 def _ones_like(draft: Draft, node: Node) -> str:
     return draft.add(draft.op("ZerosLike", *node.inputs), 1, node.name)
 
@@ -168,6 +182,7 @@ SPELLINGS: dict[str, Callable[[Draft, Node], str | None]] = {
     "ClipByValue": _clip,
     "FusedBatchNormV3": _batch_norm,
     "DivNoNan": _divide_unless_zero,
+    "FloorDiv": _in_32_bits,
     "Log1p": _log1p,
     "OnesLike": _ones_like,
     "Selu": _selu,

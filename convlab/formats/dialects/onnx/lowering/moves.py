@@ -6,6 +6,7 @@ import numpy as np
 
 from convlab.core.node import Node
 from convlab.core.sizes import Size, product
+from convlab.core.tensors import Shape
 from convlab.formats.dialects.onnx.lowering.arithmetic import position, private_producer, without
 from convlab.formats.dialects.onnx.lowering.program import (
     Axes,
@@ -124,25 +125,47 @@ def _reshape(p: Program, node: Node) -> Result:
     x, shape = node.inputs[0], _as_given(p, node, "Reshape")
     if not _is_ranked(p, x) or not _is_ranked(p, node.output):
         return p.emit("Reshape", p.fetch(x), sizes(p, shape))
-    new, old = p.shape(node.output), p.shape(x)
+    new = p.shape(node.output)
     if p.lazy and (view := _as_view(p, x, new)) is not None:
         return Stored(p.as_it_is(x).name, view)
+    if (
+        len(new) == 4
+        and new[2] == 1
+        and any(_is_series(p, r) for r in p.graph.consumers(node.output))
+    ):
+        kept = (0, 1, 3)
+        if p.graph.known(shape) is not None:
+            return Stored(_reshaped(p, node, tuple(new[axis] for axis in kept), kept), kept)
+    return _reshaped(p, node, new, p.plain(node.output))
+
+
+def _is_series(p: Program, node: Node) -> bool:
+    """Whether this was a 1-D Conv in the source file."""
+    return bool(p.had(node.output)) and p.sources[node.output].tensor != node.output
+
+
+def _reshaped(p: Program, node: Node, new: Shape, kept: Axes) -> str:
+    """To the `new` sizes, which are those of the result's `kept` axes."""
+    x, shape, old = node.inputs[0], _as_given(p, node, "Reshape"), p.shape(node.inputs[0])
     cells = [axis for axis in p.layout(x) if old[axis] != 1]
     held = p.layout(x) if cells == sorted(cells) else p.plain(x)
     name, old = p.fetch(x, held), tuple(old[axis] for axis in held)
+
+    def given() -> str:
+        whole = len(kept) == len(p.shape(node.output))
+        return sizes(p, shape) if whole else vector(p, [entries(p, shape)[axis] for axis in kept])
+
     if 0 in new:
         if p.opset < 14:
             raise Unsupported(f"opset {p.opset} cannot reshape to an empty tensor")
-        return p.emit("Reshape", name, sizes(p, shape), allowzero=1)
+        return p.emit("Reshape", name, given(), allowzero=1)
     short = [n if isinstance(n, int) else -(old[at : at + 1] != (n,)) for at, n in enumerate(new)]
     if len(new) == 2 and (p.had(node.output) == "Flatten" or short == [-1, -1]):
         for axis in (*range(1, len(old) + 1), 0):
             if product(old[:axis]) == new[0]:
                 return p.emit("Flatten", name, axis=axis)
     known = p.graph.known(shape) is not None
-    return p.emit(
-        "Reshape", name, int64(short) if known and short.count(-1) < 2 else sizes(p, shape)
-    )
+    return p.emit("Reshape", name, int64(short) if known and short.count(-1) < 2 else given())
 
 
 @lowers("ConcatV2")
@@ -228,9 +251,12 @@ def _strided_slice(p: Program, node: Node) -> Result:
             start, stop, step = 0, 0, 1  # ONNX would start at the first cell
         if (start, stop, step) != (0, _END, 1):
             bounds[axis] = start, stop, step
-    name, held = _sliced(p, x, bounds)
     if all(isinstance(entry, slice) for entry in index):
-        return Stored(name, held)
+        if x in p.slices and not bounds.keys() & p.slices[x][1].keys():  # x[a][:, b] is x[a, b]
+            x, bounds = p.slices[x][0], p.slices[x][1] | bounds
+        p.slices[node.output] = x, bounds
+        return _sliced(p, x, bounds)
+    name, held = _sliced(p, x, bounds)
     axes = [*(held or ())]
     for axis, entry in enumerate(picks):
         if not isinstance(entry, slice) and axis in axes:

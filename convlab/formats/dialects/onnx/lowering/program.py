@@ -68,6 +68,7 @@ class Program:
         self.stands_for: dict[str, str] = {}  # for a result, the tensor whose name it may take
         self._views_of: dict[str, str] = {}  # likewise, if it lacks only axes of size 1
         self.measured: dict[Size, str] = {}  # for a free size, a tensor whose Shape has it
+        self.slices: dict[str, tuple[str, dict[int, Any]]] = {}  # of what, with which bounds
         self._stored: dict[str, Stored] = {}
         self._copies: dict[Any, str] = {}
         self._taken = {*taken, *sources, *(name for node in graph.nodes for name in node.outputs)}

@@ -13,11 +13,11 @@ from convlab.formats.draft import Unsupported
 
 
 class Part(NamedTuple):
-    """Entries `start` to `stop` of the `length` in a stored vector, or in a shape."""
+    """Entries `start` to `stop` of a stored vector, or of a stored tensor's shape."""
 
     source: str
     is_shape: bool
-    length: int
+    whole: tuple[Size | None, ...]  # all the entries there are, as far as they are known
     start: int
     stop: int
 
@@ -29,7 +29,8 @@ def size_of(p: Program, tensor: str, axis: int) -> Entry:
     if isinstance(size := p.shape(tensor)[axis], int):
         return size
     held = p.layout(tensor)
-    return Part(p.as_it_is(tensor).name, True, len(held), held.index(axis), held.index(axis) + 1)
+    whole, at = tuple(p.shape(tensor)[each] for each in held), held.index(axis)
+    return Part(p.as_it_is(tensor).name, True, whole, at, at + 1)
 
 
 def _measured(p: Program, size: Size | None) -> Entry | None:
@@ -60,17 +61,23 @@ def entries(p: Program, tensor: str) -> list[Entry]:
     flat = p.fetch(tensor, p.plain(tensor) or [None], [-1] if shape[1:] else None)
     flat = flat if held.dtype == "int64" else p.once("Cast", flat, to="int64")
     return [
-        n if isinstance(n, int) else Part(flat, False, count, at, at + 1)
+        n if isinstance(n, int) else Part(flat, False, (None,) * count, at, at + 1)
         for at, n in enumerate(found)
     ]
 
 
 def _written(p: Program, part: Part) -> str:
-    whole = (part.start, part.stop) == (0, part.length)
+    whole = (part.start, part.stop) == (0, len(part.whole))
     if part.is_shape and not whole and p.opset >= 15:
         return p.once("Shape", part.source, start=part.start, end=part.stop)
     source = p.once("Shape", part.source) if part.is_shape else part.source
     return source if whole else p.once("Slice", source, int64([part.start]), int64([part.stop]))
+
+
+def _continues(part: Part, entry: Entry) -> bool:
+    if isinstance(entry, int):
+        return part.whole[part.stop :][:1] == (entry,)
+    return (part.source, part.is_shape, part.stop) == (entry.source, entry.is_shape, entry.start)
 
 
 def vector(p: Program, given: Sequence[Entry]) -> str:
@@ -78,12 +85,14 @@ def vector(p: Program, given: Sequence[Entry]) -> str:
     runs: list[list[int] | Part] = []
     for entry in given:
         last = runs[-1] if runs else None
-        if isinstance(entry, int) and isinstance(last, list):
+        if isinstance(last, Part) and _continues(last, entry):
+            runs[-1] = last._replace(stop=last.stop + 1)
+        elif isinstance(entry, int) and isinstance(last, list):
             last.append(entry)
         elif isinstance(entry, int):
             runs.append([entry])
-        elif isinstance(last, Part) and (*last[:2], last.stop) == (*entry[:2], entry.start):
-            runs[-1] = last._replace(stop=entry.stop)
+        elif isinstance(last, list) and [*entry.whole[: entry.start][-len(last) :]] == last:
+            runs[-1] = entry._replace(start=entry.start - len(last))
         else:
             runs.append(entry)
     pieces = [_written(p, r) if isinstance(r, Part) else p.constant(int64(r)) for r in runs or [[]]]
