@@ -1,6 +1,8 @@
 """What a model asks of a microcontroller: memory for its tensors, and kernels in the firmware."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,12 +15,14 @@ from convlab.device.nominal import nominal_type
 from convlab.formats.containers.flatbuffer.carried import Operator
 from convlab.formats.containers.flatbuffer.encoding import listed, text, unpack
 from convlab.formats.containers.flatbuffer.tensors import DTYPES
+from convlab.formats.files import decode
 from convlab.runtimes import RuntimeFailure, RuntimeUnavailable
 from convlab.runtimes.arena import arena_bytes
 from convlab.runtimes.models import model_for
 from convlab.runtimes.runtime import RUNTIMES
 from convlab.support.display import Displayed
-from convlab.support.text import table
+from convlab.support.errors import GraphError
+from convlab.support.text import count, table
 
 
 class Live(NamedTuple):
@@ -36,6 +40,7 @@ class Needs(NamedTuple):
     kernels: frozenset[str]
     arena: int | None
     no_arena: str = ""
+    misstated: int = 0  # tensors that are larger than the file says
 
     @property
     def peak(self) -> int:
@@ -72,6 +77,12 @@ class Footprint(Displayed):
     def sentences(self) -> list[str]:
         old, new = self.before.no_arena, self.after.no_arena
         reasons = [old] if old == new else [old and f"Before: {old}", new and f"After: {new}"]
+        reasons += [
+            f"{title}: the file states {count(side.misstated, 'tensor')} too small. TFLite Micro"
+            " goes by what is stated, and then fails or computes wrong values."
+            for title, side in (("Before", self.before), ("After", self.after))
+            if side.misstated
+        ]
         changes = [
             f"{verb} {', '.join(kernels)}"
             for verb, kernels in (
@@ -101,18 +112,33 @@ def needs(graph: Graph) -> Needs:
     data = model_for(graph, runtime, shapes, graph.outputs).data
     model = unpack(data)
     used = (op for subgraph in model.subgraphs for op in subgraph.operators or ())
-    found = _live(model), frozenset(_name(model, op) for op in used)
+    stated, sizes = _tensor_bytes(model, data)
+    misstated = sum(size > stated[index] for index, size in enumerate(sizes))
+    found = _live(model, sizes), frozenset(_name(model, op) for op in used)
     try:
-        return Needs(*found, arena_bytes(data))
+        return Needs(*found, arena_bytes(data), misstated=misstated)
     except (RuntimeFailure, RuntimeUnavailable) as error:
-        return Needs(*found, None, f"{str(error).rstrip('.')}.")
+        return Needs(*found, None, f"{str(error).rstrip('.')}.", misstated)
 
 
 def _name(model: Any, op: Any) -> str:
     return Operator.of(model.operatorCodes[op.opcodeIndex], op).label
 
 
-def _live(model: Any) -> tuple[Live, ...]:
+def _tensor_bytes(model: Any, data: bytes) -> tuple[list[int], list[int]]:
+    """As the file states them, and as they are. A converter states every free size as 1."""
+    tensors, graph = model.subgraphs[0].tensors or (), decode(data, "model.tflite")
+    stated = [_item_bytes(tensor) * math.prod(listed(tensor.shape)) for tensor in tensors]
+    origin, sizes = graph.metadata["tflite"], list(stated)
+    with suppress(GraphError):  # its own sizes need not fit a file
+        fixed = graph.with_shapes({x: listed(origin.tensor(x).shape) for x in graph.inputs})
+        for name, index in origin.indices.items():
+            if name in fixed and (held := fixed.type(name)).static_shape is not None:
+                sizes[index] = _item_bytes(tensors[index]) * math.prod(held.static_shape)
+    return stated, sizes
+
+
+def _live(model: Any, sizes: Sequence[int]) -> tuple[Live, ...]:
     """A tensor lives from the operator that writes it to the last that reads it."""
     subgraph = model.subgraphs[0]
     operators = subgraph.operators or ()
@@ -124,8 +150,7 @@ def _live(model: Any) -> tuple[Live, ...]:
     last |= dict.fromkeys(listed(subgraph.outputs), len(operators))
     totals = np.zeros(len(operators), int)
     for index, start in first.items():
-        tensor = subgraph.tensors[index]
-        totals[start : last[index] + 1] += _item_bytes(tensor) * math.prod(listed(tensor.shape))
+        totals[start : last[index] + 1] += sizes[index]
     results = (listed(op.outputs)[:1] for op in operators)
     return tuple(
         Live(_name(model, op), "".join(text(subgraph.tensors[i].name) for i in made), int(total))

@@ -29,3 +29,9 @@ def float16_weights(b: Builder) -> str:
     """A filter that is stored as float16, which a microcontroller cannot unpack."""
     stored = b.constant(np.array([[1, 2], [-1, 3]], "float16").reshape(2, 2, 1, 1), "filter")
     return b.conv(b.input((1, 4, 4, 1)), b.op("Cast", stored, DstT="float32"))
+
+
+@register("view-as-reshape")
+def one_axis_more(b: Builder) -> str:
+    """A 1-D convolution between ExpandDims and Squeeze, which some devices have as Reshape."""
+    return b.conv(b.input((None, 5, 1)))

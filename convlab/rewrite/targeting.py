@@ -14,6 +14,7 @@ _REMEDIES = (
     *("widen-weights", "to-nhwc", "split-groups"),
     *("transposed-as-depth-to-space", "transposed-as-convolution"),
     *("equalize-dilations", "expand-dilation", "fill-dilation"),
+    "view-as-reshape",
 )
 _PAIR = ("SpaceToBatchND", "BatchToSpaceND")
 

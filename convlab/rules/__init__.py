@@ -17,7 +17,7 @@ _DEFAULTS = """
 _OTHERS = """
     space-to-depth
     transposed-as-convolution transposed-as-depth-to-space
-    fill-dilation equalize-dilations split-groups widen-weights
+    fill-dilation equalize-dilations split-groups widen-weights view-as-reshape
     merge-bias-in-any-layout assume-centred-padding
     tflite-recover-dilation guess-same-padding ignore-inner-stride
     expand-dilation to-nhwc to-nchw merge-adds negative-padding-as-slice
@@ -33,6 +33,7 @@ _TAKEN_BACK = {
     "raise-transpose": "move-relabelling",
     "sink-dequantize": "move-relabelling",
     "split-groups": "merge-groups",
+    "view-as-reshape": "merge-relabelling move-relabelling",
 }
 
 for _module in walk_packages(__path__, f"{__name__}."):

@@ -6,6 +6,7 @@ limits those of the kernels in tensorflow/lite/micro/kernels. The tests hold bot
 
 from convlab.core.graph import Graph
 from convlab.core.node import Node
+from convlab.core.sizes import evaluate, unknowns
 from convlab.targets.limits import Limit
 from convlab.targets.target import ANY, Target, op_table
 
@@ -20,8 +21,9 @@ _OPS = {
         Conv2D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMulV2 AvgPool MaxPool Mean
         Sum Abs Relu Relu6 LeakyRelu Sigmoid Tanh Softmax ExpandDims Transpose
         ResizeNearestNeighbor""",
+    "float32 int8 int32 bool": "Equal NotEqual",
     "float32 int8 int32": """
-        RealDiv SquaredDifference Equal NotEqual Greater GreaterEqual Less LessEqual""",
+        RealDiv SquaredDifference Greater GreaterEqual Less LessEqual""",
     "float32 int8": """
         ArgMax ArgMin Max Min Elu HardSwish PRelu Rsqrt LogSoftmax L2Normalize SelectV2 GatherV2
         GatherNd MirrorPad ResizeBilinear SpaceToBatchND BatchToSpaceND SpaceToDepth
@@ -30,7 +32,8 @@ _OPS = {
     "float32": """
         Ceil Floor Round Neg Cos Sin Exp Log Sqrt Square FloorDiv FloorMod ZerosLike
         FusedBatchNormV3 LayerNorm InstanceNorm ClipByValue Reciprocal Softplus Softsign Selu Log1p
-        DivNoNan OnesLike""",
+        DivNoNan OnesLike HardSigmoid Mish Swish SoftmaxAlong LogSoftmaxAlong PixelShuffle
+        PixelUnshuffle TruncateDiv""",
     "int8 uint8 int16": "Quantize Dequantize",
     "bool": "LogicalAnd LogicalOr LogicalNot All",
 }
@@ -45,6 +48,16 @@ def _free_sizes(graph: Graph, node: Node) -> object:
     held = graph.type(node.output)
     fixed = held.shape is not None and all(isinstance(size, int) for size in held.shape[1:])
     return not fixed and f"free sizes beyond the batch, as in {held}; give it a shape"
+
+
+def _understated(graph: Graph, node: Node) -> object:
+    """A file states each free size as 1, and the runtime goes by that."""
+    batches = [(graph.type(x).shape or (1,))[0] for x in graph.inputs]
+    ones = dict.fromkeys(unknowns(*batches), 1)
+    sizes = (size for y in node.outputs for size in graph.type(y).shape or ())
+    free = (size for size in sizes if unknowns(size) and unknowns(size) <= ones.keys())
+    wrong = any(evaluate(size // 1, ones) != 1 for size in free)
+    return wrong and "a multiple of the free batch as a size; give the input a shape"
 
 
 def _padded_integers(graph: Graph, node: Node) -> object:
@@ -76,7 +89,7 @@ MICRO = Target(
     op_table(_OPS) | dict.fromkeys(_CARRIED.split(), (ANY,)),
     "TFLite Micro, with its reference kernels.",
     {
-        ANY: "float32 weights",
+        ANY: ["float32 weights", Limit("free sizes that are 1 at batch 1", _understated)],
         "Placeholder": Limit("fixed sizes", _free_sizes),
         "SpaceToBatchND": Limit("no paddings with a zero point", _padded_integers),
         "StridedSlice": Limit(f"bounds for each of up to {_MOST_SLICED_AXES} axes", _fancy_slice),

@@ -20,6 +20,7 @@ ANY = "*"
 # The rules that can do away with an op that a target lacks.
 _WITHOUT = {
     **dict.fromkeys(TRANSPOSED_OPS, WITHOUT_TRANSPOSE),
+    **dict.fromkeys(("ExpandDims", "Squeeze"), ("view-as-reshape",)),
     "BatchToSpaceND": ("recover-dilation",),
 }
 

@@ -23,7 +23,8 @@ _OPS = {
         AvgPool BatchMatMulV2 Softmax Relu Relu6 ReluN1To1 PRelu HardSwish Gelu
         Abs Ceil Floor Round Neg Cos Sin Exp Log Sqrt Rsqrt Square
         RealDiv Maximum Minimum SquaredDifference
-        FusedBatchNormV3 LayerNorm InstanceNorm ClipByValue Reciprocal Softplus Softsign Log1p""",
+        FusedBatchNormV3 LayerNorm InstanceNorm ClipByValue Reciprocal Softplus Softsign Log1p
+        HardSigmoid Mish Swish SoftmaxAlong""",
     "int8 uint8": "Quantize Dequantize",
 }
 _PARAMETRIZED = """
@@ -63,8 +64,10 @@ def _unsaid_reshape(graph: Graph, node: Node) -> object:
     free = sum(not isinstance(size, int) for size in shape)
     origin = graph.metadata.get("tflite")
     own = origin and any(origin.had(node.output, name) for name in ("EXPAND_DIMS", "SQUEEZE"))
-    return (free > 1 or own) and "an operator of its own, and not as RESHAPE"
+    return (free > 1 or own) and "no RESHAPE in its place"
 
+
+_AS_RESHAPE = Limit("only as RESHAPE", _unsaid_reshape, ("view-as-reshape",))
 
 XNNPACK = Target(
     "xnnpack",
@@ -73,7 +76,7 @@ XNNPACK = Target(
     {
         **dict.fromkeys(_PARAMETRIZED.split(), "constant parameters"),
         **dict.fromkeys(("MaxPool", "AvgPool"), Limit("no gaps between windows", _skipping_pool)),
-        **dict.fromkeys(("ExpandDims", "Squeeze"), Limit("only as RESHAPE", _unsaid_reshape)),
+        **dict.fromkeys(("ExpandDims", "Squeeze"), _AS_RESHAPE),
         "StridedSlice": ["constant parameters", Limit("plain bounds", _fancy_slice)],
         "PRelu": Limit("a constant slope", _computed_slope),
         "ConcatV2": _most_parts(_MOST_JOINED),

@@ -103,3 +103,20 @@ def test_a_graph_without_obstacles_runs_on_its_target(target, family):
             feeds = sample_inputs(graph.with_shapes(ones))
             assert computes_the_same(graph, trace.graph, feeds, target), (graph, trace.graph)
     assert clear > 5
+
+
+def test_keras_chains_are_wrong_in_micro_until_they_are_repaired():
+    graph = cl.load(cl.sample_model("keras_tcn.tflite"))
+    feeds = sample_inputs(graph.with_shapes({graph.inputs[0]: (1, 32, 2)}))
+    after = cl.optimize(graph, target="micro").graph
+    assert not computes_the_same(graph, graph, feeds, "micro")
+    assert computes_the_same(graph, after, feeds, "micro")
+    found = cl.footprint(graph, after).after
+    assert found.peak < found.arena < found.peak + 8000 and not found.misstated
+
+
+def test_micro_pads_a_chain_with_the_stored_value_0():
+    b = cl.Builder()
+    x = b.input((1, 2, 2, 1), quant=cl.Quantization("int8", (0.1,), (7,)))
+    graph = b.build(b.space_to_batch(x, 2, [(2, 0), (0, 0)]))
+    assert MICRO.obstacles(graph) and not runs_in_micro(graph, sample_inputs(graph))

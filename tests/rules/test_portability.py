@@ -90,6 +90,11 @@ def with_filter(shape, quant=None, held=(1, 5, 5, 2), constant=True, **options):
     return b.build(b.op("Conv2D", b.input(held), w, **options))
 
 
+def expanded(shape):
+    b = builder()
+    return b.build(b.expand_dims(b.input(shape), 1))
+
+
 UNEVEN = cl.Quantization("int8", (1.0, 2.0), (0, 5), 3)
 DILATED = {"dilations": (1, 2, 2, 1)}
 
@@ -109,6 +114,8 @@ DILATED = {"dilations": (1, 2, 2, 1)}
             "the same for every input size",
         ),
         ("transposed-as-depth-to-space", transposed(stride=(1, 2)), "strides are equal: 1×2"),
+        ("view-as-reshape", expanded((None, None)), "at most one size is free"),
+        ("view-as-reshape", expanded((None, 0)), "no size is 0"),
         ("transposed-as-depth-to-space", transposed(dilation=2), "the dilation is 1: 2×2"),
         ("transposed-as-depth-to-space", transposed(groups=2, filters=2), "one group: it has 2"),
         ("transposed-as-depth-to-space", transposed(channels_first=True), "NHWC: NCHW"),

@@ -41,6 +41,7 @@ def rules(trace):
             (),
             ["transposed-as-convolution"],
         ),
+        ("one-axis-more", {"Conv2D": "*", "Reshape": "*"}, (), ["view-as-reshape"] * 2),
         ("float16-weights", NO_PAIR, "float32 weights", ["widen-weights"]),
     ],
 )
@@ -100,6 +101,14 @@ def test_a_shipped_target_judges_the_file():
     assert "a GraphDef has no quantized tensors" in left.lacking
 
 
+def test_a_chain_that_stays_needs_a_fixed_batch_in_micro():
+    b = builder()
+    b.batch_to_space(b.conv(b.space_to_batch(b.input((None, 12, 12, 1)), 2), stride=2), 2)
+    left = cl.optimize(b.build(), target="micro").obstacles
+    assert left and all("multiple of the free batch" in one.lacking for one in left)
+    assert not cl.optimize(b.build().with_shapes({"x": (1, 12, 12, 1)}), target="micro").obstacles
+
+
 def test_wrong_names_are_explained():
     with pytest.raises(cl.ConvlabError, match="one of micro, xnnpack, tensorflow; found 'gpu'"):
         cl.optimize(cl.example(), target="gpu")
@@ -128,6 +137,22 @@ def test_the_firmware_is_told_what_to_register_and_to_drop():
     new = set(operator_names(encode(after, "m.tflite")))
     assert (found.to_register, found.to_drop) == (sorted(new - old), sorted(old - new))
     assert "may drop BATCH_TO_SPACE_ND" in repr(found) and found._repr_html_().count("<svg") == 2
+
+
+def test_sizes_that_a_file_states_too_small_are_counted_and_named():
+    graph = cl.load(cl.sample_model("keras_tcn.tflite"))
+    found = cl.footprint(graph, cl.optimize(graph, "fuse-activation").graph)
+    assert found.before.misstated and "Before: the file states" in repr(found)
+    assert (
+        found.before.peak
+        == needs(
+            cl.Graph(graph.nodes, graph.outputs).with_shapes({graph.inputs[0]: (1, 32, 2)})
+        ).peak
+    )
+
+
+def test_a_converted_tcn_ends_up_wholly_in_xnnpack():
+    assert not cl.optimize(cl.load(cl.sample_model("keras_tcn.tflite")), target="xnnpack").obstacles
 
 
 def graph_bytes(name):
