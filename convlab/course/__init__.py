@@ -6,6 +6,7 @@ from convlab.course.interpreter import litert
 from convlab.course.pictures import follow, grids
 from convlab.course.predictions import predict
 from convlab.course.space_to_batch import phases
+from convlab.course.strokes import strokes
 from convlab.course.windows import receptive_field, window
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "phases",
     "predict",
     "receptive_field",
+    "strokes",
     "window",
 ]

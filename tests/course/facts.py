@@ -200,3 +200,34 @@ def lesson_08(n):
     shapes = [n.stem.after.type(name).shape for name in n.stem.after.node("y").inputs]
     assert shapes == [(1, 3, 3, 4), (2, 2, 4, 1)]
     assert says("depth-shape") == "×".join(map(str, shapes[1][:3]))
+
+
+def lesson_09(n):
+    y = np.zeros(7)
+    for i, k in itertools.product(range(3), range(3)):
+        y[2 * i + k] += n.x[i] * n.w[k]
+    assert n.result(n.layer, n.x).tolist() == y.tolist() and y[2] == 201
+    assert says("scattered-length") == listed(len(y))
+    assert says("checkerboard") == listed(np.unique(n.uneven[2:-2, 2:-2]))
+    flat = [name[-1] for name, cells in n.counts.items() if not np.ptp(cells[3:-3, 3:-3])]
+    assert flat == [says("even-overlap")]
+    assert slide(n.spread, list(map(int, says("mirrored-filter").split(",")))) == y.tolist()
+    assert says("zeros-cost") == listed(n.wasteful.multiply_adds / n.direct.multiply_adds)
+    assert (n.even.tolist(), n.odd.tolist()) == (y[::2].tolist(), y[1::2].tolist())
+    after = n.by_phase.after
+    (conv,) = (node for node in after.nodes if node.op == "Conv2D")
+    height, width, _, phases = after.type(conv.inputs[1]).shape
+    assert says("phase-filter") == f"{height}×{width}×{phases}" and "DepthToSpace" in ops(after)
+    assert n.with_zeros.check.evidence == n.by_phase.check.evidence == "proved"
+
+
+def lesson_10(n):
+    assert n.shares[0] < 0.5 and says("reshape-or-transpose") == "transpose"
+    assert (n.share_right(n.original, n.pictures), n.shares[1]) == (0.99, 0.95)
+    assert says("ported-verdict") == n.first_look.verdict
+    assert "pads SAME (0 in front, 1 at the back)" in n.first_look.divergence.causes[0]
+    assert n.second_look.agrees and n.second_look.evidence == "proved"
+    assert says("verdict-without-data") == n.blind.verdict
+    assert n.on_data.verdict == "close" and n.ruined.verdict == "different"
+    assert n.ruined.divergence.tensor.name_a == "x" and "2 levels" in says("unscaled-calibration")
+    assert "leaves 2 levels" in n.ruined.divergence.causes[0]

@@ -33,6 +33,12 @@ SLIPS = {
     "to_levels": ("np.clip(np.round(x / scale) + zero_point, -128, 127)", "np.round(x / scale)"),
     "int32_sums": ("- zero_point, padding)", ", padding) - zero_point"),
     "space_to_depth": (".transpose(0, 2, 1, 3)", ""),
+    "scatter": ("+= cell", "= cell"),
+    "spread_out": ("(len(x) - 1) * stride + 1", "len(x) * stride"),
+    "terms_by_phase": ("len(range(phase, kernel, stride))", "kernel // stride"),
+    "to_keras_filter": ("2, 3, 1, 0", "3, 2, 1, 0"),
+    "strided_same": ("last_start + kernel - length", "kernel - 1"),
+    "label_agreement": ("ours.argmax(1) == theirs.argmax(1)", "ours == theirs"),
 }
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
 
@@ -104,6 +110,25 @@ def test_solutions_on_windows_and_phases_match_the_ops():
         b = cl.Builder()
         graph = b.build(b.op("SpaceToDepth", b.input((1, *x.shape, 1)), block_size=block))
         assert y.ravel().tolist() == output(graph, x)
+
+
+def test_solutions_on_transposed_and_ported_layers_match_the_ops():
+    def layer(x, w, **geometry):
+        b = cl.Builder()
+        y = b.conv(b.input((1, len(x), 1)), np.reshape(w, (-1, 1, 1)), **geometry)
+        return output(b.build(y), x)
+
+    for x, w, stride, y in solved("scatter"):
+        assert y.tolist() == layer(x, w, stride=stride, transposed=True)
+    for x, kernel, stride, spread in solved("spread_out"):
+        w = np.arange(1, kernel + 1)
+        assert slide(spread, w[::-1]) == layer(x, w, stride=stride, transposed=True)
+    for kernel, stride, counts in solved("terms_by_phase"):
+        y = layer(np.ones(12), np.ones(kernel), stride=stride, transposed=True)
+        assert counts.tolist() == y[6 * stride : 7 * stride]
+    for length, kernel, stride, padding in solved("strided_same"):
+        x, w = np.arange(1, length + 1), np.arange(1, kernel + 1)
+        assert slide(x, w, stride, padding=padding) == layer(x, w, stride=stride, padding="SAME")
 
 
 def test_solutions_on_chains_match_the_chains():

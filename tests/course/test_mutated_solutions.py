@@ -30,6 +30,7 @@ SAME = {
         "return np.array([padded[start:start + total + 2:rate] @ w for start in starts])"
     ],
     "guess_is_right": ["return true_padding in ((total // 2, total - total // 2), (0, 0))"],
+    "label_agreement": ["return np.mean(ours.argmax(1) == theirs.argmax(1))"],
     "merge_pads": [
         "first, second = (site.value(site.node.inputs[1]), site.value(inner.inputs[1]))",
         # The lesson promises constant amounts.
@@ -60,7 +61,7 @@ def variants(node):
             yield ast.Name(FUNCTIONS[name])
         case ast.Attribute(owner, name) if name in FUNCTIONS:
             yield ast.Attribute(owner, FUNCTIONS[name])
-        case ast.Name(_, ast.Load()) | ast.Subscript():
+        case ast.Name(_, ast.Load()) | ast.Subscript(ctx=ast.Load()):
             yield from (ast.Constant(0), ast.Constant(1), ast.Constant(2))
         case ast.Call(ast.Attribute(_, "array" | "asarray")):
             pass  # a list will do as an answer
