@@ -42,15 +42,17 @@ def _fold_constants(graph: Graph, nodes: list[Node]) -> dict[str, Tensor]:
     for node in nodes:
         if node.opaque or node.op == "Placeholder" or sets_precision(graph, node):
             continue
+        if node.op == "Const":
+            constants[node.output] = graph.tensor(node.output)
+            continue
         operands = [constants[name] for name in node.inputs if name in constants]
         types = [graph.type(name) for name in node.outputs]
         if len(operands) < len(node.inputs) or any(held.static_shape is None for held in types):
             continue
-        if node.op != "Const":
-            room = max(_SMALL_BYTES, 2 * sum(operand.type.least_bytes for operand in operands))
-            quantized = any(operand.type.quant for operand in operands) and role(node) != "move"
-            if quantized or sum(held.least_bytes for held in types) > room:
-                continue  # a broadcast written out would only make the file larger
+        room = max(_SMALL_BYTES, 2 * sum(operand.type.least_bytes for operand in operands))
+        quantized = any(operand.type.quant for operand in operands) and role(node) != "move"
+        if quantized or sum(held.least_bytes for held in types) > room:
+            continue  # a broadcast written out would only make the file larger
         constants.update(zip(node.outputs, map(Tensor, types, run_node(node, operands))))
     return constants
 
