@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -190,6 +191,21 @@ def test_lab_serves_the_folder_that_it_fills(convlab, monkeypatch, tmp_path):
     Path("模型/00-start.ipynb").write_text("edited")
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert convlab("lab", "--dir=模型")[0] == 0 and b"Kept your own" in terminal.buffer.getvalue()
+
+
+def test_lab_says_which_notebooks_have_a_newer_edition(convlab, monkeypatch):
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", lambda argv: None)
+    assert convlab("lab", "--dir=mine")[0] == 0
+    for name, is_old in (("03-dilation-recovery.ipynb", True), ("05-a-wrong-rewrite.ipynb", False)):
+        notebook = json.loads(Path("mine", name).read_bytes())
+        notebook["cells"].pop()
+        if is_old:  # as in the first release
+            del notebook["metadata"]["convlab_edition"]
+        Path("mine", name).write_text(json.dumps(notebook))
+    before = Path("mine/03-dilation-recovery.ipynb").read_bytes()
+    kept, _, newer = convlab("lab", "--dir=mine")[1].partition("newer")
+    assert "03-" in kept and "05-" in kept and "03-" in newer and "05-" not in newer
+    assert Path("mine/03-dilation-recovery.ipynb").read_bytes() == before
 
 
 def test_version(capsys):

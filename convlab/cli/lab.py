@@ -1,5 +1,6 @@
 """`convlab lab`."""
 
+import json
 import os
 import sys
 from argparse import Namespace
@@ -35,6 +36,14 @@ def copy_notebooks(folder: Path) -> list[str]:
     return edited
 
 
+def edition(notebook: Path) -> int:
+    """Which edition of a lesson a copy stems from. It lasts through a student's edits."""
+    try:
+        return int(json.loads(notebook.read_bytes())["metadata"]["convlab_edition"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return 1
+
+
 def with_joined_values(words: Sequence[str], jupyters: Sequence[str]) -> list[str]:
     """A command line in which each of Jupyter's options and its value are one word."""
     from jupyter_server.serverapp import ServerApp
@@ -62,8 +71,10 @@ def lab(options: Namespace) -> Report:
         load(model)  # a bad file is better reported here than in the browser
         os.environ["CONVLAB_MODEL"] = str(user_path(model))
     if edited := copy_notebooks(folder):
-        kept = f"Kept your own {', '.join(edited)} in {folder}."
-        show(f"{kept} Delete one to get a fresh copy.", sys.stdout)
+        show(f"Kept your own {', '.join(edited)} in {folder}.", sys.stdout)
+        if old := [name for name in edited if edition(folder / name) < edition(NOTEBOOKS / name)]:
+            show(f"There is a newer edition of {', '.join(old)}.", sys.stdout)
+        show("Rename or delete one to get a fresh copy at the next start.", sys.stdout)
 
     from jupyterlab.labapp import LabApp
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import NormalizedName, canonicalize_name, parse_wheel_filename
 
 from convlab.support.errors import ConvlabError
 
@@ -77,7 +77,7 @@ def from_pip(
             for name, need in level.items()
         ]
         run_tool("fetch the wheels for the browser", [*command, *pinned], folder)
-        needed = {}
+        needed: dict[NormalizedName, Requirement] = {}
         for path in folder.glob("*.whl"):
             name, version, *_ = parse_wheel_filename(path.name)
             if name in level:

@@ -144,7 +144,7 @@ def _cell(cell: NotebookNode) -> Html:
 def page(notebook: NotebookNode, name: str, start: str = START) -> Html:
     """An executed notebook as a whole HTML file, with each of its outputs' styles only once."""
     content = join(h("div.jp-Cell", _cell(cell)) for cell in notebook.cells)
-    colours = HtmlFormatter().get_style_defs(".highlight")
+    colours = HtmlFormatter().get_style_defs(".highlight")  # type: ignore[no-untyped-call]
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     head = (
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),

@@ -26,4 +26,4 @@ if IN_BROWSER:
         print(error)
 
     if _shell := get_ipython():
-        _shell.set_custom_exc((NotInBrowser,), _note)
+        _shell.set_custom_exc((NotInBrowser,), _note)  # type: ignore[no-untyped-call]
