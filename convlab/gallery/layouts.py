@@ -39,7 +39,7 @@ def converted(b: Builder) -> str:
 
 @register()
 def flatten(b: Builder) -> str:
-    """A dense layer that reads an image channel by channel, by a shape worked out at run time."""
+    """A dense layer that reads an image channel by channel, after a Reshape to a computed shape."""
     y = b.transpose(b.conv(b.input((1, 3, 4, 1)), kernel=2, filters=2), [0, 3, 1, 2])
     batch = b.op("StridedSlice", b.op("Shape", y), [0], [1], [1], shrink_axis_mask=1)
     return b.op("MatMul", b.op("Reshape", y, b.op("Pack", batch, -1)), b.weights((12, 2)))

@@ -201,9 +201,7 @@ def _chips(work: Work) -> Html:
     notch = sum(run.start < cursor for run in runs)
     limits = {"min": 0, "max": len(runs), "value": notch, "aria_label": "Jump to a step"}
     slider = h("input", type="range", data_change=call(jump_to_group), **limits)
-    tidying = sum(len(run) for run in runs if len(run) > 1)
-    words = f"{cursor} of {last}" + f" ({tidying} housekeeping)" * bool(tidying)
-    return h("div.cl-chips", slider, h("span.cl-note", words))
+    return h("div.cl-chips", slider, h("span.cl-note", f"{cursor} of {last}"))
 
 
 def _verdicts(work: Work) -> Html:

@@ -22,6 +22,7 @@ from convlab.formats.dialects.litert.gelu import gather_gelu
 from convlab.formats.dialects.litert.layers import Options, plain_transposed
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, is_native
 from convlab.formats.draft import Draft, Unsupported
+from convlab.relabel.paths import constant_shape
 from convlab.relabel.settle import settled
 from convlab.support.errors import FormatError, GraphError
 from convlab.support.limits import limits
@@ -99,7 +100,8 @@ def _clamp_narrow_range(b: Builder, graph: Graph, node: Node) -> str | None:
 
 def _copy(draft: Draft, tensor: str, name: str) -> str:
     """A tensor has one name, and LiteRT has no Identity, so a second name needs a RESHAPE."""
-    shape = draft.type(tensor).static_shape
+    declared = draft.type(tensor).shape
+    shape = None if declared is None else constant_shape(declared)
     sizes = draft.op("Shape", tensor) if shape is None else np.array(shape, "int32")
     copy = draft.op("Reshape", tensor, sizes, name=name)
     draft.claim(copy, name)

@@ -20,8 +20,12 @@ def carried_out(site: Site, plan: Plan, why: str) -> Replacement:
     old, added = (
         [n for n in nodes if n.op in RELABELLING_OPS] for nodes in (plan.removed, site.added)
     )
-    why = f"{why}. That leaves {tally(added)} in place of {tally(old)}."
-    return site.replace(new, why, discard=[*plan.removed, *plan.moved])
+    gain = f"leaves {tally(added)} in place of {tally(old)}"
+    if plan.after.ops == plan.before.ops and plan.after.reordered < plan.before.reordered:
+        gain += ", with fewer bytes to reorder"
+    elif plan.after[:-1] == plan.before[:-1]:
+        gain = f"takes {tally(added)} to the graph's ends"
+    return site.replace(new, f"{why}. That {gain}.", discard=[*plan.removed, *plan.moved])
 
 
 def require_relabelling(site: Site, *nodes: Node) -> None:
