@@ -54,6 +54,7 @@ def test_a_factor_folds_whatever_the_padding_and_an_addend_does_not():
     [
         (lambda b, x: b.conv(b.mul(x, VECTOR[:, None])), "varies along the channels only"),
         (lambda b, x: b.conv(b.op("RealDiv", x, 0.0)), "infinite"),
+        (lambda b, x: b.conv(b.op("Sub", x, 101325.0)), "at most 1,024"),
         (lambda b, x: b.add(y := b.mul(x, 2), b.conv(y, kernel=1)), "nothing else uses"),
         (lambda b, x: b.conv(b.mul(x, 2), b.input((1, 1, 4, 1))), "depend on an input"),
         (

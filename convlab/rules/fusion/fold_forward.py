@@ -19,6 +19,9 @@ from convlab.rules.helpers.margins import conv_margins
 from convlab.rules.helpers.nodes import plain_weights
 from convlab.rules.helpers.views import behind_views, repeat_views
 
+# An addend that centres data far from 0 must come first: large sums would cancel, and lose digits.
+_MOST_SHIFT = 1024
+
 
 @rule(at=CONV_OPS)
 def fold_forward(site: Site) -> Replacement | None:
@@ -62,12 +65,15 @@ def fold_forward(site: Site) -> Replacement | None:
         return by_group.repeat(columns // by_group.shape[1], axis=1)
 
     with np.errstate(all="ignore"):
-        taps = (weights * at_weights(addend)).reshape(-1, rows, columns).sum(0)
-        shift = taps.ravel() if conv.depthwise else taps.sum(0)
+        terms = (weights * at_weights(addend)).reshape(
+            -1, rows * columns if conv.depthwise else columns
+        )
+        shift, size = terms.sum(0), np.abs(terms).sum(0).max(initial=0)
         weights = (weights * at_weights(factor)).astype(held.dtype)
         shift = (shift + (0 if bias is None else bias)).astype(held.dtype)
     finite = np.isfinite(weights).all() and np.isfinite(shift).all()
     site.require(finite, "the new weights are finite", "" if finite else "some are infinite or NaN")
+    site.require(not size > _MOST_SHIFT, "Σ |a·w| is at most 1,024", f"it is {size:.3g}", node)
     conv = replace(conv, x=repeat_views(site, views, x))
     changes = []
     if (factor != 1).any():

@@ -93,7 +93,8 @@ SPELLED = {
     "FAKE_QUANT": lambda b, x: b.op("FakeQuantWithMinMaxVars", x, -1.0, 2.0, num_bits=5),
     "MUL": lambda b, x: b.mul(b.op("Identity", x), b.op("Rsqrt", b.op("AddV2", VECTOR, 1.0))),
     "RELU": lambda b, x: b.op("Identity", b.relu(x)),
-    "SHAPE RESHAPE": lambda b, x: b.op("Identity", x),
+    "RESHAPE": lambda b, x: b.op("Identity", x),
+    "SHAPE RESHAPE": lambda b, x: b.op("Identity", b.input((None, None))),
     "SPACE_TO_BATCH_ND": lambda b, x: b.space_to_batch(x, (2, 3), [(1, 0), (0, 1)]),
 }
 
