@@ -130,7 +130,7 @@ def as_convolution(
 
 def _swapped_channels(b: Builder, weights: str, groups: int, name: str) -> str:
     """A filter in which inputs and outputs have changed places, within each group."""
-    *kernel, rows, columns = b.shape(weights)
+    *kernel, rows, columns = b.type(weights).static_shape or ()
     axes = range(len(kernel))
     if groups == 1:
         return b.transpose(weights, [*axes, len(axes) + 1, len(axes)], name)

@@ -107,8 +107,8 @@ def needs(graph: Graph) -> Needs:
     """Of the graph's own file if it is unchanged, or else of the one that it would be saved as."""
     shapes = {x: nominal_type(graph, graph.type(x)).static_shape or () for x in graph.inputs}
     # A file states a free batch as 1. Only other free sizes have to be fixed for it.
-    stated = all(shapes[x][1:] == (graph.type(x).shape or ())[1:] for x in graph.inputs)
-    runtime = replace(RUNTIMES["micro"], resizes=stated)
+    fits = all(shapes[x][1:] == (graph.type(x).shape or ())[1:] for x in graph.inputs)
+    runtime = replace(RUNTIMES["micro"], resizes=fits)
     data = model_for(graph, runtime, shapes, graph.outputs).data
     model = unpack(data)
     used = (op for subgraph in model.subgraphs for op in subgraph.operators or ())

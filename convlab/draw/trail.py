@@ -10,6 +10,7 @@ import numpy as np
 from convlab.cells import Cell, Stage, TensorMap, cell_map, taps
 from convlab.cells.reads import direct_reads
 from convlab.cells.trace import NO_CELLS, trace
+from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.graph import Graph
 from convlab.core.op import op_of, role
 from convlab.core.tensors import Array
@@ -179,6 +180,7 @@ class Trail:
         op, node = sheet.stage.op, self.graph.node(sheet.stage.tensor)
         # Outside one part of a join lies another, and a pool leaves out what lies outside.
         pads = role(node) in ("conv", "move") and len(node.inputs[op_of(node).data]) == 1
+        pads = pads and node.op not in TRANSPOSED_OPS  # its padding is a crop of the result
         for read in direct_reads(self.graph, sheet.stage.tensor, tuple(np.array(cells).T)):
             if (source := self.sheets.get(read.tensor)) is None:
                 continue

@@ -30,6 +30,8 @@ def split_groups(site: Site) -> Replacement | None:
         found = f"{site.type(conv.x)} becomes {site.type(node.output)}"
         raise site.refuse("the channel count is fixed", found)
     require_fixed_filter(site, conv)
+    if conv.bias and site.type(conv.bias).static_shape is None:
+        raise site.refuse("the bias has a fixed length", f"it is {site.type(conv.bias)}")
     if conv.transposed:
         if (crops := transposed_crops(site.graph, node)) is None:
             raise site.refuse("what it crops is the same for every input size", f"see {conv.sizes}")
@@ -54,6 +56,6 @@ def split_groups(site: Site) -> Replacement | None:
 
 def _share(b: Builder, weights: str, index: int, count: int, name: str) -> str:
     """One of `count` equal parts of the last axis."""
-    *others, length = b.shape(weights)
+    *others, length = b.type(weights).static_shape or ()
     each = length // count
     return b.op("Slice", weights, [0] * len(others) + [index * each], [*others, each], name=name)

@@ -55,8 +55,10 @@ def with_outputs_moved(site: Site, weights: str, moves: Moves) -> str:
             return moves(site, weights)
         raise site.refuse(demand, f"{stored} is {site.type(stored)}")
     scales, zeros = (np.array(part)[picked - 1] for part in (quant.scales, quant.zero_points))
-    parameters = {"scales": tuple(scales.tolist()), "zero_points": tuple(zeros.tolist())}
-    quant = replace(quant, **parameters, axis=numbers.ndim - 1 if len(picked) > 1 else None)
+    axis = numbers.ndim - 1 if len(picked) > 1 else None
+    quant = replace(
+        quant, scales=tuple(scales.tolist()), zero_points=tuple(zeros.tolist()), axis=axis
+    )
     levels = np.where(numbers > 0, _moved(values, moves), zeros).astype(values.dtype)
     return unpack(site.constant(levels, stored, quant))
 
