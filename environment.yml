@@ -14,7 +14,7 @@ dependencies:
   - pillow>=11
   - numpy>=2.0
   - pypng>=0.20220715
-  - onnx>=1.18
+  - onnx>=1.22
   - python-graphviz>=0.20
   - rpds-py>=0.22
   - tensorboard>=2.19

@@ -4,7 +4,7 @@ import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import defs, numpy_helper
 
 from convlab.formats.dialects.onnx.table import ELEMENTWISE, REDUCTIONS, SINCE
 from tests.onnx_models import ints, model, node
@@ -56,6 +56,7 @@ def use(*ops, since=11, until=28):
 def draw_uses(op, count):
     make, since, until = USES[op]
     until = since if op == "Swish" else until  # ONNX Runtime has it in no later opset
+    until = min(until, defs.onnx_opset_version())
     opsets = [n for n in (7, 9, 10, 11, 12, 13, 15, 18, 19, 21, 24, 28) if since <= n <= until]
     for index in range(count):
         d = Draw([zlib.crc32(op.encode()), index], "float32")

@@ -105,10 +105,10 @@ class Diagram:
         return _boxes_of(self.graph).inside
 
     @property
-    def covered(self) -> list[Node]:
-        """The nodes that the boxes shown stand for."""
+    def covered(self) -> dict[Node, Node]:
+        """The nodes that the boxes shown stand for, each with the node of its box."""
         shown = set(self.shown)
-        return [node for node in self.graph.nodes if self._box(node) in shown]
+        return {node: box for node in self.graph.nodes if (box := self._box(node)) in shown}
 
     def _box(self, node: Node) -> Node:
         return self._inside.get(node.name, node)

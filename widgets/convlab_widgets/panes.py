@@ -29,8 +29,10 @@ def _places(diagram: Diagram) -> str | None:
     """Where each box stands on the map, for the frame around what is in view."""
     if not is_large(diagram.graph):
         return None
-    places = model_map(diagram.graph).flow.places
-    return json.dumps({node.name: places[node.name] for node in diagram.shown})
+    places, found = model_map(diagram.graph).flow.places, dict[str, list[int]]()
+    for node, box in diagram.covered.items():
+        found.setdefault(box.name, []).append(places[node.name])
+    return json.dumps(found)
 
 
 def _pane(title: str, diagram: Diagram, side: str) -> Html:

@@ -67,6 +67,14 @@ def test_ceil_mode_holds_for_every_size():
         assert cl.run(graph, {"x": [[np.arange(size)]]})["y"].ravel().tolist() == want
 
 
+def test_a_mean_counts_the_padding_but_not_what_ceil_mode_adds_to_it():
+    window = {"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1}
+    graph = opened(
+        model([node("AveragePool", "x", count_include_pad=1, **window)], {"x": [1, 1, 4]})
+    )
+    assert cl.run(graph, {"x": [[[6, 6, 6, 6]]]})["y"].ravel().tolist() == [4, 6, 3]
+
+
 def test_quantize_linear_rounds_ties_to_even_before_it_adds_the_zero_point():
     constants = {"scale": np.float32(2), "zero": np.uint8(3)}
     graph = opened(model([node("QuantizeLinear", "x,scale,zero")], {"x": [4]}, constants))

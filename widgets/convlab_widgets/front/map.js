@@ -12,7 +12,7 @@ function frameView(pane) {
   const places = JSON.parse(pane.dataset.places);
   const boxes = [...pane.querySelectorAll("[data-node]")];
   const seen = boxes.filter((box) => inView(box.getBoundingClientRect()));
-  const units = seen.map((box) => `M${places[box.dataset.node]} 0h1v10h-1z`);
+  const units = seen.flatMap((box) => places[box.dataset.node]).map((at) => `M${at} 0h1v10h-1z`);
   strip.querySelector(".cl-window path").setAttribute("d", units.join(""));
 }
 
