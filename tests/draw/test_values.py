@@ -90,7 +90,7 @@ def test_numbers_shrink_to_fit_their_cells_or_are_left_out():
         return max(sizes, default=None), len(sizes)
 
     assert font(np.ones((1, 4))) == (12, 4)
-    assert font(np.full((1, 4), -0.034)) == (9.3, 4)
+    assert font(np.full((1, 4), -0.034)) == (8.8, 4)
     assert font(np.full((1, 12), -0.034))[1] == 0
 
 
