@@ -1,7 +1,7 @@
 """The work as a small JSON text: where it starts, its steps, and what is on screen.
 
 It names things and holds no code. Reading it opens no file and runs no rule; `restored` does, and
-takes each step afresh. docs/workbench.md describes the format.
+takes each step afresh. docs/saved-work.md describes the format.
 """
 
 import json
