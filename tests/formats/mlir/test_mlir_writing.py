@@ -4,6 +4,7 @@ import pytest
 import convlab as cl
 from convlab.core.node import Opaque
 from convlab.core.samples import sample_inputs
+from convlab.device.cost import does_work
 from convlab.formats.containers.mlir import read, text_diff, write
 from convlab.formats.dialects.legalize import legalize, separate_padding
 from convlab.formats.dialects.litert.fusion import fused
@@ -17,9 +18,9 @@ SPELLINGS = {"ExpandDims": "Reshape", "Squeeze": "Reshape", "BiasAdd": "AddV2"}
 def normal_form(graph):
     """The ops on data and their types, without the differences that a dialect forces.
 
-    Fusable spots are fused, padding that is neither SAME nor VALID is a node, ops on constants and
-    transposes are left out, and those that only reshape or add go by one name. Sizes are sorted,
-    since tfl has its channels last.
+    Fusable spots are fused, padding that is neither SAME nor VALID is a node, ops on constants or
+    fixed sizes and transposes are left out, and those that only reshape or add go by one name.
+    Sizes are sorted, since tfl has its channels last.
     """
     graph = fused(legalize(graph, separate_padding))
     return [
@@ -30,7 +31,7 @@ def normal_form(graph):
             node.attrs.get("fused_ops"),
         )
         for node in graph.ancestors(graph.outputs)
-        if not graph.tensor(node.output).constant and node.op not in ("Transpose", "Identity")
+        if node.op == "Placeholder" or (does_work(graph, node) and node.op != "Transpose")
     ]
 
 
