@@ -1,9 +1,13 @@
 """One float convolution through `cl.run`, against TensorFlow eager and ONNX Runtime.
 
-Each gets its data in its own layout, and ONNX Runtime packs its weights beforehand.
+Each gets its data in its own layout, and ONNX Runtime packs its weights beforehand. TensorFlow is
+timed with oneDNN off and on, and the faster counts for each shape.
 """
 
+import multiprocessing
+import os
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -22,8 +26,15 @@ CASES = {
     "56×56, 64 to 64, 3×3": (56, 64, 64, 3, 1, 1),
     "33×33, 256 to 256, 3×3, rate 6": (33, 256, 256, 3, 1, 6),
     "28×28, 256 to 256, 1×1": (28, 256, 256, 1, 1, 1),
+    "112×112, 16 to 32, 3×3": (112, 16, 32, 3, 1, 1),
+    "56×56, 64 to 128, 3×3, stride 2": (56, 64, 128, 3, 2, 1),
+    "7×7, 512 to 512, 3×3": (7, 512, 512, 3, 1, 1),
     "depthwise 65×65×192, 3×3, rate 2": (65, 192, None, 3, 1, 2),
+    "depthwise 65×65×192, 3×3": (65, 192, None, 3, 1, 1),
+    "depthwise 112×112×64, 3×3, stride 2": (112, 64, None, 3, 2, 1),
+    "depthwise 14×14×512, 5×5": (14, 512, None, 5, 1, 1),
 }
+TARGET = 1.3
 
 
 def in_convlab(x, w, depthwise, stride, rate):
@@ -65,17 +76,38 @@ def seconds(size, channels, filters, kernel, stride, rate):
     runners = in_convlab, in_tensorflow, in_onnx_runtime
     actions = [runner(x, w, filters is None, stride, rate) for runner in runners]
     assert_same([np.asarray(peer()) for peer in actions[1:]], [actions[0]()] * 2)
-    return best_seconds(actions, rounds=15, repeats=4)
+    return best_seconds(actions, rounds=10, repeats=4)
+
+
+def all_seconds():
+    return [seconds(*case) for case in CASES.values()]
+
+
+def with_onednn(setting):
+    """TensorFlow reads the setting as it is imported, so each takes a new process."""
+    context, variable = multiprocessing.get_context("spawn"), ("TF_ENABLE_ONEDNN_OPTS", setting)
+    with ProcessPoolExecutor(1, context, os.putenv, variable) as process:
+        return process.submit(all_seconds).result()
+
+
+def means(title, rows, target=None):
+    ours, *peers = map(statistics.geometric_mean, zip(*rows))
+    for peer, theirs in zip(("TensorFlow eager", "ONNX Runtime"), peers):
+        yield Ratio(f"Geometric mean of {title}", ours, peer, theirs, target)
 
 
 def main(_):
-    times = {name: seconds(*case) for name, case in CASES.items()}
-    head = "Convolution", "convlab", "TensorFlow eager", "ONNX Runtime"
-    print_table(head, ([name, *map(duration, row)] for name, row in times.items()))
-    ours, tensorflow, onnx_runtime = map(statistics.geometric_mean, zip(*times.values()))
+    table, dense, depthwise = [], [], []
+    for (name, case), off, on in zip(CASES.items(), with_onednn("0"), with_onednn("1")):
+        # All three times come from the process in which TensorFlow was faster.
+        ours, _, onnx_runtime = best = min(off, on, key=lambda times: times[1])
+        table.append([name, *map(duration, (ours, off[1], on[1], onnx_runtime))])
+        (dense if case[2] else depthwise).append(best)
+    print_table(("Convolution", "convlab", "TensorFlow", "with oneDNN", "ONNX Runtime"), table)
     print_ratios(
         [
-            Ratio("Geometric mean", ours, "TensorFlow eager", tensorflow, 0.8),
-            Ratio("Geometric mean", ours, "ONNX Runtime", onnx_runtime, 1.6),
+            *means("all", dense + depthwise, TARGET),
+            *means("the dense ones", dense),
+            *means("the depthwise ones", depthwise),
         ]
     )
