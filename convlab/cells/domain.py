@@ -42,6 +42,7 @@ class Domain:
     guards: tuple[Size, ...] = ()
     lengths: dict[str, Size] = field(default_factory=dict)
     lookups: dict[str, tuple[Array, Sequence[Size]]] = field(default_factory=dict)
+    _floors: dict[Atom, Size] = field(default_factory=dict, init=False)  # under these guards only
 
     def index(self, length: Size) -> Size:
         """A new variable that runs from 0 to below `length`."""
@@ -119,7 +120,11 @@ class Domain:
     def _resolved(self, atom: Atom) -> Size:
         if not self._is_open(atom):
             return single(atom)
-        dividend, divisor = self.simplified(atom.operands[0]), atom.operands[1]
+        if atom not in self._floors:
+            self._floors[atom] = self._floor(self.simplified(atom.operands[0]), atom.operands[1])
+        return self._floors[atom]
+
+    def _floor(self, dividend: Size, divisor: Size) -> Size:
         quotient = _whole_multiples(dividend, divisor)
         rest = dividend - quotient * divisor
         if self.implies(rest) and self.implies(divisor - 1 - rest):

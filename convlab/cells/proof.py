@@ -217,6 +217,6 @@ def _new_sizes(graph: Graph, nodes: Sequence[Node]) -> dict[str, str]:
         key: name
         for node in nodes
         for name in node.outputs
-        if node.op != "Placeholder"
+        if node.op != "Placeholder" and free_sizes(graph, [name])
         for key in keys([name]) - keys(node.inputs)
     }

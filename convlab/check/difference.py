@@ -40,7 +40,7 @@ def real_values(stored: Array, quant: Quantization | None) -> Array:
 
 def finite(values: Array) -> Array:
     """The values as floats, with 0 for NaN and infinity."""
-    floats = values if values.dtype in ("float32", "float64") else values.astype("float64")
+    floats = values if values.dtype in (np.float32, np.float64) else values.astype("float64")
     usable = np.isfinite(floats)
     return floats if usable.all() else np.where(usable, floats, 0)
 
@@ -100,7 +100,7 @@ class TensorDiff:
     def agrees(self) -> bool:
         return self.same_shape and not self.wrong.any()
 
-    @property
+    @cached_property
     def identical(self) -> bool:
         return self.same_shape and not self.error.any()
 

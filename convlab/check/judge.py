@@ -4,6 +4,7 @@ The first sample that shows a difference ends the matter. If none does, that cou
 only if the samples could have shown a fault.
 """
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
@@ -177,9 +178,9 @@ class Judge:
     ) -> None:
         """Keep the first sample that is not identical to show, or the `worst` one."""
         self.trials.append(trial)
-        gaps = [max((tensor.gap for tensor in some), default=0) for some in (self._shown, tensors)]
+        gaps = (max((tensor.gap for tensor in some), default=0) for some in (self._shown, tensors))
         identical = [all(tensor.identical for tensor in some) for some in (self._shown, tensors)]
-        if not self.witness or identical[0] > identical[1] or (worst and gaps[1] > gaps[0]):
+        if not self.witness or identical[0] > identical[1] or (worst and operator.lt(*gaps)):
             self.witness, self._shown = trial, tuple(tensors)
         # Accuracy, and not the tolerance, says how much of a lossy output is noise.
         bare = [replace(t, allowed=0) for t in tensors] if self._by_accuracy else tensors

@@ -33,11 +33,15 @@ class Response:
             if not tensor.a.size:
                 continue
             channels = 1 if pooled or not tensor.a.ndim else tensor.a.shape[-1]
-            values = tensor.a.reshape(-1, channels).astype(np.result_type(tensor.a, "float32"))
-            values = np.where(np.isfinite(values), values, np.nan)
+            values = tensor.a.reshape(-1, channels)
+            values = values.astype(np.result_type(values, "float32"), copy=False)
+            if not (usable := np.isfinite(values)).all():
+                values = np.where(usable, values, np.nan)
             low, high = self._ranges.get((name, channels), (values[0], values[0]))
             low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
             self._ranges[name, channels] = low, high
+            if name in self._responding and name in self._graded:
+                continue
             noise = _MARGIN * np.broadcast_to(tensor.allowed, tensor.a.shape).reshape(
                 -1, channels
             ).mean(0)

@@ -94,9 +94,10 @@ class Simulation:
                 continue
             results = self._node(graph, node, [live.get(name) for name in node.inputs])
             live.update((n, y) for n, y in zip(node.outputs, results) if n not in feeds)
-            uses.subtract(node.inputs)
-            for name in {name for name in node.inputs if not uses[name]}:
-                live.pop(name, None)
+            for name in node.inputs:
+                uses[name] -= 1
+                if not uses[name]:
+                    live.pop(name, None)
         return [live[name] for name in wanted]
 
     def _node(self, graph: Graph, node: Node, operands: list[Any]) -> Sequence[Array]:
@@ -158,7 +159,9 @@ class Simulation:
         if self.rng is None or x.dtype.kind != "f":
             return x
         width = ONE_ROUNDING * float(np.finfo(x.dtype).eps)
-        return np.asarray(x * (1 + self._noise(x) * width), x.dtype)
+        factor = self._noise(x) * width
+        factor += 1  # in place, as x may be a large filter
+        return np.asarray(x * factor, x.dtype)
 
     def _off_grid(self, x: Array, quant: Quantization) -> Array:
         return np.asarray(x + self._steps(x) * quant.parameters(x.ndim)[0], x.dtype)
@@ -191,7 +194,8 @@ class Simulation:
         start = int(self.rng.integers(len(pool)))
         drawn = pool[start : start + size]
         if len(drawn) < size:
-            drawn = np.resize(np.roll(pool, -start), size)
+            rounds, rest = divmod(size - len(drawn), len(pool))
+            drawn = np.concatenate([drawn, *[pool] * rounds, pool[:rest]])
         return drawn.reshape(like.shape)
 
 

@@ -153,8 +153,9 @@ def _typical(moved: Array) -> Array:
     mean = float(moved.mean(dtype="float64")) if moved.size else 0.0
     typical: Array | float = mean
     for axis in range(moved.ndim if mean else 0):
-        others = tuple(other for other in range(moved.ndim) if other != axis)
-        typical = typical * (moved.mean(others, keepdims=True) / mean)
+        if moved.shape[axis] > 1:
+            others = tuple(other for other in range(moved.ndim) if other != axis)
+            typical = typical * (moved.mean(others, keepdims=True) / mean)
     return np.asarray(np.minimum(typical, moved.max(initial=0)))
 
 

@@ -60,6 +60,7 @@ class Graph(Displayed):
             for name in node.inputs:
                 readers.setdefault(name, {})[node.output] = None
         self._entries = HashTrieMap(entries)
+        self._at_hand = entries  # those looked up so far, as a dict is several times as fast
         self._readers = HashTrieMap({name: tuple(found) for name, found in readers.items()})
         self._nodes: tuple[Node, ...] | None = ordered
         placeholders = [node.output for node in ordered if node.op == "Placeholder"]
@@ -103,7 +104,10 @@ class Graph(Displayed):
         raise ConvlabError(f"the graph has no tensor named {name!r}{hint}")
 
     def _entry(self, name: str) -> _Entry:
-        return self._entries.get(name) or self._entries[self.resolve(name)]
+        if (entry := self._at_hand.get(name)) is None:
+            entry = self._entries.get(name) or self._entries[self.resolve(name)]
+            self._at_hand[name] = entry
+        return entry
 
     def node(self, tensor: str) -> Node:
         """The node that produces a tensor. A node has the name of its first output."""
@@ -124,7 +128,9 @@ class Graph(Displayed):
         return self._entry(tensor).position
 
     def consumers(self, tensor: str) -> list[Node]:
-        return [self.node(name) for name in self._readers.get(self.resolve(tensor)) or ()]
+        if (readers := self._readers.get(tensor)) is None:
+            readers = self._readers.get(self.resolve(tensor)) or ()
+        return [self.node(name) for name in readers]
 
     def call(self, node: Node) -> Call:
         return Call(node, [self.tensor(name) for name in node.inputs])
@@ -209,7 +215,8 @@ class Graph(Displayed):
                         pending[reader] = entries[reader].producer
                         heapq.heappush(queue, (entries[reader].position, reader))
         edited = copy.copy(self)
-        edited._entries, edited._readers, edited._nodes = entries, readers, None
+        edited._entries, edited._readers = entries, readers
+        edited._at_hand, edited._nodes = {}, None
         return edited
 
     def _rebuilt(self, remove: Sequence[Node], add: Sequence[tuple[float, Node]]) -> Graph:

@@ -19,7 +19,7 @@ from typing import TypeAlias
 _MOST_DEGREE, _MOST_TERMS, _MOST_DEPTH = 16, 1024, 64
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Atom:
     """An unknown, or a "floor" or "max" of `operands`. The key alone identifies it."""
 
@@ -30,6 +30,9 @@ class Atom:
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+    def __lt__(self, other: Atom) -> bool:
+        return self.key < other.key
 
     @cached_property
     def depth(self) -> int:
@@ -64,6 +67,10 @@ class SymbolicSize:
         return frozenset(own | atoms_in(*(size for atom in own for size in atom.operands)))
 
     def __add__(self, other: Size) -> Size:
+        if isinstance(other, int):  # the usual case; the constant term stands first
+            atoms, constant = self.terms[0]
+            constant, rest = (other, self.terms) if atoms else (constant + other, self.terms[1:])
+            return SymbolicSize((((), constant), *rest) if constant else rest)
         return collect([*self.terms, *terms(other)])
 
     def __mul__(self, other: Size) -> Size:
@@ -140,8 +147,8 @@ def collect(listed: Iterable[_Term]) -> Size:
     sums: dict[tuple[Atom, ...], _Factor] = {}
     for atoms, factor in listed:
         sums[atoms] = sums.get(atoms, 0) + factor
-    kept = sorted((atoms, factor) for atoms, factor in sums.items() if factor)
-    return SymbolicSize(tuple(kept)) if any(atoms for atoms, _ in kept) else int(sums.get((), 0))
+    kept = sorted([term for term in sums.items() if term[1]])
+    return SymbolicSize(tuple(kept)) if kept and kept[-1][0] else int(sums.get((), 0))
 
 
 def single(atom: Atom) -> SymbolicSize:
@@ -191,7 +198,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def atoms_in(*sizes: Size) -> set[Atom]:
     """The unknowns, floors and maxima in these sizes, however deeply they nest."""
-    return set().union(*(size.atoms for size in sizes if isinstance(size, SymbolicSize)))
+    return set().union(*[size.atoms for size in sizes if isinstance(size, SymbolicSize)])
 
 
 def unknowns(*sizes: Size) -> set[str]:

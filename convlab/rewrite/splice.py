@@ -62,15 +62,16 @@ def _unused(
     extra = Counter(name for node in site.added for name in node.inputs)
     for old, new in mapping.items():
         uses = _uses(graph, old)
-        extra.update({old: -uses})
-        extra.update({new: uses})
+        extra[old] -= uses
+        extra[new] += uses
     dead: dict[str, Node] = {}
     pending = [*mapping, *fresh, *discarded]
     while pending:
         name = pending.pop()
         node = fresh.get(name) or graph.node(name)
-        used = any(extra[n] + (0 if n in fresh else _uses(graph, n)) for n in node.outputs)
-        if not (used or node.name in dead or node.opaque or node.op == "Placeholder"):
+        if node.name in dead or node.opaque or node.op == "Placeholder":
+            continue
+        if not any(extra[n] + (0 if n in fresh else _uses(graph, n)) for n in node.outputs):
             dead[node.name] = node
             inputs = [mapping.get(n, n) if node.name in rewired else n for n in node.inputs]
             extra.subtract(inputs)
