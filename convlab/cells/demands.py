@@ -16,15 +16,13 @@ def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
     found: list[Size] = []
     sizes: set[Size] = set()
     for node in nodes:
-        call = Call(node, graph.call(node).inputs, found)
         if not node.opaque and free_sizes(graph, node.inputs):
             try:
-                op_of(node).infer(call)
+                op_of(node).infer(Call(node, graph.call(node).inputs, found))
             except UnknownRank:
                 continue
-        sizes.update(
-            size for name in (*node.inputs, *node.outputs) for size in graph.type(name).shape or ()
-        )
+        for name in (*node.inputs, *node.outputs):
+            sizes.update(graph.type(name).shape or ())
     for size in sizes:
         # The second says that a size such as H/2 is whole, in whole numbers as the solver needs it.
         found += [size - 1, (size // 1 - size) * math.lcm(*(n.denominator for _, n in terms(size)))]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from convlab.core.geometry import Geometry
 from convlab.core.node import Node
@@ -51,7 +51,6 @@ class Conv:
     sizes: str | None = None
 
     @staticmethod
-    @lru_cache(maxsize=1024)  # a rule, its check and each run all take the same node apart
     def of(node: Node, filter_shape: Shape | None) -> Conv:
         plain, transposed = FORWARD[node.op], node.op in TRANSPOSED_OPS
         rank = SPATIAL_RANKS[plain]
@@ -97,9 +96,15 @@ class Conv:
         return self.geometry.to_attrs() | ({"fused_ops": tuple(fused)} if fused else {})
 
 
+# A rule, its check and each run all take the same node apart. Each is kept with its filter's shape.
+_TAKEN_APART: WeakKeyDictionary[Node, tuple[Shape, Conv]] = WeakKeyDictionary()
+
+
 def conv_of(call: Call) -> Conv:
-    rank = SPATIAL_RANKS[FORWARD[call.node.op]] + 2
-    try:
-        return Conv.of(call.node, call.shape(1, rank))
-    except ValueError as error:
-        raise call.error(str(error)) from None
+    shape = call.shape(1, SPATIAL_RANKS[FORWARD[call.node.op]] + 2)
+    if not (found := _TAKEN_APART.get(call.node)) or found[0] != shape:
+        try:
+            found = _TAKEN_APART[call.node] = shape, Conv.of(call.node, shape)
+        except ValueError as error:
+            raise call.error(str(error)) from None
+    return found[1]

@@ -7,6 +7,7 @@ import difflib
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -29,6 +30,22 @@ class _Entry(NamedTuple):
     tensor: Tensor
     producer: Node
     position: float  # a producer's is below those of its consumers
+
+
+_ORDER = attrgetter("position", "producer.name")
+
+
+class _AtHand(dict[str, _Entry]):
+    """The entries that have been looked up. A dict is several times as fast as a persistent map."""
+
+    def __init__(self, entries: HashTrieMap[str, _Entry]) -> None:
+        self._entries = entries
+
+    def __missing__(self, name: str) -> _Entry:
+        self[name] = entry = (
+            self._entries.get(name) or self._entries[_resolved(name, self._entries)]
+        )
+        return entry
 
 
 class Graph(Displayed):
@@ -60,7 +77,8 @@ class Graph(Displayed):
             for name in node.inputs:
                 readers.setdefault(name, {})[node.output] = None
         self._entries = HashTrieMap(entries)
-        self._at_hand = entries  # those looked up so far, as a dict is several times as fast
+        self._at_hand = _AtHand(self._entries)
+        self._at_hand.update(entries)
         self._readers = HashTrieMap({name: tuple(found) for name, found in readers.items()})
         self._nodes: tuple[Node, ...] | None = ordered
         placeholders = [node.output for node in ordered if node.op == "Placeholder"]
@@ -84,8 +102,8 @@ class Graph(Displayed):
     def nodes(self) -> tuple[Node, ...]:
         """In execution order."""
         if self._nodes is None:
-            entries = (e for name, e in self._entries.items() if name == e.producer.output)
-            self._nodes = tuple(e.producer for e in sorted(entries, key=_order))
+            entries = (e for name, e in self._entries.items() if name == e.producer.outputs[0])
+            self._nodes = tuple(e.producer for e in sorted(entries, key=_ORDER))
         return self._nodes
 
     def __contains__(self, tensor: str) -> bool:
@@ -96,44 +114,33 @@ class Graph(Displayed):
 
     def resolve(self, name: str) -> str:
         """The tensor's name in this graph: "y" and "y:0" address the same one."""
-        for spelling in (name, name.removesuffix(":0"), f"{name}:0"):
-            if spelling in self._entries:
-                return spelling
-        near = difflib.get_close_matches(name, list(self._entries), n=3)
-        hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
-        raise ConvlabError(f"the graph has no tensor named {name!r}{hint}")
-
-    def _entry(self, name: str) -> _Entry:
-        if (entry := self._at_hand.get(name)) is None:
-            entry = self._entries.get(name) or self._entries[self.resolve(name)]
-            self._at_hand[name] = entry
-        return entry
+        return _resolved(name, self._entries)
 
     def node(self, tensor: str) -> Node:
         """The node that produces a tensor. A node has the name of its first output."""
-        return self._entry(tensor).producer
+        return self._at_hand[tensor].producer
 
     def tensor(self, name: str) -> Tensor:
-        return self._entry(name).tensor
+        return self._at_hand[name].tensor
 
     def type(self, tensor: str) -> TensorType:
-        return self._entry(tensor).tensor.type
+        return self._at_hand[tensor].tensor.type
 
     def known(self, tensor: str) -> Array | None:
         """The value as far as inference knows it: a constant's, or sizes, which may be free."""
-        return self._entry(tensor).tensor.value
+        return self._at_hand[tensor].tensor.value
 
     def position(self, tensor: str) -> float:
         """A key that sorts tensors into execution order."""
-        return self._entry(tensor).position
+        return self._at_hand[tensor].position
 
     def consumers(self, tensor: str) -> list[Node]:
         if (readers := self._readers.get(tensor)) is None:
             readers = self._readers.get(self.resolve(tensor)) or ()
-        return [self.node(name) for name in readers]
+        return list(map(self.node, readers))
 
     def call(self, node: Node) -> Call:
-        return Call(node, [self.tensor(name) for name in node.inputs])
+        return Call(node, [self._at_hand[name].tensor for name in node.inputs])
 
     def conv(self, node: Node) -> Conv:
         """A convolution node's operands and geometry."""
@@ -145,10 +152,10 @@ class Graph(Displayed):
         pending = list(tensors)
         while pending:
             name = pending.pop()
-            if name not in stop and (entry := self._entry(name)).producer.name not in found:
+            if name not in stop and (entry := self._at_hand[name]).producer.name not in found:
                 found[entry.producer.name] = entry
                 pending += entry.producer.inputs
-        return [entry.producer for entry in sorted(found.values(), key=_order)]
+        return [entry.producer for entry in sorted(found.values(), key=_ORDER)]
 
     def cut(
         self, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
@@ -216,7 +223,7 @@ class Graph(Displayed):
                         heapq.heappush(queue, (entries[reader].position, reader))
         edited = copy.copy(self)
         edited._entries, edited._readers = entries, readers
-        edited._at_hand, edited._nodes = {}, None
+        edited._at_hand, edited._nodes = _AtHand(entries), None
         return edited
 
     def _rebuilt(self, remove: Sequence[Node], add: Sequence[tuple[float, Node]]) -> Graph:
@@ -243,8 +250,13 @@ def annotated(graph: Graph, metadata: Mapping[str, Any]) -> Graph:
     return result
 
 
-def _order(entry: _Entry) -> tuple[float, str]:
-    return entry.position, entry.producer.name
+def _resolved(name: str, entries: HashTrieMap[str, _Entry]) -> str:
+    for spelling in (name, name.removesuffix(":0"), f"{name}:0"):
+        if spelling in entries:
+            return spelling
+    near = difflib.get_close_matches(name, list(entries), n=3)
+    hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+    raise ConvlabError(f"the graph has no tensor named {name!r}{hint}")
 
 
 def _same(old: Tensor, new: Tensor) -> bool:

@@ -27,7 +27,7 @@ _VALUE_LISTS = {
 
 
 def dtype_name(code: int) -> str:
-    return _DTYPES.get(code, f"type {code}")
+    return _DTYPES.get(code) or f"type {code}"
 
 
 def read_shape(shape: Proto) -> tuple[int | None, ...] | None:
@@ -114,4 +114,6 @@ def declared_dtypes(node: Proto, key: str) -> list[str]:
     if key not in node.attr:
         return []
     attr = node.attr[key]
-    return [dtype_name(code) for code in ([attr.type] if attr.HasField("type") else attr.list.type)]
+    if (kind := attr.WhichOneof("value")) == "type":
+        return [dtype_name(attr.type)]
+    return list(map(dtype_name, attr.list.type)) if kind == "list" else []
