@@ -59,7 +59,8 @@ class Domain:
         return unknown(key)
 
     def where(self, guards: Iterable[Size]) -> Domain:
-        return replace(self, guards=tuple(dict.fromkeys([*self.guards, *guards])))
+        joined = tuple(dict.fromkeys([*self.guards, *guards]))
+        return self if joined == self.guards else replace(self, guards=joined)
 
     def is_empty(self) -> bool:
         """Whether no cell passes all guards."""
@@ -109,12 +110,16 @@ class Domain:
         return collect(
             (others, factor * times)
             for factors, factor in terms(size)
-            for others, times in terms(product(map(self._resolved, factors)))
+            for others, times in (
+                terms(product(map(self._resolved, factors)))
+                if any(map(self._is_open, factors))
+                else [(factors, 1)]
+            )
         )
 
     def _is_open(self, atom: Atom) -> bool:
         return atom.function == "floor" and not self.lengths.keys().isdisjoint(
-            unknowns(single(atom))
+            unknowns(*atom.operands)
         )
 
     def _resolved(self, atom: Atom) -> Size:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain, count
 
-from convlab.core.builder import Builder
 from convlab.core.graph import Graph
+from convlab.core.inference import complete
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
 
@@ -14,22 +15,40 @@ def unfused(graph: Graph, nodes: Iterable[Node]) -> tuple[Graph, list[Node]]:
 
     A quantized convolution stays whole, since it rounds only once, after its activation.
     """
-    b, kept, fused, placed = Builder(base=graph), [], [], []
+    kept, fused, placed = [], [], []
     for node in nodes:
         if role(node) != "conv" or not op_of(node).unfused or _is_quantized(graph, node):
             kept.append(node)
             continue
-        conv, first = graph.conv(node), len(b.added)
-        y = b.add_conv(replace(conv, bias=None, activation=None), f"{node.name}/sum")
-        if conv.bias:
-            y = b.bias_add(y, conv.bias, conv.geometry.channels_first, f"{node.name}/bias")
-        if conv.activation:
-            y = b.op(conv.activation, y, name=f"{node.name}/activation")
-        parts = [part.renamed({y: node.output}) for part in b.added[first:]]
+        parts = _parts(graph, node)
         start, end = max(map(graph.position, node.inputs)), graph.position(node.output)
         placed += [(end - (end - start) * at / 3, part) for at, part in enumerate(parts[::-1])]
         fused.append(node)
     return graph.edit(fused, placed) if fused else graph, [*kept, *(node for _, node in placed)]
+
+
+def _parts(graph: Graph, node: Node) -> list[Node]:
+    """Plain nodes, and no builder's, since `edit` infers their types."""
+    conv = graph.conv(node)
+    plain = replace(conv, bias=None, activation=None)
+    stages = [("sum", plain.op, plain.inputs, plain.attrs)]
+    if conv.bias:
+        layout = "NCHW" if conv.geometry.channels_first else "NHWC"
+        stages.append(("bias", "BiasAdd", (conv.bias,), {"data_format": layout}))
+    if conv.activation:
+        stages.append(("activation", conv.activation, (), {}))
+    parts: list[Node] = []
+    for number, (label, op, operands, attrs) in enumerate(stages, 1):
+        name = node.output if number == len(stages) else _free_name(graph, f"{node.output}/{label}")
+        earlier = parts[-1].outputs if parts else ()
+        parts.append(complete(Node(name, op, (*earlier, *operands), attrs)))
+    return parts
+
+
+def _free_name(graph: Graph, wanted: str) -> str:
+    return next(
+        name for name in chain([wanted], (f"{wanted}_{n}" for n in count(1))) if name not in graph
+    )
 
 
 def _is_quantized(graph: Graph, node: Node) -> bool:

@@ -95,7 +95,7 @@ class Trial:
         judged = list(diffs)
         open_ = [at for at, diff in enumerate(diffs) if diff.same_shape and not diff.identical]
         moves = {at: [np.zeros(()), np.zeros(())] for at in open_}
-        order = (1, 0) if is_coarse(self.b) else (0, 1)
+        order = (1, 0) if open_ and is_coarse(self.b) else (0, 1)
         # Measured from a real runtime's values, its fault would pass for a movement.
         own = diffs
         if open_ and set(self.runtimes) != {"numpy"}:

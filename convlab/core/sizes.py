@@ -64,10 +64,13 @@ class SymbolicSize:
     @cached_property
     def atoms(self) -> frozenset[Atom]:
         own = {atom for atoms, _ in self.terms for atom in atoms}
-        return frozenset(own | atoms_in(*(size for atom in own for size in atom.operands)))
+        inner = [size for atom in own for size in atom.operands]
+        return frozenset(own | atoms_in(*inner) if inner else own)
 
     def __add__(self, other: Size) -> Size:
         if isinstance(other, int):  # the usual case; the constant term stands first
+            if not other:
+                return self
             atoms, constant = self.terms[0]
             constant, rest = (other, self.terms) if atoms else (constant + other, self.terms[1:])
             return SymbolicSize((((), constant), *rest) if constant else rest)
@@ -75,7 +78,9 @@ class SymbolicSize:
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int) and other:  # the usual case, which keeps the terms' order
-            return SymbolicSize(tuple((atoms, factor * other) for atoms, factor in self.terms))
+            if other == 1:
+                return self
+            return SymbolicSize(tuple([(atoms, factor * other) for atoms, factor in self.terms]))
         if isinstance(other, SymbolicSize) and (
             _degree(self) + _degree(other) > _MOST_DEGREE
             or len(self.terms) * len(other.terms) > _MOST_TERMS

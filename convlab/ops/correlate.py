@@ -20,7 +20,8 @@ from convlab.ops.padding import padded
 _TILE_BYTES = 1 << 20  # patches for one matrix product should stay in the cache
 _BAND_BYTES = 1 << 21
 _FEW_CHANNELS, _MANY_CHANNELS = 8, 64
-_LONG_RUN = 256  # this many channels are a long enough run by themselves
+_SHORT_RUN, _LONG_RUN = 32, 512  # channels; the second are a long enough run by themselves
+_FEW_TAPS = 25
 _SMALL = 1 << 14  # below this many patch elements, any preparation costs more than it saves
 
 
@@ -185,13 +186,17 @@ def _bands(x: Array, geometry: Geometry, result: Array) -> Iterator[tuple[Array,
 
 
 def _depthwise(x: Array, weights: Array, geometry: Geometry, result: Array) -> None:
-    """There is no matrix product here. A row of width times channels is one run for einsum."""
+    """There is no matrix product here. A row of width times channels is one run for einsum.
+
+    With a stride such a row has to be copied together for each tap, which pays for short runs.
+    """
     if (multiplier := weights.shape[-1] // x.shape[-1]) > 1:
         x = np.repeat(x, multiplier, -1)
     rank, weights = len(geometry.kernel), weights[..., 0, :]
     taps = "ijk"[:rank]
     patches = np.moveaxis(windows(np.ascontiguousarray(x), geometry), rank, -2)
-    if geometry.strides[-1] == 1 and rank > 1 and x.shape[-1] < _LONG_RUN:
+    worth_copying = x.shape[-1] <= _SHORT_RUN and math.prod(geometry.kernel) <= _FEW_TAPS
+    if rank > 1 and x.shape[-1] < _LONG_RUN and (geometry.strides[-1] == 1 or worth_copying):
         weights = np.tile(weights, patches.shape[-2])
         patches = patches.reshape(*patches.shape[:-2], weights.shape[-1])
         out = result.reshape(*result.shape[:-2], weights.shape[-1])

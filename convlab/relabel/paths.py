@@ -94,6 +94,7 @@ def constant_shape(shape: Shape) -> tuple[int, ...] | None:
     return sizes if sizes.count(-1) <= (0 not in sizes) else None
 
 
+@lru_cache(maxsize=4096)
 def reshaping(old: Shape, new: Shape) -> Path | None:
     """The fewest ops that give cells a new shape, or None if that takes shape arithmetic."""
     axes, sizes = Axes.between(old, new), constant_shape(new)

@@ -26,6 +26,7 @@ def test_every_path_gives_the_sums_of_the_plain_loop(monkeypatch):
         "_SMALL": 0,
         "_FEW_CHANNELS": 2,
         "_MANY_CHANNELS": 3,
+        "_SHORT_RUN": 2,
         "_TILE_BYTES": 200,
         "_BAND_BYTES": 100,
     }.items():
