@@ -12,7 +12,7 @@ from convlab.core.sizes import Size, SymbolicSize, terms
 
 
 def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
-    """Sizes that are 0 or more wherever these nodes run and none of their tensors is empty."""
+    """Sizes that are 0 or more wherever these nodes run and no free size of theirs is 0."""
     found: list[Size] = []
     sizes: set[Size] = set()
     for node in nodes:
@@ -23,7 +23,8 @@ def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
                 continue
         for name in (*node.inputs, *node.outputs):
             sizes.update(graph.type(name).shape or ())
-    for size in sizes:
+    # A tensor that is always empty, such as a scalar's shape, would make every claim follow.
+    for size in sizes - {0}:
         # The second says that a size such as H/2 is whole, in whole numbers as the solver needs it.
         found += [size - 1, (size // 1 - size) * math.lcm(*(n.denominator for _, n in terms(size)))]
     return {size for size in found if isinstance(size, SymbolicSize) or size < 0}

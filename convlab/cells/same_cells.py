@@ -183,15 +183,21 @@ class SameCells:
     ) -> bool:
         """Two convolutions, term by term."""
         taps = [domain.index(length) for length in window_lengths(self.b, self.b.node(q.tensor))]
-        x_b, *others_b = factors(self.b, q, domain, taps)
+        x_b, w_b, *bias_b = factors(self.b, q, domain, taps)
         for order, terms in orders(self.a, p, self.b, q, taps, domain):
-            x_a, *others_a = factors(self.a, p, terms, order)
+            x_a, w_a, *_ = factors(self.a, p, terms, order)
             x_a, x_b_masked = (
                 x._replace(guards=mask + x.guards) for x, mask in zip((x_a, x_b), masks)
             )
-            unmasked = terms.where(masks[0] + masks[1])
-            if self.same(x_a, x_b_masked, terms) and all(
-                self.same(u, v, unmasked) for u, v in zip(others_a, others_b)
+            # A cell whose weights are all padding still has its bias, in the weights' scale.
+            _, w_anywhere, *bias_a = factors(self.a, p, domain, order)
+            if (
+                self.same(x_a, x_b_masked, terms)
+                and self.same(w_a, w_b, terms.where(masks[0] + masks[1]))
+                and all(
+                    self.same(u, v, domain) and self._same_scale(w_anywhere, w_b, domain)
+                    for u, v in zip(bias_a, bias_b)
+                )
             ):
                 return True
         return False

@@ -11,7 +11,7 @@ from convlab.check.diagnosis import Aligned, Examination, aligned, find_divergen
 from convlab.check.difference import Tolerance
 from convlab.check.judge import Judge, Question
 from convlab.check.layouts import in_own_layout
-from convlab.check.models import at_test_sizes, on_data, proof_of
+from convlab.check.models import at_test_sizes, on_data, proof_of, refused_by_second
 from convlab.check.pairing import Mismatch
 from convlab.check.rounding import is_coarse, precision, quantizes
 from convlab.check.trial import OneSideFails, Runtimes, Trial
@@ -141,6 +141,9 @@ def _tested(
                 ", ".join(format_shape(a.type(x).shape) for x in a.inputs) for a, _ in instances
             )
             result = replace(result, notes=(*result.notes, f"Input shapes: {'; '.join(shapes)}."))
+        if not proved and result.agrees:
+            notes = refused_by_second(around.a, around.b, question.inputs)
+            result = replace(result, notes=(*notes, *result.notes))
     try:
         return _by_layer(result, judge, around, given, proved)
     except (RuntimeFailure, RuntimeUnavailable) as error:
@@ -192,7 +195,7 @@ def _located(
             return replace(result, notes=(*result.notes, layers.noisiest()))
     wrong = [tensor for tensor in result.tensors if not tensor.agrees]
     found = find_divergence(judge.witness, wrong, question.tolerance)
-    if found and found.depends_on_data and not (given or question.tolerance):
+    if found and found.depends_on_data and question.lossy and not (given or question.tolerance):
         finding = "a range does not suit made-up samples; give data like that which it is meant for"
         return replace(result, verdict="inconclusive", finding=finding, divergence=found)
     return replace(result, divergence=found)

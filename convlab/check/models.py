@@ -5,13 +5,14 @@ from functools import cache
 
 import numpy.typing as npt
 
+from convlab.cells.demands import demands
 from convlab.cells.proof import Proof
 from convlab.check.comparison import Comparison
 from convlab.check.data import given_samples
 from convlab.check.judge import Question
 from convlab.check.pairing import Mismatch
 from convlab.check.sampling import ORDINARY, made_up_feeds
-from convlab.check.sizing import Binding, Instance, Part, choose_sizes
+from convlab.check.sizing import Binding, Instance, Part, Sizing, choose_sizes
 from convlab.check.trial import Pair, Trial
 from convlab.check.unknown_ops import side_effects
 from convlab.core.graph import Graph
@@ -96,19 +97,7 @@ def at_test_sizes(
             raise ConvlabError(
                 f"input {name!r} has no declared shape; give one with {option('shapes')}"
             )
-
-    def build(fixed: Mapping[str, TensorType], binding: Binding) -> Instance:
-        shapes = {pair: fixed[pair[0]].static_shape or () for pair in pairs}
-        ours, theirs = (
-            _with(g, {p[side]: s for p, s in shapes.items()}) for side, g in enumerate((a, b))
-        )
-        return Instance(ours, theirs, binding)
-
-    parts = [
-        Part(graph, [node for node in graph.ancestors(graph.outputs) if node.op != "Placeholder"])
-        for graph in (a, _named_alike(a, b, pairs)[0])
-    ]
-    sizing = choose_sizes(types, parts, build, both_run=True)
+    sizing = _sizing(a, b, pairs, both_run=True)
     found = [(one.a, one.b) for one in sizing.instances if isinstance(one.b, Graph)]
     if not found:
         raise ConvlabError(
@@ -116,6 +105,38 @@ def at_test_sizes(
             f" {sizing.problem}"
         )
     return found, sizing.unreached
+
+
+def refused_by_second(a: Graph, b: Graph, pairs: Sequence[Pair]) -> list[str]:
+    """A note on free sizes that only the first graph accepts, which the tests leave out."""
+    a, b = at_common_sizes(a, b, pairs)
+    ours, theirs = (demands(*part) for part in _parts(a, b, pairs))
+    for first, second, _ in () if theirs <= ours else _sizing(a, b, pairs, False).instances:
+        if isinstance(second, GraphError):
+            shapes = ", ".join(format_shape(first.type(name).shape) for name, _ in pairs)
+            return [f"Only the first accepts inputs of {shapes}: {second}."]
+    return []
+
+
+def _parts(a: Graph, b: Graph, pairs: Sequence[Pair]) -> list[Part]:
+    return [
+        Part(graph, [node for node in graph.ancestors(graph.outputs) if node.op != "Placeholder"])
+        for graph in (a, _named_alike(a, b, pairs)[0])
+    ]
+
+
+def _sizing(a: Graph, b: Graph, pairs: Sequence[Pair], both_run: bool) -> Sizing:
+    def build(fixed: Mapping[str, TensorType], binding: Binding) -> Instance:
+        shapes = {pair: fixed[pair[0]].static_shape or () for pair in pairs}
+        ours = _with(a, {x: shape for (x, _), shape in shapes.items()})
+        try:
+            return Instance(ours, _with(b, {y: shape for (_, y), shape in shapes.items()}), binding)
+        except GraphError as error:
+            if both_run:
+                raise
+            return Instance(ours, error, binding)
+
+    return choose_sizes({x: a.type(x) for x, _ in pairs}, _parts(a, b, pairs), build, both_run)
 
 
 def on_data(

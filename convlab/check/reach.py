@@ -66,6 +66,8 @@ def _through(graph: Graph, node: Node, before: Reach) -> Reach:
     elif node.op in _BORDER_OPS:
         first, *others = _amounts(graph, node)
         cells, batch = cells + jump * max(others, default=first), batch + first
+        if node.op == "StridedSlice":
+            steps = tuple(step or 1 for step in _integers(graph, node.inputs[3]).tolist())
     elif node.op in ("SpaceToBatchND", "BatchToSpaceND"):
         block, borders = (_integers(graph, name) for name in node.inputs[1:])
         if node.op == "SpaceToBatchND":

@@ -22,12 +22,14 @@ from convlab.core.tensors import Array, Quantization, Tensor
 from convlab.ops.activations import CLAMPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS
 from convlab.runtimes import run_foreign
+from convlab.support.errors import NoKernel
 
 # The redrawn errors are uniform, and wider than the true ones so that a few draws cover those.
 ONE_ROUNDING = 4  # machine epsilons; a true one is half of one
 _ONE_SUM = 32  # machine epsilons of each term, for all the roundings of a long sum
 _ONE_FIT = ONE_ROUNDING * float(np.finfo("float32").eps)
 _ONE_QUANTIZATION = 1.5  # steps; a true one is half of one
+_ONE_KERNEL = 2.5 / 256  # of a type's range, by which an integer kernel may miss the real result
 
 # Rounding to a grid is "kept" as it is or "redrawn". "unclipped" also lifts the grids' ranges,
 # except for a lower end at 0, which is a Relu.
@@ -108,9 +110,7 @@ class Simulation:
             value = real_values(node.attrs["value"], node.quant)
             return [self._off_grid(value, node.quant) if node.quant else self._rounded(value)]
         if sees_stored(graph, node):
-            quants = [graph.type(name).quant for name in node.inputs]
-            stored = [Tensor.of(q.quantize(x) if q else x, q) for x, q in zip(operands, quants)]
-            results = [real_values(y, node.quant) for y in run_node(node, stored)]
+            results = _stored_kernel(graph, node, operands)
         elif node.op in ("Quantize", "Dequantize"):
             results = operands
         elif node.op in FAKE_QUANT_OPS:
@@ -118,10 +118,11 @@ class Simulation:
         elif role(node) in ("move", "source"):
             results = _kernel(node, operands)
         else:
-            results = list(map(self._rounded, self._arithmetic(graph, node, operands)))
+            results = list(map(self._rounded, self._arithmetic(graph, node, [*operands])))
             if self.fitted_curves and op_of(node).saturates and node.op not in CLAMPS:
                 results = [y + self._noise(y).astype(y.dtype) * _ONE_FIT for y in results]
-        return [self._quantized(y, node.quant) for y in results] if node.quant else results
+        results = [self._quantized(y, node.quant) for y in results] if node.quant else results
+        return _near_kernel(graph, node, operands, results) if self.grids == "kept" else results
 
     def _foreign(self, graph: Graph, node: Node, operands: list[Array | None]) -> list[Array]:
         """An op that only its own runtime knows, taken to round like a long sum."""
@@ -197,6 +198,35 @@ class Simulation:
             rounds, rest = divmod(size - len(drawn), len(pool))
             drawn = np.concatenate([drawn, *[pool] * rounds, pool[:rest]])
         return drawn.reshape(like.shape)
+
+
+def _stored_kernel(graph: Graph, node: Node, operands: Sequence[Array]) -> list[Array]:
+    """The node's own kernel, from real values to real values."""
+    quants = [graph.type(name).quant for name in node.inputs]
+    stored = [Tensor.of(q.quantize(x) if q else x, q) for x, q in zip(operands, quants)]
+    results = zip(run_node(node, stored), node.outputs)
+    return [real_values(y, graph.type(name).quant) for y, name in results]
+
+
+def _near_kernel(
+    graph: Graph, node: Node, operands: Sequence[Array], results: Sequence[Array]
+) -> Sequence[Array]:
+    """The results, but the integer kernel's where that is further off than rounding explains.
+
+    A MaxPool ignores its result's scale, for one. Such a fault must not pass for a movement.
+    """
+    quant = graph.type(node.output).quant
+    if quant is None or not any(graph.type(name).quant for name in node.inputs):
+        return results
+    try:
+        actual = _stored_kernel(graph, node, operands)
+    except NoKernel:
+        return results
+    steps = _ONE_KERNEL * 256.0 ** np.dtype(quant.dtype).itemsize
+    return [
+        np.where(np.abs(y - own) > steps * quant.parameters(y.ndim)[0], own, y)
+        for y, own in zip(results, actual)
+    ]
 
 
 def _kernel(node: Node, operands: Sequence[Array]) -> list[Array]:

@@ -144,12 +144,16 @@ class _Search:
         long = series(max(far.cells, _LEAST_CELLS))
         longest = self._instance(long[0])
         cheap = longest and longest.bytes <= _CHEAP_BYTES
-        for sizes in long if cheap else series(max(min(far.cells, _MODEST_CELLS), _LEAST_CELLS)):
-            self._add(self._instance(sizes))
+        usual = long if cheap else series(max(min(far.cells, _MODEST_CELLS), _LEAST_CELLS))
+        added = [self._add(self._instance(sizes)) for sizes in usual]
         if not self._sizing.instances:  # the sizes of several inputs or axes may have to be equal
             equal = dict.fromkeys(spatial, max(long[0].values())) | dict.fromkeys(batches, 2)
             if not self._add(self._instance(equal)):
                 return
+        # No axis knows the remainders of a size that only a run can tell, or that two share.
+        sources = (unknowns(single(atom)) for atom in atoms_in(*self._inner))
+        if not all(added) or any(len(keys) > 1 or keys - self._keys.keys() for keys in sources):
+            self._add_remainders(spatial, min(max(far.period, 2), _MOST_SIZES))
         least = {key: axis.smallest for key, axis in axes.items()}
         if not (cheap or self._add(longest)):
             alone = [self._add(self._instance(least | {key: long[0][key]})) for key in spatial]
@@ -159,6 +163,14 @@ class _Search:
                 )
         batch_of_one = {**self._sizing.instances[0].binding, **dict.fromkeys(batches, 1)}
         self._add(self._instance(least) or self._instance(batch_of_one))
+
+    def _add_remainders(self, keys: Sequence[str], period: int) -> None:
+        """Lengthen the usual sizes all alike, for each remainder that is still missing."""
+        taken = self._sizing.instances
+        for more in range(1, period):
+            sizes = {key: taken[0].binding[key] + more for key in keys}
+            if any(all((one.binding[k] - sizes[k]) % period for one in taken) for k in keys):
+                self._add(self._instance({**taken[0].binding, **sizes}))
 
     def _axis(self, key: str) -> "_Axis":
         def own(sizes: Iterable[Size]) -> list[Size]:

@@ -55,6 +55,11 @@ class Call:
             self.demands += [a - b, b - a]
         return differ(a, b)
 
+    def demand_broadcast(self, a: Size, b: Size) -> None:
+        """Note that two sizes must be equal, or one of them 1."""
+        if self.demands is not None:
+            self.differ((a - 1) * (b - 1) * (a - b), 0)
+
     def type(self, index: int = 0) -> TensorType:
         return self.inputs[index].type
 
@@ -202,6 +207,8 @@ class Op:
         kernel = self.quantized if given.quant else self.run
         if kernel is None:
             return False
+        if any(len(set(q.zero_points)) > 1 for q in (given.quant, call.node.quant) if q):
+            return False  # a Pad fills all channels with the first one's zero point
         try:
             zero = np.zeros([1] * len(given.shape or ()), given.dtype)
             operand = Tensor.of(given.quant.quantize(zero) if given.quant else zero, given.quant)

@@ -26,6 +26,7 @@ def broadcast_shape(call: Call, a: Shape, b: Shape) -> Shape:
         elif differ(m, n):
             raise call.error(f"{format_shape(a)} and {format_shape(b)} do not broadcast")
         else:
+            call.demand_broadcast(m, n)
             shape.append(next((size for size in (m, n) if isinstance(size, int)), call.fresh(axis)))
     return tuple(shape)
 

@@ -54,5 +54,5 @@ def _elementwise(
 
 erf, erfc = _elementwise(_erf, math.erf), _elementwise(_erfc, math.erfc)
 
-define_unary("Erf", erf, thresholds=lambda call: [-4, 4], bounds=(-1, 1))
-define_unary("Erfc", erfc, thresholds=lambda call: [-4, 4], bounds=(0, 2))
+define_unary("Erf", erf, thresholds=lambda call: [-4, 4], bounds=(-1, 1), saturates=True)
+define_unary("Erfc", erfc, thresholds=lambda call: [-4, 4], bounds=(0, 2), saturates=True)

@@ -18,6 +18,8 @@ def _broadcast_to_type(call: Call) -> TensorType:
     old, new = call.type().shape or (), call.sizes(1)
     if len(old) > len(new) or any(m != 1 and differ(m, n) for m, n in zip(old[::-1], new[::-1])):
         raise call.error(f"cannot broadcast {format_shape(old)} to {format_shape(new)}")
+    for m, n in zip(old[::-1], new[::-1]):
+        call.differ((m - 1) * (m - n), 0)
     return call.like(new)
 
 

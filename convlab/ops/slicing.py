@@ -171,6 +171,8 @@ def _gather_type(call: Call) -> TensorType:
         raise call.error(f"expected batch_dims of 0, found {call['batch_dims']}")
     shape = call.shape()
     axis = call.axis(call.ints(2)[0], len(shape))
+    if call.demands is not None and (indices := call.inputs[1].value) is not None:
+        call.demands += [shape[axis] - 1 - index for index in set(indices.ravel().tolist())]
     return call.like([*shape[:axis], *call.shape(1), *shape[axis + 1 :]])
 
 

@@ -79,9 +79,11 @@ def micro_arena(model: bytes, _inputs: Shapes, _outputs: Sequence[str]) -> Invok
 
 
 def onnxruntime(model: bytes, inputs: Shapes, outputs: Sequence[str]) -> Invoke:
-    from onnxruntime import InferenceSession
+    from onnxruntime import InferenceSession, SessionOptions
 
-    session = InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = SessionOptions()
+    options.enable_mem_reuse = False  # it takes free sizes that are broadcast together to be equal
+    session = InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda arrays: list(session.run(list(outputs), dict(zip(inputs, arrays))))
 
 

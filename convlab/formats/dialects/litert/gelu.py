@@ -9,6 +9,8 @@ from convlab.formats.draft import Draft
 
 _DEPTH = 3  # as many multiplications as a framework spells one of GELU's products with
 
+_TINY = 1e-30  # keeps a quotient from being 0 / 0
+
 
 def gather_gelu(b: Builder, graph: Graph, node: Node) -> str | None:
     """x · (1 + erf(x / √2)) / 2 or x · erfc(−x / √2) / 2, in any order, as one Gelu."""
@@ -63,6 +65,9 @@ def spell_error_function(draft: Draft, node: Node) -> str:
     """GELU(z) / z is (1 + erf(z / √2)) / 2. Beyond ±20 that is constant, and near 0 it is 1/2."""
     z = draft.mul(node.inputs[0], math.sqrt(2) * (1 if node.op == "Erf" else -1))
     z = draft.op("Maximum", draft.op("Minimum", z, 20.0), -20.0)
-    z = draft.op("SelectV2", draft.op("Less", draft.op("Abs", z), 1e-20), 1e-20, z)
-    doubled = draft.mul(draft.op("RealDiv", draft.op("Gelu", z), z), 2, node.name)
+    square = draft.mul(z, z)
+    below = draft.op("Maximum", square, _TINY)
+    added = draft.op("Sub", below, square)
+    above = draft.add(draft.mul(draft.op("Gelu", z), z), draft.mul(added, 0.5))
+    doubled = draft.mul(draft.op("RealDiv", above, below), 2, node.name)
     return draft.add(doubled, -1, node.name) if node.op == "Erf" else doubled
