@@ -1,6 +1,8 @@
 """Under Pyodide there are no threads, no other processes and few native packages."""
 
+import json
 import sys
+from typing import Any
 
 from convlab.support.errors import ConvlabError
 
@@ -17,6 +19,11 @@ class NotInBrowser(ConvlabError):
 def require_desktop(what: str) -> None:
     if IN_BROWSER:
         raise NotInBrowser(what)
+
+
+def plain(message: Any) -> Any:
+    """A widget's message with None for null, for which Pyodide has a value of its own."""
+    return json.loads(json.dumps(message, default=lambda _: None)) if IN_BROWSER else message
 
 
 if IN_BROWSER:

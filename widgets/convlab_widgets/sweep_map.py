@@ -18,6 +18,7 @@ from convlab.hunting import Hunt
 from convlab.hunting.cases import View, gravest, where
 from convlab.hunting.sweeping import Sweep
 from convlab.rewrite import Explanation, Step
+from convlab.support.browser import plain
 from convlab_widgets.opening import explore
 from convlab_widgets.problems import problem
 from convlab_widgets.session import VIEW, Session
@@ -62,7 +63,7 @@ class SweepMap(anywidget.AnyWidget):
         if "action" not in message:  # the browser has missed updates
             self.send_state()
             return
-        name, *arguments = message["action"]
+        name, *arguments = plain(message["action"])
         try:
             {"open": self._open, "hold": self._hold, "turn": self._turn}[name](*arguments)
         except (Exception, KeyboardInterrupt) as error:

@@ -13,6 +13,7 @@ from ipywidgets import ValueWidget
 
 from convlab.draw.markup import Html, h, join, note
 from convlab.draw.static import STYLE
+from convlab.support.browser import plain
 from convlab.support.errors import ConvlabWarning
 from convlab_widgets import shell, still
 from convlab_widgets.as_python import python_code
@@ -118,7 +119,7 @@ class Workbench(anywidget.AnyWidget, ValueWidget):  # type: ignore[misc]
         self._do(lambda: self._session.begin(work))
 
     def _receive(self, _: object, message: dict[str, Any], __: object) -> None:
-        match message:
+        match message := plain(message):
             case {"action": [name, *arguments]}:
                 self._do(lambda: ACTIONS[name](self._session, *arguments), message.get("id"))
             case {"event": "shown"}:
