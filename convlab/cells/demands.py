@@ -23,10 +23,10 @@ def demands(graph: Graph, nodes: Iterable[Node]) -> set[Size]:
                 continue
         for name in (*node.inputs, *node.outputs):
             sizes.update(graph.type(name).shape or ())
-    # A tensor that is always empty, such as a scalar's shape, would make every claim follow.
-    for size in sizes - {0}:
+    for size in sizes - {0}:  # some tensors are always empty, such as a scalar's shape
         # The second says that a size such as H/2 is whole, in whole numbers as the solver needs it.
-        found += [size - 1, (size // 1 - size) * math.lcm(*(n.denominator for _, n in terms(size)))]
+        scale = math.lcm(*(factor.denominator for _, factor in terms(size)))
+        found += [size - 1, size // 1 * scale - size * scale]
     return {size for size in found if isinstance(size, SymbolicSize) or size < 0}
 
 

@@ -47,7 +47,8 @@ class Proof:
         (self.a, self._own_a), (self.b, self._own_b) = unfused(a, own_a), unfused(b, own_b)
         own = (*self._own_a, *self._own_b)
         self._changed = {name for node in own for name in node.outputs}
-        self._facts = frozenset(demands(self.a, self._own_a))
+        # A demand without a free size is one that is never met, and anything would follow from it.
+        self._facts = frozenset(filter(unknowns, demands(self.a, self._own_a)))
         self._settled: dict[_Claim, bool] = {}
         self._copies: dict[Node, Node] = {}  # of `b`, each with the same op of equal operands
         self._nested, self._attempts = 0, _ATTEMPTS_PER_NODE * (len(own) + 20)

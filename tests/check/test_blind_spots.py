@@ -52,6 +52,18 @@ def test_cells_that_are_dropped_can_still_fail(extra, count):
     assert is_proved(built(detour, SERIES), built(named, SERIES))
 
 
+def test_a_graph_that_never_runs_equals_nothing():
+    def doubled(b, x):
+        return b.op("ConcatV2", x, x, 1, name="y")
+
+    def odd(b, x):
+        y = b.space_to_batch(b.op("ConcatV2", x, x, 1), 2, [(1, 0)])
+        return b.batch_to_space(y, 2, [(1, 0)], "y")
+
+    assert not is_proved(built(doubled, SERIES), built(odd, SERIES))
+    assert not is_proved(built(odd, SERIES), built(named, SERIES))
+
+
 def test_padding_is_no_zero_if_channels_have_their_own_zero_points():
     details = {"dtype": "int8", "quant": cl.Quantization("int8", (0.1, 0.1), (0, 9), 1)}
     pads = [(1, 0), (0, 0)]

@@ -104,3 +104,9 @@ def test_a_file_that_litert_computes_otherwise_is_not_written(optimize, monkeypa
     status, report, written = optimize(source, suffix=".pb")
     assert report["check"]["verdict"] == "identical"
     assert status == 2 and not written and "Different" in report["error"]
+
+
+def test_the_error_function_near_zero_is_within_a_fit():
+    b = cl.Builder()
+    graph = b.build(b.op("Erf", b.mul(b.input((16, 64)), 0.01)))
+    assert cl.compare(graph, graph, runtime=("numpy", "litert")).verdict == "close"

@@ -64,3 +64,22 @@ def test_inner_tensors_come_from_the_file_itself(monkeypatch):
     monkeypatch.setitem(ONNX_NAMES, "Sin", "Cos")  # so that a file written anew would be wrong
     values = cl.run(graph, {"x": x}, outputs=["r", "y"], runtime="onnxruntime")
     np.testing.assert_allclose(values["y"], np.sin(values["r"]), atol=1e-6)
+
+
+def test_a_free_size_of_one_is_broadcast(tmp_path):
+    """Exporters give one name to sizes that are broadcast together."""
+
+    def series(name, size="n"):
+        return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [size])
+
+    nodes = [node("Exp", "x", "a"), node("Add", "a,z", "b"), node("Sin", "b", "c")]
+    nodes.append(node("Cos", "c", "y"))
+    inputs, inner = [series("x"), series("z", "m")], list(map(series, "abc"))
+    source = onnx.helper.make_graph(nodes, "g", inputs, [series("y")], value_info=inner)
+    opsets = [onnx.helper.make_opsetid("", 17)]
+    onnx.save(
+        onnx.helper.make_model(source, opset_imports=opsets, ir_version=8), tmp_path / "m.onnx"
+    )
+    feeds = {"x": np.float32([1]), "z": np.float32([1, 2, 3])}
+    found = cl.run(cl.load(tmp_path / "m.onnx"), feeds, runtime="onnxruntime")
+    np.testing.assert_allclose(found["y"], np.cos(np.sin(np.e + feeds["z"])), 1e-5)
