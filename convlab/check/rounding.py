@@ -77,6 +77,21 @@ def _pool() -> Array:
     return np.random.default_rng(0).uniform(-1, 1, 131_071).astype("float32")
 
 
+@cache
+def _roundings(dtype: np.dtype[Any]) -> Array:
+    """The pool as factors by which one rounding is off."""
+    return 1 + _pool() * (ONE_ROUNDING * float(np.finfo(dtype).eps))
+
+
+def _drawn(pool: Array, like: Array, rng: np.random.Generator) -> Array:
+    size, start = math.prod(like.shape), int(rng.integers(len(pool)))
+    drawn = pool[start : start + size]
+    if len(drawn) < size:
+        rounds, rest = divmod(size - len(drawn), len(pool))
+        drawn = np.concatenate([drawn, *[pool] * rounds, pool[:rest]])
+    return drawn.reshape(like.shape)
+
+
 @dataclass
 class Simulation:
     """One run on real values."""
@@ -159,10 +174,7 @@ class Simulation:
     def _rounded(self, x: Array) -> Array:
         if self.rng is None or x.dtype.kind != "f":
             return x
-        width = ONE_ROUNDING * float(np.finfo(x.dtype).eps)
-        factor = self._noise(x) * width
-        factor += 1  # in place, as x may be a large filter
-        return np.asarray(x * factor, x.dtype)
+        return np.asarray(x * _drawn(_roundings(x.dtype), x, self.rng), x.dtype)
 
     def _off_grid(self, x: Array, quant: Quantization) -> Array:
         return np.asarray(x + self._steps(x) * quant.parameters(x.ndim)[0], x.dtype)
@@ -191,13 +203,7 @@ class Simulation:
         """Values between −1 and 1."""
         if self.rng is None:
             return np.zeros((), "float32")
-        pool, size = _pool(), math.prod(like.shape)
-        start = int(self.rng.integers(len(pool)))
-        drawn = pool[start : start + size]
-        if len(drawn) < size:
-            rounds, rest = divmod(size - len(drawn), len(pool))
-            drawn = np.concatenate([drawn, *[pool] * rounds, pool[:rest]])
-        return drawn.reshape(like.shape)
+        return _drawn(_pool(), like, self.rng)
 
 
 def _stored_kernel(graph: Graph, node: Node, operands: Sequence[Array]) -> list[Array]:
