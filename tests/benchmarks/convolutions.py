@@ -16,7 +16,7 @@ import tensorflow as tf
 
 import convlab as cl
 from convlab.core.geometry import same_padding
-from tests.benchmarks.timing import Ratio, best_seconds, duration, print_ratios, print_table
+from tests.benchmarks.timing import Ratio, best_seconds, duration, print_ratios, print_table, timed
 from tests.litert import assert_same
 
 # Size, channels, filters (None for depthwise), kernel, stride and rate, all with SAME padding.
@@ -35,6 +35,7 @@ CASES = {
     "depthwise 14×14×512, 5×5": (14, 512, None, 5, 1, 1),
 }
 TARGET = 1.3
+TOO_SLOW_TO_REPEAT = 0.5  # seconds; on some machines oneDNN takes hundreds of times as long
 
 
 def in_convlab(x, w, depthwise, stride, rate):
@@ -75,8 +76,11 @@ def seconds(size, channels, filters, kernel, stride, rate):
     w = rng.standard_normal((kernel, kernel, channels, filters or 1), "float32")
     runners = in_convlab, in_tensorflow, in_onnx_runtime
     actions = [runner(x, w, filters is None, stride, rate) for runner in runners]
-    assert_same([np.asarray(peer()) for peer in actions[1:]], [actions[0]()] * 2)
-    return best_seconds(actions, rounds=10, repeats=4)
+    once, (ours, *theirs) = zip(*map(timed, actions))
+    assert_same(list(map(np.asarray, theirs)), [ours] * 2)
+    quick = [action for action, first in zip(actions, once) if first < TOO_SLOW_TO_REPEAT]
+    best = dict(zip(quick, best_seconds(quick, rounds=10, repeats=4)))
+    return [best.get(action, first) for action, first in zip(actions, once)]
 
 
 def all_seconds():
