@@ -263,6 +263,17 @@ def _same(old: Tensor, new: Tensor) -> bool:
     return old.type == new.type and old.value is new.value and old.constant == new.constant
 
 
+def fixed_value(graph: Graph, tensor: str) -> Array | None:
+    """What inference knows of a tensor's value, unless a free size is in it."""
+    known = graph.known(tensor)
+    return None if known is None or known.dtype == object else known
+
+
+def has_one_reader(graph: Graph, tensor: str) -> bool:
+    """Whether one node reads the tensor, and it is no output."""
+    return len(graph.consumers(tensor)) == 1 and tensor not in graph.outputs
+
+
 def sole_reader(graph: Graph, tensor: str) -> Node | None:
     """The known op, if any, whose first operand is the only use of the tensor."""
     readers = graph.consumers(tensor)
@@ -275,5 +286,4 @@ def does_work(graph: Graph, node: Node) -> bool:
     """Whether a device has to compute the node on every run."""
     if node.op in ("Placeholder", "Identity") or graph.tensor(node.output).constant:
         return False
-    known = graph.known(node.output)
-    return known is None or known.dtype == object
+    return fixed_value(graph, node.output) is None

@@ -239,5 +239,9 @@ def role(node: Node) -> Role:
     return op_of(node).role
 
 
+def has_channels_first(node: Node) -> bool:
+    return str(node.attrs.get("data_format")).startswith("NC")
+
+
 def channel_axis(node: Node, rank: int) -> int:
-    return 1 if node.attrs.get("data_format", "NHWC").startswith("NC") else rank - 1
+    return 1 if has_channels_first(node) else rank - 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from convlab.core.graph import Graph
+from convlab.core.op import has_channels_first
 from convlab.core.tensors import Array
 
 Index = tuple[int, ...]
@@ -73,7 +74,7 @@ def is_channels_first(graph: Graph, tensor: str) -> bool:
     for name in islice(tensors, _FARTHEST):
         for node in (graph.node(name), *graph.consumers(name)):
             if "data_format" in node.attrs:
-                return str(node.attrs["data_format"]).startswith("NC")
+                return has_channels_first(node)
             if not node.opaque and node.op not in _REORDERING:
                 tensors += [
                     other

@@ -8,8 +8,8 @@ from convlab.core.builder import Builder, mode_padding
 from convlab.core.geometry import span
 from convlab.hunting.choices import Draw, family
 from convlab.hunting.layers import layer, pairs, sizes, with_leak
+from convlab.ops.space_to_batch import PAIR_OPS
 
-_PAIR = ("SpaceToBatchND", "BatchToSpaceND")
 _POINTWISE = ("BiasAdd", "Relu", "Mul", "AddV2", "Sub", "Sigmoid")
 
 
@@ -61,7 +61,7 @@ def _leave(b: Builder, y: str, block: Sequence[int], crops: Sequence[Sequence[in
     return b.batch_to_space(y, block, kept)
 
 
-@family(*_PAIR, "Conv2D", "DepthwiseConv2dNative", "Conv3D", "Pad", "ExpandDims", "Squeeze")
+@family(*PAIR_OPS, "Conv2D", "DepthwiseConv2dNative", "Conv3D", "Pad", "ExpandDims", "Squeeze")
 def chains(b: Builder, draw: Draw) -> list[str]:
     """One convolution in a pair: 1-D to 3-D, any kind and padding, with Pads and biases inside."""
     axes = _axes(draw, 1 + draw.flag(4), 1 + draw.flag(6))
@@ -97,7 +97,7 @@ def chains(b: Builder, draw: Draw) -> list[str]:
     return with_leak(draw, tensors)
 
 
-@family(*_PAIR, "Conv2D", "Conv3D", *_POINTWISE, "ConcatV2")
+@family(*PAIR_OPS, "Conv2D", "Conv3D", *_POINTWISE, "ConcatV2")
 def branches(b: Builder, draw: Draw) -> list[str]:
     """No or several convolutions in one pair: in a row, side by side, or beside a residual."""
     axes = _axes(draw, 1 + draw.flag(8))

@@ -11,7 +11,7 @@ import numpy as np
 from convlab.core.axes import Axes, Settings
 from convlab.core.builder import Builder
 from convlab.core.geometry import Geometry, as_image, span
-from convlab.core.op import OPS, REQUIRED, Call, Kernel, Summary
+from convlab.core.op import OPS, REQUIRED, Call, Kernel, Summary, has_channels_first
 from convlab.core.reads import Place, Read
 from convlab.core.tensors import Array, TensorType
 from convlab.ops.along import on_images
@@ -22,7 +22,7 @@ from convlab.ops.correlate import windows
 
 def pool_geometry(call: Call) -> Geometry:
     ksize = call["ksize"]
-    kernel = ksize[2:] if call["data_format"].startswith("NC") else ksize[1:-1]
+    kernel = ksize[2:] if has_channels_first(call.node) else ksize[1:-1]
     geometry = Geometry.from_attrs(call.node.attrs, kernel)
     if geometry.all_axes(kernel, 1) != ksize:
         raise call.error(f"expected a ksize with 1 for batch and channels, found {list(ksize)}")

@@ -9,6 +9,8 @@ from convlab.core.tensors import Array, TensorType, format_shape
 from convlab.ops.base import define, undone_by
 from convlab.ops.padding import amounts, padded, real_zero
 
+PAIR_OPS = ("SpaceToBatchND", "BatchToSpaceND")
+
 
 def _block(call: Call) -> list[int]:
     block = call.ints(1)

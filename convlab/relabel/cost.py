@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, has_one_reader
 from convlab.core.op import op_of
 from convlab.core.tensors import TensorType
 from convlab.relabel.nodes import shape_of
@@ -48,7 +48,7 @@ def _leaves(graph: Graph, tensor: str) -> bool:
 def _meets_weights(graph: Graph, tensor: str) -> bool:
     """Whether these look like the rows of a dense layer, whose weights can take any order over."""
     readers = graph.consumers(tensor)
-    if len(readers) != 1 or len(readers[0].inputs) < 2 or tensor in graph.outputs:
+    if not has_one_reader(graph, tensor) or len(readers[0].inputs) < 2:
         return False
     dense, weights = readers[0], readers[0].inputs[1]
     matrices = len(shape_of(graph, tensor)) == len(shape_of(graph, weights)) == 2

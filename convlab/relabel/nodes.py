@@ -7,7 +7,7 @@ import numpy as np
 
 from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.builder import Builder
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, fixed_value
 from convlab.core.node import Node
 from convlab.core.op import op_of, role
 from convlab.core.sizes import product
@@ -32,8 +32,7 @@ def axes_of(
         return None
     origins: list[int | None] = list(range(rank))
     if node.op in ("ExpandDims", "Transpose"):
-        given = graph.known(node.inputs[1])
-        if given is None or given.dtype == object:
+        if (given := fixed_value(graph, node.inputs[1])) is None:
             return None
         if node.op == "Transpose":
             return Axes.ordered([axis % rank for axis in given.ravel().tolist()])

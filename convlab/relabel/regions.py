@@ -7,7 +7,7 @@ from typing import NamedTuple
 from convlab.core.axes import Axes, Immovable, Settings
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import op_of, role
+from convlab.core.op import has_channels_first, op_of, role
 from convlab.relabel.nodes import axes_of, behind, data_of, joined, path_of, settings_for, shape_of
 from convlab.relabel.paths import MOST_AXES, Regrouping, end_orders
 from convlab.relabel.plan import Plan
@@ -107,7 +107,7 @@ def _changes_format_alone(graph: Graph, region: Mapping[Node, Settings]) -> bool
     for node in region if wanted else ():
         for other in _neighbours(graph, node):
             if op_of(other).multiply_adds and "data_format" in other.attrs:
-                wanted -= {"NC" if other.attrs["data_format"].startswith("NC") else "N…C"}
+                wanted -= {"NC" if has_channels_first(other) else "N…C"}
     return bool(wanted)
 
 

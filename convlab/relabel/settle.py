@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from convlab.core.builder import Builder
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, has_one_reader
 from convlab.core.node import Node
 from convlab.relabel.nodes import behind, path_of
 from convlab.relabel.plan import Plan
@@ -45,10 +45,7 @@ def _into_weights(
     for node in graph.nodes:
         if (axis := summed_axis(node)) is not None and graph.tensor(node.inputs[1]).constant:
             found = flattening(graph, node.inputs[0])
-            if found and all(
-                n.output not in graph.outputs and len(graph.consumers(n.output)) == 1
-                for n in found.nodes
-            ):
+            if found and all(has_one_reader(graph, n.output) for n in found.nodes):
                 new[node.output] = without_transpose(b, graph, node, found, axis)
     return new
 

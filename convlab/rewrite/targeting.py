@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from convlab.core.graph import Graph
+from convlab.ops.space_to_batch import PAIR_OPS
 from convlab.rewrite.driver import attempt
 from convlab.rewrite.outcomes import Refusal, Step
 from convlab.rewrite.rule import Rule, find_rule
@@ -16,7 +17,6 @@ _REMEDIES = (
     *("equalize-dilations", "expand-dilation", "fill-dilation"),
     "view-as-reshape",
 )
-_PAIR = ("SpaceToBatchND", "BatchToSpaceND")
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Targeting:
             return not self._dead_ends(step)
         if step.definition not in self.asked:
             return False
-        in_pair = any(step.after.node(obstacle.node).op in _PAIR for obstacle in new)
-        in_pair |= any(step.before.node(obstacle.node).op in _PAIR for obstacle in old)
+        in_pair = any(step.after.node(obstacle.node).op in PAIR_OPS for obstacle in new)
+        in_pair |= any(step.before.node(obstacle.node).op in PAIR_OPS for obstacle in old)
         return in_pair or _kinds(new) <= _kinds(old)
 
     def _change(self, step: Step) -> tuple[list[Obstacle], list[Obstacle]]:

@@ -4,6 +4,7 @@ Exporters leave the batch free, and so work out shapes at run time with Shape, S
 Pack. Type inference follows that arithmetic. Wherever it ends in plain numbers, the ops can go.
 """
 
+from convlab.core.graph import fixed_value
 from convlab.core.node import Node
 from convlab.rewrite import Replacement, Site, rule
 from convlab.support.text import count
@@ -22,8 +23,8 @@ def fold_sizes(site: Site) -> Replacement | None:
     for node in graph.nodes:
         if node.opaque or declared.intersection(node.inputs):
             declared.update(node.outputs)
-        elif not site.graph.tensor(node.output).constant and all(
-            _is_fixed(site, x) for x in node.outputs
+        elif not graph.tensor(node.output).constant and all(
+            fixed_value(graph, x) is not None for x in node.outputs
         ):
             fixed[node] = None
     wanted = [
@@ -36,8 +37,3 @@ def fold_sizes(site: Site) -> Replacement | None:
         return None
     new = {name: site.op("Const", name=name, value=graph.known(name)) for name in wanted}
     return site.replace(new, f"{count(len(fixed), 'op')} on fixed sizes folded.")
-
-
-def _is_fixed(site: Site, tensor: str) -> bool:
-    value = site.graph.known(tensor)
-    return value is not None and value.dtype != object

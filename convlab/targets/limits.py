@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from convlab.core.conv import TRANSPOSED_OPS
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, fixed_value
 from convlab.core.node import Node
-from convlab.core.op import op_of, role
+from convlab.core.op import has_channels_first, op_of, role
 from convlab.core.respelling import group_count
 from convlab.core.tensors import format_shape
 
@@ -68,8 +68,7 @@ def _transposed(graph: Graph, node: Node) -> object:
 
 @_named("channels last", "to-nhwc")
 def _channels_first(graph: Graph, node: Node) -> object:
-    layout = node.attrs.get("data_format", "")
-    return layout.startswith("NC") and f"the layout {layout}"
+    return has_channels_first(node) and f"the layout {node.attrs['data_format']}"
 
 
 @_named("constant parameters")
@@ -79,7 +78,7 @@ def _computed_parameters(graph: Graph, node: Node) -> object:
         return None
     data = node.inputs[op_of(node).data]
     computed = [x for x in node.inputs if x not in data and not graph.tensor(x).constant]
-    unknown = [x for x in computed if (value := graph.known(x)) is None or value.dtype == object]
+    unknown = [x for x in computed if fixed_value(graph, x) is None]
     return unknown and f"{unknown[0]} as an operand, which is computed at run time"
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS, UNFUSED
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, fixed_value
 from convlab.core.node import Node
 from convlab.core.op import OPS, Call, UnknownRank
 from convlab.core.respelling import group_count, transposed_crops
+from convlab.ops.space_to_batch import PAIR_OPS
 from convlab.support.errors import GraphError
 
 FUSED_CONVS = tuple(UNFUSED)
@@ -133,16 +134,11 @@ def round_ties_first(b: Builder, graph: Graph, node: Node) -> str | None:
 
 def blocks_channels_last(b: Builder, graph: Graph, node: Node) -> str | None:
     """A SpaceToBatchND or BatchToSpaceND of channels-first cells, between two Transposes."""
-    if node.op not in ("SpaceToBatchND", "BatchToSpaceND"):
+    if node.op not in PAIR_OPS:
         return None
     (x, *settings), rank = node.inputs, len(graph.type(node.output).shape or ())
-    block, margins = map(graph.known, settings)
-    if (
-        block is None
-        or margins is None
-        or margins.dtype == object
-        or not 1 < len(block) == rank - 1
-    ):
+    block, margins = (fixed_value(graph, name) for name in settings)
+    if block is None or margins is None or not 1 < len(block) == rank - 1:
         return None
     if block[0] != 1 or margins[0].any():
         return None

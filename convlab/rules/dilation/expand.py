@@ -7,6 +7,7 @@ zeros, the fill. They give as many more outputs, which BatchToSpaceND crops agai
 from convlab.core.conv import CONV_OPS
 from convlab.core.respelling import as_chain
 from convlab.core.tensors import format_shape
+from convlab.ops.space_to_batch import PAIR_OPS
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.helpers.margins import (
     Margins,
@@ -36,7 +37,7 @@ def expand_dilation(site: Site) -> Replacement | None:
     site.stop_if_refused()
 
     y = as_chain(site, conv, site.node.name)
-    pair = (node for node in site.added if node.op in ("SpaceToBatchND", "BatchToSpaceND"))
+    pair = (node for node in site.added if node.op in PAIR_OPS)
     values = {node.output: node.attrs["value"] for node in site.added if node.op == "Const"}
     paddings, crops = (Margins(values[node.inputs[2]].tolist()) for node in pair)
     return site.replace(

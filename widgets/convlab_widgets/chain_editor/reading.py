@@ -6,7 +6,7 @@ from itertools import pairwise
 from convlab.core.builder import mode_padding
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import op_of, role
+from convlab.core.op import has_channels_first, op_of, role
 from convlab.core.tensors import Array, format_shape
 from convlab_widgets.chain_editor.chain import Chain
 from convlab_widgets.chain_editor.layers import KINDS, MODES, Layer, input_layer
@@ -39,7 +39,7 @@ def _layer(graph: Graph, node: Node) -> Layer | None:
     weights = _weights(graph, node)
     if weights is not None and weights.dtype != "float32":
         return None
-    if str(node.attrs.get("data_format")).startswith("NC"):
+    if has_channels_first(node):
         return None
     if node.op == "Placeholder" and all(isinstance(size, int) for size in shape[1:]):
         return input_layer(shape)

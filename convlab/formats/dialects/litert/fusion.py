@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from convlab.core.builder import Builder
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, has_one_reader
 from convlab.core.node import Node
 from convlab.formats.composites import find_composites
 from convlab.formats.dialects.legalize import (
@@ -34,8 +34,9 @@ def _pair_bounds(b: Builder, graph: Graph, node: Node) -> str | None:
     between = _bounded(graph, node)
     inner = graph.node(between) if between else node
     x = _bounded(graph, inner) if inner.op != node.op else None
-    paired = x and len(graph.consumers(inner.output)) == 1 and between not in graph.outputs
-    return b.op("ReluN1To1", x, name=node.name) if x and paired else None
+    return (
+        b.op("ReluN1To1", x, name=node.name) if x and has_one_reader(graph, inner.output) else None
+    )
 
 
 def fused(graph: Graph) -> Graph:

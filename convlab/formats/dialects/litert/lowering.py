@@ -11,6 +11,7 @@ from convlab.formats.dialects.litert.layers import LAYERS, Options
 from convlab.formats.dialects.litert.spellings import SPELLINGS, require_spatial_block
 from convlab.formats.dialects.litert.table import BUILTIN_NAMES, BUILTINS, is_native
 from convlab.formats.draft import Draft, Unsupported
+from convlab.ops.space_to_batch import PAIR_OPS
 
 _WITH_ACTIVATION = ("ADD", "SUB", "MUL", "DIV", "CONCATENATION")
 
@@ -31,7 +32,7 @@ def lower(draft: Draft, node: Node, options: Options) -> Sequence[str] | Node:
         raise Unsupported("LiteRT has no such operator")
     if not is_native(draft.call(node)):
         raise Unsupported(f"LiteRT's {name} does not have the settings {dict(node.attrs)}")
-    if from_file and node.op in ("SpaceToBatchND", "BatchToSpaceND"):
+    if from_file and node.op in PAIR_OPS:
         require_spatial_block(draft, node)  # the converter writes others, which do not load
     return _fitted(draft, node) if options.runnable and not from_file else node
 

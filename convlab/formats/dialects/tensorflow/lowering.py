@@ -9,7 +9,7 @@ from convlab.core.builder import Builder
 from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS, Conv, conv_of
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import Call, UnknownRank
+from convlab.core.op import Call, UnknownRank, has_channels_first
 from convlab.core.respelling import (
     as_chain,
     as_convolution,
@@ -138,7 +138,7 @@ _FOR_THE_CPU = (_undilated_transpose, _undilated, _bias_after_groups)
 
 def _cpu_gaps(graph: Graph, node: Node) -> Iterator[str]:
     """What TensorFlow's stock CPU kernels reject or ignore in a node."""
-    if "strides" in node.attrs and node.attrs["data_format"].startswith("NC"):
+    if "strides" in node.attrs and has_channels_first(node):
         yield f"{node.op} with channels first"
     if node.op != "Conv2D" and max(node.attrs.get("dilations", [1])) > 1:
         yield f"dilated {node.op}"

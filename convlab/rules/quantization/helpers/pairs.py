@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from convlab.core.execute import constant_value
 from convlab.core.graph import Graph, sole_reader
 from convlab.core.node import Node
-from convlab.core.op import channel_axis, op_of, role
+from convlab.core.op import channel_axis, has_channels_first, op_of, role
 from convlab.core.tensors import Array, Quantization
 from convlab.ops.activations import CLAMPS
 from convlab.rewrite import Site
@@ -80,7 +80,7 @@ def tail_of(graph: Graph, node: Node, takes_bias: bool = False) -> Tail:
     fused = node.attrs.get("fused_ops", ())
     tail = Tail(node, node, [])
     may_clamp = node.op not in CLAMPS and set(fused) <= {"BiasAdd"}
-    may_add = takes_bias and not fused and not node.attrs.get("data_format", "").startswith("NC")
+    may_add = takes_bias and not fused and not has_channels_first(node)
     while tail.quantize is None and (following := sole_reader(graph, tail.end.output)):
         if following.op == "Quantize":
             tail.quantize = following

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from convlab.core.graph import Graph
+from convlab.core.graph import Graph, fixed_value
 from convlab.core.node import Node
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array, Quantization, Shape
@@ -125,8 +125,7 @@ class Program:
         return tuple(range(len(self.shape(tensor))))
 
     def value(self, tensor: str) -> Array | None:
-        known = self.graph.known(tensor)
-        return None if known is None or known.dtype == object else known
+        return fixed_value(self.graph, tensor)
 
     def ints(self, tensor: str, what: str) -> list[int]:
         if (value := self.value(tensor)) is None:

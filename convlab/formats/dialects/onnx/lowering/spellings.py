@@ -27,6 +27,7 @@ from convlab.formats.dialects.onnx.table import LEAST_SQUARED_NORM, SINCE
 from convlab.ops.backprop import forward
 from convlab.ops.conv import BACKPROP_OPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS, nudge
+from convlab.ops.space_to_batch import PAIR_OPS
 from convlab.support.errors import ConvlabWarning, GraphError
 
 # These fill in a real zero, which is not the stored 0 that ONNX's ops would fill in.
@@ -214,7 +215,7 @@ def _reshaped(b: Builder, x: str, sizes: Sequence[Operand], name: str) -> str:
 
 def _blocks(b: Builder, graph: Graph, node: Node) -> str | None:
     """SpaceToBatchND and BatchToSpaceND, as their kernels do it: Reshape, Transpose, Reshape."""
-    if node.op not in ("SpaceToBatchND", "BatchToSpaceND"):
+    if node.op not in PAIR_OPS:
         return None
     (x, given, amounts), name = node.inputs, node.name
     if (value := constant_value(graph, given)) is None:
