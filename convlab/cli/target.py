@@ -7,7 +7,7 @@ from convlab.cli.terminal import wrapped
 from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
 from convlab.device.footprint import footprint
-from convlab.device.nominal import nominal_type
+from convlab.device.nominal import nominal_shapes
 from convlab.rewrite import Trace
 from convlab.runtimes import RuntimeFailure, run
 from convlab.runtimes.runtime import RUNTIMES
@@ -45,9 +45,7 @@ def _tried(trace: Trace, result: Graph, seed: int) -> tuple[bool | None, str]:
     sized = graph
     try:
         if not runtime.resizes:  # the sizes that the file states
-            sized = graph.with_shapes(
-                {x: nominal_type(graph, graph.type(x)).static_shape or () for x in graph.inputs}
-            )
+            sized = graph.with_shapes(nominal_shapes(graph))
         feeds = sample_inputs(sized, seed)
         run(result, dict(zip(result.inputs, feeds.values())), runtime=runtime.name)
         found = compare(graph, result, feeds, runtime=("numpy", runtime.name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -16,6 +16,7 @@ from convlab.support.errors import ConvlabError
 Array: TypeAlias = npt.NDArray[Any]
 Index: TypeAlias = tuple[int, ...]
 Shape: TypeAlias = tuple[Size, ...]
+Shapes: TypeAlias = Mapping[str, Sequence[int | None]]  # by input; None is a free size
 
 
 @dataclass(frozen=True)

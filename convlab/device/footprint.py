@@ -11,7 +11,7 @@ import numpy as np
 from convlab.core.graph import Graph
 from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.device.cost import assumed_sizes
-from convlab.device.nominal import nominal_type
+from convlab.device.nominal import nominal_shapes
 from convlab.formats.containers.flatbuffer.carried import Operator
 from convlab.formats.containers.flatbuffer.encoding import listed, text, unpack
 from convlab.formats.containers.flatbuffer.tensors import DTYPES
@@ -105,7 +105,7 @@ def footprint(before: Graph, after: Graph) -> Footprint:
 
 def needs(graph: Graph) -> Needs:
     """Of the graph's own file if it is unchanged, or else of the one that it would be saved as."""
-    shapes = {x: nominal_type(graph, graph.type(x)).static_shape or () for x in graph.inputs}
+    shapes = nominal_shapes(graph)
     # A file states a free batch as 1. Only other free sizes have to be fixed for it.
     fits = all(shapes[x][1:] == (graph.type(x).shape or ())[1:] for x in graph.inputs)
     runtime = replace(RUNTIMES["micro"], resizes=fits)

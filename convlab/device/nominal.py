@@ -30,6 +30,11 @@ def nominal_type(graph: Graph, held: TensorType) -> TensorType:
     return replace(held, shape=tuple(nominal(graph, size) for size in held.shape or ()))
 
 
+def nominal_shapes(graph: Graph) -> dict[str, tuple[int, ...]]:
+    """Of the inputs."""
+    return {x: nominal_type(graph, graph.type(x)).static_shape or () for x in graph.inputs}
+
+
 def _value(size: Size, binding: Mapping[str, int]) -> int:
     if isinstance(size, int):
         return size

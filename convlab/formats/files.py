@@ -5,24 +5,23 @@ import os
 import secrets
 import shutil
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from convlab.core.graph import Graph, annotated
+from convlab.core.tensors import Shapes
 from convlab.formats.containers.c_array import CArray, find_array, new_array
 from convlab.formats.frameworks.live import exported
 from convlab.formats.frameworks.tensorflow_models import freeze_keras_file, freeze_saved_model
-from convlab.formats.recognize import first_bytes, recognize, saved_model_file
+from convlab.formats.recognize import KERAS_SUFFIXES, first_bytes, recognize, saved_model_file
 from convlab.formats.source_file import LoadCall, loaded_by, read_from, source_file
 from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, LimitError
 from convlab.support.limits import limits
 from convlab.support.paths import StrPath, user_path
-
-Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 _CONTAINERS = {
     ".pb": "graphdef",
@@ -33,9 +32,8 @@ _CONTAINERS = {
 }
 _C_HEADERS = (".h", ".hpp")
 _C_ARRAYS = (".c", ".cc", ".cpp", *_C_HEADERS)  # they hold a .tflite file
-_KERAS = (".keras", ".h5", ".hdf5")  # they are frozen to a .pb file
 SUFFIXES = (*_CONTAINERS, *_C_ARRAYS)  # of the files that convlab writes
-READABLE = (*SUFFIXES, *_KERAS)
+READABLE = (*SUFFIXES, *KERAS_SUFFIXES)
 
 _C_TEXT = "c array"  # in a graph's metadata
 
@@ -113,7 +111,7 @@ def _decode(data: bytes, path: Path, options: _Options) -> Graph:
         raise FormatError("the file is empty")
     try:
         _require_suffix(suffix, READABLE)
-        if suffix in _KERAS:
+        if suffix in KERAS_SUFFIXES:
             return _read(freeze_keras_file(data, options.shapes), ".pb", path, options)
         if suffix not in _C_ARRAYS:
             return _read(data, suffix, path, options)
@@ -134,7 +132,7 @@ def save(graph: Graph, path: StrPath) -> None:
 def stored_suffix(path: StrPath) -> str:
     """That of the format in which a file holds its model, which for a C array is .tflite."""
     suffix = Path(path).suffix.lower()
-    return ".tflite" if suffix in _C_ARRAYS else ".pb" if suffix in _KERAS else suffix
+    return ".tflite" if suffix in _C_ARRAYS else ".pb" if suffix in KERAS_SUFFIXES else suffix
 
 
 def encode(graph: Graph, path: StrPath, stored: bytes | None = None) -> bytes:

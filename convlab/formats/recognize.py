@@ -27,7 +27,7 @@ _LENGTH = rb"[\x80-\xff]*[\x00-\x7f]"
 _SAVED_MODEL = rb"\x08\x01\x12|" + _COMMENTS + rb"(saved_model_schema|meta_graphs)"
 _ZIP = rb"PK\x03\x04.{26}"  # then comes the name of its first member
 _ARCHIVE = "an archive; unpack it and open the model inside"
-_KERAS = (".keras", ".h5", ".hdf5")
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")  # such files are frozen to a .pb
 # How a file begins, what it then is, and the suffixes that convlab reads it under, if any.
 _BY_CONTENT: list[tuple[bytes, str, tuple[str, ...]]] = [
     (rb"....TFL3", "a TFLite model", (".tflite",)),
@@ -36,8 +36,8 @@ _BY_CONTENT: list[tuple[bytes, str, tuple[str, ...]]] = [
     (rb"\x0a" + _LENGTH + rb"\x0a.{2,300}?\x12", "a binary GraphDef", (".pb",)),
     (_SAVED_MODEL, "the graph of a SavedModel, without its weights; open the whole folder", ()),
     (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", (".onnx",)),
-    (_ZIP + rb"(metadata|config)\.json", "a Keras model", _KERAS),
-    (rb"\x89HDF", "an HDF5 file, as Keras writes them", (".h5", *_KERAS)),
+    (_ZIP + rb"(metadata|config)\.json", "a Keras model", KERAS_SUFFIXES),
+    (rb"\x89HDF", "an HDF5 file, as Keras writes them", (".h5", *KERAS_SUFFIXES)),
     (_ZIP + rb"[^/]{0,255}/data\.pkl|\x80\x02\x8a\x0al\xfc\x9c", _PICKLE, ()),
     (rb"PK\x03\x04|\x1f\x8b", _ARCHIVE, ()),
     (rb"ML\xefR", "MLIR bytecode; print it as text with the tool that wrote it", ()),

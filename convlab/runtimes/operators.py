@@ -3,10 +3,8 @@
 One of LiteRT's operators can be several nodes, and saving takes apart what a format cannot spell.
 """
 
-import warnings
-
 from convlab.core.graph import Graph
-from convlab.formats.files import encode, read_back
+from convlab.formats.files import as_written
 from convlab.formats.source_file import source_file
 from convlab.runtimes.loading import is_tflite_file
 from convlab.runtimes.models import unchanged_source
@@ -32,8 +30,6 @@ def operators_in_file(graph: Graph) -> int | None:
     if unchanged_source(graph):
         return count_operators(graph)
     try:
-        name = f"model{source.suffix}"
-        with warnings.catch_warnings(action="ignore"):  # they concern a file that nobody saves
-            return count_operators(read_back(graph, encode(graph, name), name))
+        return count_operators(as_written(graph, f"model{source.suffix}"))
     except FormatError:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from convlab.formats.files import Shapes
+from convlab.core.tensors import Shapes
 from convlab.formats.frameworks.live import framework_of
 from convlab.hunting import Hunt
 from convlab.rewrite.optimizer import RuleChoice

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from convlab.core.graph import Graph
+from convlab.core.tensors import Shapes
 from convlab.formats import load
-from convlab.formats.files import Shapes
 from convlab.formats.frameworks.live import framework_of
 from convlab.formats.source_file import LoadCall, load_call
 from convlab.gallery import EXAMPLES, example

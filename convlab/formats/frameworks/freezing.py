@@ -13,10 +13,10 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from convlab.core.tensors import Shapes
 from convlab.formats.containers.graphdef.wiring import OUTPUT_MARK
 from convlab.support.errors import ConvlabError, FormatError
 
-_Shapes = Mapping[str, Sequence[int | None]]
 _ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 # Keras 2 saved these settings with these layers, which never used them, and Keras 3 rejects them.
 _KERNEL_SETTINGS = ("groups", "kernel_initializer", "kernel_regularizer", "kernel_constraint")
@@ -27,7 +27,7 @@ _KERAS_2 = {
 _SAFE_SINCE = (3, 12)  # earlier releases of Keras ran code from some files in spite of safe mode
 
 
-def freeze_keras(model: Any, shapes: _Shapes) -> bytes:
+def freeze_keras(model: Any, shapes: Shapes) -> bytes:
     """Inputs keep their names. Outputs have those of the converter's signature."""
     structure = _input_specs(model, shapes)
     specs = tf.nest.flatten(structure)
@@ -44,7 +44,7 @@ def freeze_keras(model: Any, shapes: _Shapes) -> bytes:
     return _frozen(traced, [spec.name for spec in specs], names)
 
 
-def _input_specs(model: Any, shapes: _Shapes) -> Any:
+def _input_specs(model: Any, shapes: Shapes) -> Any:
     """What the model is called with: a TensorSpec, or a list or a dictionary of them."""
     try:
         inputs = model.input if hasattr(model, "input") else model.inputs
@@ -67,7 +67,7 @@ def _input_specs(model: Any, shapes: _Shapes) -> Any:
     return specs[0] if isinstance(specs, list) and len(specs) == 1 else specs
 
 
-def _freeze_keras_file(path: str, shapes: _Shapes) -> bytes:
+def _freeze_keras_file(path: str, shapes: Shapes) -> bytes:
     import keras
 
     if tuple(map(int, keras.__version__.split(".")[:2])) < _SAFE_SINCE:
@@ -124,7 +124,7 @@ def _frozen(function: Any, inputs: Sequence[str], outputs: Sequence[str]) -> byt
     return bytes(definition.SerializeToString())
 
 
-def _main(path: str, shapes: _Shapes, function: str | None, out: str, most_bytes: int) -> None:
+def _main(path: str, shapes: Shapes, function: str | None, out: str, most_bytes: int) -> None:
     """Writes the GraphDef to `out`, or else says what went wrong in a file beside it."""
     with suppress(
         ImportError, OSError, ValueError

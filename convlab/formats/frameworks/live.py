@@ -1,7 +1,6 @@
 """Models that are objects in the user's Python. Their framework is imported already."""
 
-from collections.abc import Mapping, Sequence
-
+from convlab.core.tensors import Shapes
 from convlab.formats.frameworks.tensorflow_models import brief, freeze_live_keras
 from convlab.support.errors import ConvlabError, FormatError
 
@@ -18,7 +17,7 @@ def framework_of(model: object) -> str | None:
     return next((framework for base, framework in _BASES.items() if base in bases), None)
 
 
-def exported(model: object, shapes: Mapping[str, Sequence[int | None]]) -> tuple[bytes, str]:
+def exported(model: object, shapes: Shapes) -> tuple[bytes, str]:
     """The bytes of a file that holds the model, and that file's suffix."""
     if (framework := framework_of(model)) is None:
         raise FormatError(

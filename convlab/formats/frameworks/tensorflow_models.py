@@ -10,16 +10,15 @@ import subprocess
 import sys
 import textwrap
 import zipfile
-from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from convlab.core.tensors import Shapes
 from convlab.support.errors import FormatError, LimitError
 from convlab.support.limits import limits
 
-_Shapes = Mapping[str, Sequence[int | None]]
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _COPIES = 4  # of the weights, while they are frozen
 _TENSORFLOW_BYTES = 4 << 30  # for its own needs, most of them the stacks of its threads
@@ -30,7 +29,7 @@ _BY_HAND = (
 )
 
 
-def freeze_keras_file(data: bytes, shapes: _Shapes) -> bytes:
+def freeze_keras_file(data: bytes, shapes: Shapes) -> bytes:
     """A .keras archive or an HDF5 file, whichever the bytes are."""
     if not data.startswith(_HDF5):
         _check_archive(data)
@@ -60,7 +59,7 @@ def freeze_saved_model(folder: Path, signature: str | None) -> bytes:
     return _freeze(folder, {}, signature, "TensorFlow cannot load and freeze this SavedModel: {}")
 
 
-def freeze_live_keras(model: Any, shapes: _Shapes) -> bytes:
+def freeze_live_keras(model: Any, shapes: Shapes) -> bytes:
     keras = sys.modules.get("keras")
     if keras and isinstance(model, keras.Layer) and keras.backend.backend() != "tensorflow":
         with TemporaryDirectory() as folder:  # only a new process can have another backend
@@ -71,7 +70,7 @@ def freeze_live_keras(model: Any, shapes: _Shapes) -> bytes:
     return freeze_keras(model, shapes)
 
 
-def _freeze(path: Path, shapes: _Shapes, function: str | None, failure: str) -> bytes:
+def _freeze(path: Path, shapes: Shapes, function: str | None, failure: str) -> bytes:
     if find_spec("tensorflow") is None:
         raise FormatError(
             "this model needs TensorFlow to open; get it with: pip install tensorflow"

@@ -11,16 +11,16 @@ from typing import Any
 
 import torch
 
+from convlab.core.tensors import Shapes
 from convlab.support.errors import ConvlabWarning, FormatError
 from convlab.support.limits import limits
 
-_Shapes = Mapping[str, Sequence[int | None]]
 _FreeAxes = dict[str, dict[int, str]]  # for each input, a name for each free axis
 _OPSET = 20  # the first with Gelu, and the last that the tracing exporter has
 _TRACED_BATCH, _TRACED_SIZE = 2, 64  # stand in for free sizes; a 1 would be taken for a constant
 
 
-def export_module(module: Any, shapes: _Shapes) -> bytes:
+def export_module(module: Any, shapes: Shapes) -> bytes:
     """The module's inference on inputs of these shapes: its arguments, by name or in order."""
     if not shapes:
         raise FormatError(

@@ -4,12 +4,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, TypeProto
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto, checker
 
 from convlab.formats.containers.onnx.values import bodies, decode_type
 from convlab.formats.dialects.onnx.table import SourceNode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+SMALL_BYTES = 1024  # constants up to this size may be sizes, which shape inference needs
+
+
+def checker_context(opset: int) -> checker.C.CheckerContext:
+    context = checker.C.CheckerContext()
+    context.ir_version = checker.DEFAULT_CONTEXT.ir_version
+    context.opset_imports = dict.fromkeys(STANDARD_DOMAINS, opset)
+    return context
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Reading an ONNX file: its ops are translated one by one, or else carried along."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -26,8 +26,15 @@ from convlab.core.node import Node, Opaque
 from convlab.core.op import role
 from convlab.core.ordering import execution_order
 from convlab.core.sizes import Size
-from convlab.core.tensors import Array, TensorType
-from convlab.formats.containers.onnx.carried import STANDARD_DOMAINS, Carried, Origin, captures
+from convlab.core.tensors import Array, Shapes, TensorType
+from convlab.formats.containers.onnx.carried import (
+    SMALL_BYTES,
+    STANDARD_DOMAINS,
+    Carried,
+    Origin,
+    captures,
+    checker_context,
+)
 from convlab.formats.containers.onnx.external import load_external_data
 from convlab.formats.containers.onnx.functions import inlined
 from convlab.formats.containers.onnx.values import (
@@ -54,14 +61,9 @@ from convlab.support.limits import limits
 
 _FREE_TEXT = ("doc_string", "metadata_props", "producer_name", "producer_version")
 _CONSTANT_DTYPES = {"value_float": "float32", "value_int": "int64"}
-_SMALL_BYTES = 1024  # constants up to this size may be sizes, which shape inference needs
 
 
-def read(
-    data: bytes,
-    folder: Path | None = None,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
-) -> Graph:
+def read(data: bytes, folder: Path | None = None, shapes: Shapes | None = None) -> Graph:
     """`folder` is where external weights may be. `shapes` replace those that inputs declare."""
     try:
         model = ModelProto.FromString(data)
@@ -123,11 +125,9 @@ class _Reader:
         self._tensors = {"": ""}  # from the file's names to the draft's
         self._named: dict[str, Size] = {}  # the free sizes that the file has names for
         self._titles: dict[str, SourceNode] = {}
-        self._context = checker.C.CheckerContext()
-        self._context.ir_version = checker.DEFAULT_CONTEXT.ir_version
-        self._context.opset_imports = dict.fromkeys(STANDARD_DOMAINS, opset)
+        self._context = checker_context(opset)
 
-    def graph(self, shapes: Mapping[str, Sequence[int | None]], whole: bytes | None) -> Graph:
+    def graph(self, shapes: Shapes, whole: bytes | None) -> Graph:
         graph, draft = self._model.graph, self._draft
         stored = {tensor.name: tensor for tensor in graph.initializer}
         sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
@@ -277,11 +277,15 @@ class _Reader:
         self._draft.add_node(Node(names[0], op, inputs, {}, tuple(names), opaque=opaque))
         return list(proto.output)
 
-    def _settings(self, proto: NodeProto) -> Any:
-        """Equal for two nodes only if they compute the same from the same operands."""
+    def _definition(self, proto: NodeProto) -> tuple[int, defs.OpSchema | None]:
+        """The version of the node's domain in this file, and what its op is in that version."""
         versions = {given.domain: given.version for given in self._model.opset_import}
         version = self._opset if proto.domain in STANDARD_DOMAINS else versions.get(proto.domain, 0)
-        schema = _schema(proto.op_type, min(max(version, 0), 2**20), proto.domain)
+        return version, _schema(proto.op_type, min(max(version, 0), 2**20), proto.domain)
+
+    def _settings(self, proto: NodeProto) -> Any:
+        """Equal for two nodes only if they compute the same from the same operands."""
+        version, schema = self._definition(proto)
         if schema and not any(bodies(proto)):
             version = schema.since_version
         attrs = sorted(attribute.SerializeToString() for attribute in proto.attribute)
@@ -299,9 +303,7 @@ class _Reader:
         return best
 
     def _inferred(self, proto: NodeProto, operands: list[str]) -> dict[str, TypeProto]:
-        versions = {given.domain: given.version for given in self._model.opset_import}
-        version = self._opset if proto.domain in STANDARD_DOMAINS else versions.get(proto.domain, 0)
-        schema = _schema(proto.op_type, min(max(version, 0), 2**20), proto.domain)
+        _, schema = self._definition(proto)
         types, values = {}, {}
         for name in operands:
             held = self._draft.type(self._tensors[name])
@@ -310,7 +312,7 @@ class _Reader:
             else:
                 types[name] = self._declared.get(name, TypeProto())
             value = self._draft.known(self._tensors[name])
-            if value is not None and value.nbytes <= _SMALL_BYTES:
+            if value is not None and value.nbytes <= SMALL_BYTES:
                 values[name] = numpy_helper.from_array(value, name)
         # Without inference the file's own word on the types is taken.
         with suppress(shape_inference.InferenceError, checker.ValidationError, ValueError):

@@ -18,10 +18,12 @@ from convlab.core.node import Node
 from convlab.core.sizes import Size
 from convlab.core.tensors import Array
 from convlab.formats.containers.onnx.carried import (
+    SMALL_BYTES,
     STANDARD_DOMAINS,
     Carried,
     Origin,
     captures,
+    checker_context,
     inner_names,
     rename_captures,
 )
@@ -43,7 +45,6 @@ from convlab.formats.dialects.onnx.table import (
 from convlab.support.errors import FormatError
 
 _MOST_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the nodes
-_SMALL_BYTES = 1024  # constants up to this size may be sizes, which shape inference needs
 
 
 def write(graph: Graph) -> bytes:
@@ -194,7 +195,7 @@ def _require_valid(model: ModelProto, constants: dict[str, Array]) -> None:
     outline.CopyFrom(model)
     del outline.graph.output[:]
     for name, value in constants.items():
-        if value.nbytes <= _SMALL_BYTES:
+        if value.nbytes <= SMALL_BYTES:
             outline.graph.initializer.append(numpy_helper.from_array(value, name))
         else:
             code = type_code(value.dtype.name) or 0
@@ -206,9 +207,7 @@ def _require_valid(model: ModelProto, constants: dict[str, Array]) -> None:
 
 
 def _require_same_ops(carried: Sequence[Carried], opset: int) -> None:
-    context = checker.C.CheckerContext()
-    context.ir_version = checker.DEFAULT_CONTEXT.ir_version
-    context.opset_imports = dict.fromkeys(STANDARD_DOMAINS, OLDEST_WRITTEN)
+    context = checker_context(OLDEST_WRITTEN)
     for node in (op.node for op in carried if op.node.domain in STANDARD_DOMAINS):
         try:
             checker.check_node(node, context)

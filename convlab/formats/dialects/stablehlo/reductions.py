@@ -11,12 +11,12 @@ from functools import reduce as folded
 
 import numpy as np
 
-from convlab.core.geometry import Geometry, span
+from convlab.core.geometry import Geometry, as_image, span
 from convlab.formats.dialects.foreign import ForeignOp
 from convlab.formats.dialects.stablehlo.broadcasts import broadcast_source, scalar_value
 from convlab.formats.dialects.stablehlo.table import BINARY, LOGIC, REDUCTIONS, neutral_element
 from convlab.formats.draft import Draft, Unsupported
-from convlab.ops.pooling import cells_in_windows, pool_geometry
+from convlab.ops.pooling import add_pool, cells_in_windows, pool_geometry
 from convlab.ops.reductions import reduced_axes
 from convlab.support.errors import FormatError
 
@@ -115,22 +115,15 @@ def _taps(draft: Draft, x: str, axis: int, kernel: int, stride: int, dilation: i
 def _pool(draft: Draft, name: str, x: str, start: str, window: Geometry) -> str:
     """A sum is a mean over the padded input, times the window's size."""
     if len(window.kernel) == 1:
-        axis, pairs = window.axes[0], ((0, 0), *window.pads(draft.shape(x)))
-        flat = Geometry((1, *window.kernel), (1, *window.strides), (1, 1), pairs, axis == 2)
+        axis, flat = window.axes[0], as_image(window)
         return draft.squeeze(_pool(draft, name, draft.expand_dims(x, axis), start, flat), axis)
     pairs = tuple(window.pads(draft.shape(x)))
     padding = window.name_padding(pairs, draft.shape(x))
     if padding != "VALID" and (name, padding) != ("maximum", "SAME"):
         amounts, padding = np.array(window.all_axes(pairs, (0, 0)), "int32"), "VALID"
         x = draft.op("Pad", x, amounts) if name == "add" else draft.op("PadV2", x, amounts, start)
-    y = draft.op(
-        ("AvgPool" if name == "add" else "MaxPool") + "3D" * (len(window.kernel) == 3),
-        x,
-        ksize=window.all_axes(window.kernel, 1),
-        strides=window.all_axes(window.strides, 1),
-        padding=padding,
-        data_format=window.to_attrs()["data_format"],
-    )
+    kind = "AvgPool" if name == "add" else "MaxPool"
+    y = add_pool(draft, kind, x, replace(window, padding=padding))
     return draft.mul(y, math.prod(window.kernel)) if name == "add" else y
 
 

@@ -18,6 +18,7 @@ from convlab.formats.dialects.onnx.lowering.arithmetic import (
     private_producer,
 )
 from convlab.formats.dialects.onnx.lowering.program import (
+    NCHW,
     Axes,
     Program,
     Result,
@@ -34,7 +35,6 @@ from convlab.ops.resize import nearest_cells
 
 Pads = Sequence[tuple[Size, Size]]
 Attrs = dict[str, Any]
-_IMAGE = (0, 3, 1, 2)
 
 
 def _shape(p: Program, tensor: str, geometry: Geometry) -> Shape:
@@ -274,7 +274,7 @@ def _resize(p: Program, node: Node) -> Result:
 def _resize_image(p: Program, node: Node) -> Result:
     (x, size), grid = node.inputs, dict(node.attrs)
     how, rounding = next((how, way) for how, (given, way) in IMAGE_GRIDS.items() if given == grid)
-    name, attrs = p.fetch(x, _IMAGE), {"coordinate_transformation_mode": how}
+    name, attrs = p.fetch(x, NCHW), {"coordinate_transformation_mode": how}
     if node.op == "ResizeBilinear":
         attrs["mode"] = "linear"
         name = name if p.graph.type(x).dtype == "float32" else p.emit("Cast", name, to="float32")
@@ -288,6 +288,6 @@ def _resize_image(p: Program, node: Node) -> Result:
         if len(fixed) == 2 and not alike:  # the two round a position differently in float32
             for axis, picked in enumerate(cells, 2):
                 name = p.emit("Gather", name, picked, axis=axis)
-            return Stored(name, _IMAGE)
+            return Stored(name, NCHW)
     wanted = vector(p, [size_of(p, x, 0), size_of(p, x, 3), *entries(p, size)])
-    return Stored(_resized(p, name, (), wanted, attrs), _IMAGE)
+    return Stored(_resized(p, name, (), wanted, attrs), NCHW)

@@ -9,6 +9,7 @@ from convlab.core.sizes import Size, product
 from convlab.core.tensors import Shape
 from convlab.formats.dialects.onnx.lowering.arithmetic import position, private_producer, without
 from convlab.formats.dialects.onnx.lowering.program import (
+    NCHW,
     Axes,
     Program,
     Result,
@@ -22,7 +23,6 @@ from convlab.formats.draft import Unsupported
 from convlab.ops.slicing import strided_index
 
 _END = 2**63 - 1
-_IMAGE = (0, 3, 1, 2)
 
 
 def _is_ranked(p: Program, tensor: str) -> bool:
@@ -357,8 +357,8 @@ def _range(p: Program, node: Node) -> Result:
 
 @lowers("DepthToSpace", "SpaceToDepth")
 def _blocks(p: Program, node: Node) -> Result:
-    x = p.fetch(node.inputs[0], _IMAGE)
-    return Stored(p.emit(node.op, x, blocksize=node.attrs["block_size"]), _IMAGE)
+    x = p.fetch(node.inputs[0], NCHW)
+    return Stored(p.emit(node.op, x, blocksize=node.attrs["block_size"]), NCHW)
 
 
 @lowers("PixelShuffle", "PixelUnshuffle")

@@ -35,6 +35,7 @@ Result: TypeAlias = str | Stored
 Lowering: TypeAlias = Callable[["Program", Node], Result | list[Result]]
 L = TypeVar("L", bound=Lowering)
 LOWERINGS: dict[str, Lowering] = {}
+NCHW: Axes = (0, 3, 1, 2)  # how ONNX stores a channels-last image
 _SHARED_BYTES = 256  # equal settings up to this size are stored once
 
 
