@@ -13,11 +13,11 @@ from convlab.formats.containers.mlir.syntax import (
     Dense,
     Function,
     Operation,
+    ParseError,
     Position,
     Verbatim,
     unquote,
 )
-from convlab.support.errors import FormatError
 
 
 class _Signature(NamedTuple):
@@ -234,5 +234,5 @@ def parse(text: str) -> Function | None:
         function: Any = _parser().parse(text)
     except UnexpectedInput as error:
         where = Position(error.line, error.column)
-        raise FormatError(f"{where}: {_complaint(error, text)}") from None
+        raise ParseError(f"{where}: {_complaint(error, text)}") from None
     return replace(function, text=text) if isinstance(function, Function) else None

@@ -15,7 +15,7 @@ from convlab.formats.containers.mlir.carried import FORMAT, Spelling, spell
 from convlab.formats.containers.mlir.custom_forms import in_signature_order
 from convlab.formats.containers.mlir.decoding import CONSTANTS, read_operation
 from convlab.formats.containers.mlir.source import Definition
-from convlab.formats.containers.mlir.syntax import Block, Function, Operation, Position
+from convlab.formats.containers.mlir.syntax import Block, Function, Operation, ParseError, Position
 from convlab.formats.containers.mlir.type_text import NOTHING, read_type, with_own_sizes, write_type
 from convlab.formats.draft import Draft, Unsupported
 from convlab.support.errors import ConvlabError, ConvlabWarning, FormatError, GraphError
@@ -58,7 +58,8 @@ class _Reading:
     @contextmanager
     def at(self, position: Position, subject: str) -> Iterator[None]:
         """Make errors say where they are. The innermost place counts."""
-        outer, self.where = self.where, f"{position}: {subject}"
+        outer, here = self.where, f"{position}: {subject}"
+        self.where = here
         try:
             yield
         except GraphError as error:
@@ -66,8 +67,8 @@ class _Reading:
             problem = re.sub(r"'(.*?)'", lambda m: f"'{labels.get(m[1], m[1])}'", error.problem)
             raise FormatError(f"{self.where} is ill-typed: {problem}") from None
         except ConvlabError as error:
-            if str(error).startswith("line "):
-                raise
+            if self.where is not here or isinstance(error, ParseError):
+                raise  # it has an inner place already
             raise type(error)(f"{self.where}: {error}") from None
         self.where = outer
 

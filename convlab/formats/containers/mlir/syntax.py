@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from convlab.support.errors import FormatError
+
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 COMMENT = r"//[^\n]*+"
 SUFFIX_ID = r"[\w$.\-]++"  # what follows % ^ # and !
@@ -30,6 +32,10 @@ class Position(NamedTuple):
 
     def __str__(self) -> str:
         return f"line {self.line}, column {self.column}"
+
+
+class ParseError(FormatError):
+    """The text breaks the grammar. The message starts with the position."""
 
 
 class Verbatim(str):

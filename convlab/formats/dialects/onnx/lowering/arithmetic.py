@@ -64,7 +64,8 @@ def _one_to_one(p: Program, node: Node, *operands: str) -> str:
 def _or_equal(p: Program, node: Node, a: str, b: str) -> str:
     if p.opset >= SINCE[ONNX_NAMES[node.op]]:
         return _one_to_one(p, node, a, b)
-    return p.emit("Or", p.emit(node.op.removesuffix("Equal"), a, b), p.emit("Equal", a, b))
+    strictly = "Greater" if node.op == "GreaterEqual" else "Less"
+    return p.emit("Or", p.emit(strictly, a, b), p.emit("Equal", a, b))
 
 
 def _hard_swish(p: Program, node: Node, x: str) -> str:
@@ -255,7 +256,8 @@ def _position(p: Program, node: Node) -> Result:
 @lowers("Softmax", "LogSoftmax", "SoftmaxAlong", "LogSoftmaxAlong")
 def _softmax(p: Program, node: Node) -> Result:
     """Before opset 13 it is over all the axes from `axis` on."""
-    (x,), op, axis = node.inputs, node.op.removesuffix("Along"), node.attrs.get("axis", -1)
+    (x,), axis = node.inputs, node.attrs.get("axis", -1)
+    op = "Softmax" if node.op in ("Softmax", "SoftmaxAlong") else "LogSoftmax"
     if p.graph.type(x).shape is None and axis == -1:
         return p.emit(op, p.fetch(x), axis=-1)
     axis = p.plain(x)[axis]

@@ -56,7 +56,8 @@ def _power(draft: Draft, op: OnnxOp) -> str:
 
 @reads("Max", "Min")
 def _extreme(draft: Draft, op: OnnxOp) -> str:
-    return reduce(lambda a, b: draft.op(f"{op.name}imum", a, b), op.inputs)
+    name = "Maximum" if op.name == "Max" else "Minimum"
+    return reduce(lambda a, b: draft.op(name, a, b), op.inputs)
 
 
 @reads("Sum", "Mean")
