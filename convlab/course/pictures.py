@@ -14,7 +14,7 @@ from convlab.core.samples import sample_inputs
 from convlab.core.tensors import Array, format_shape
 from convlab.draw.follow import KEY, picture
 from convlab.draw.grids import heatmap, largest
-from convlab.draw.markup import Html, columns, h, join, note
+from convlab.draw.markup import Html, captioned, columns, h, join, note
 from convlab.draw.static import body
 from convlab.draw.sums import sums
 from convlab.draw.trail import Trail
@@ -51,9 +51,7 @@ def prose(words: str) -> Html:
 
 def shelf(*titled: tuple[str, Html]) -> Html:
     """Figures at their own size, in as many rows as they need."""
-    return h(
-        "div.cl-shelf", (h("figure", h("figcaption", title), shown) for title, shown in titled)
-    )
+    return h("div.cl-shelf", (captioned(title, shown) for title, shown in titled))
 
 
 def array_html(values: Array, limit: float | None = None) -> Html:

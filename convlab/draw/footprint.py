@@ -5,7 +5,7 @@ import math
 from convlab.device.footprint import Footprint, Needs
 from convlab.draw import cards
 from convlab.draw.bars import Axis, Bar, bar_plot
-from convlab.draw.markup import Html, h, join, note, table
+from convlab.draw.markup import Html, captioned, join, note, table
 from convlab.draw.static import body
 
 _TICKS = 4
@@ -30,7 +30,7 @@ def _plot(title: str, needs: Needs, highest: int) -> Html:
     ]
     key = {"bars": f"{name} of tensors alive during each operator", "limit": "peak"}
     plot = bar_plot(f"live tensors {title.lower()}", axis, bars, key, needs.peak / unit)
-    return h("figure", h("figcaption", title), plot)
+    return captioned(title, plot)
 
 
 @body.register

@@ -75,10 +75,13 @@ def note(*children: Any) -> Html:
     return h("p.cl-note", *children)
 
 
+def captioned(caption: Any, *children: Any) -> Html:
+    return h("figure", h("figcaption", caption), *children)
+
+
 def columns(*titled: tuple[Any, Any]) -> Html:
     """Figures side by side, each under its caption."""
-    figures = (h("figure", h("figcaption", title), body) for title, body in titled)
-    return h("div.cl-columns", figures)
+    return h("div.cl-columns", (captioned(title, body) for title, body in titled))
 
 
 def shorten(words: str, most: int) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from convlab.draw.cards import badge, card
-from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.markup import Html, captioned, h, join, note, shorten
 from convlab.hunting.cases import Case, grouped, tally, where
 from convlab.hunting.sweeping import Sweep
 from convlab.support.text import count
@@ -128,7 +128,7 @@ def sweep_map(found: Sweep, live: bool = False, opened: Sequence[str] = ()) -> H
         h("table.cl-places", (_strip(found, name, live) for name in rest)),
         live and note("Click a value to hold it, and again to let go."),
     )
-    the_map = h("figure", h("figcaption", shown), _map(found, cases, live, opened), note(hint))
+    the_map = captioned(shown, _map(found, cases, live, opened), note(hint))
     return join(
         card(badge(*verdict), " ", found.summary),
         h("div.cl-outcomes", key),

@@ -12,7 +12,7 @@ from convlab.core.tensors import Array, format_shape
 from convlab.draw.diagram import Diagram
 from convlab.draw.feature_maps import FieldOnInput, Layout, channel_rows, feature_map
 from convlab.draw.labels import op_label
-from convlab.draw.markup import Html, h, join, note, shorten
+from convlab.draw.markup import Html, captioned, h, join, note, shorten
 from convlab.draw.model_map.flow import own_name
 from convlab.draw.planes import Index
 from convlab.support.errors import ConvlabError
@@ -114,10 +114,6 @@ def _sized(session: Session, graph: Graph, _data: Hashable) -> Graph:
     return graph.with_shapes({name: value.shape for name, value in feeds.items()})
 
 
-def _figure(caption: object, picture: Html) -> Html:
-    return h("figure", h("figcaption", caption), picture)
-
-
 def _field(session: Session, chosen: _Chosen) -> tuple[list[Html], Html]:
     """The pictures of the inputs that the cell reads, and a sentence on each."""
     graph = session.work.graph
@@ -134,10 +130,10 @@ def _field(session: Session, chosen: _Chosen) -> tuple[list[Html], Html]:
         drawn = FieldOnInput(Layout.of(graph, name, values.shape), values, field.masks[name])
         if len(figures) < 2 * _MOST_INPUTS and values.size:
             shape = h("span.cl-note", f" {format_shape(values.shape)}")
-            figures.append(_figure((title, shape), drawn.whole(f"The field on {title}")))
+            figures.append(captioned((title, shape), drawn.whole(f"The field on {title}")))
             if drawn.is_fine:
                 figures.append(
-                    _figure("The field, enlarged", drawn.enlarged("The field, enlarged"))
+                    captioned("The field, enlarged", drawn.enlarged("The field, enlarged"))
                 )
         bound = " at most" * bool(field.assumed)
         sentences.append(join(" Of ", h("code", title), f" it reads{bound} {drawn.summary}."))
@@ -224,7 +220,9 @@ def _maps(session: Session, chosen: _Chosen) -> Html:
         h(
             "div.cl-maps",
             inputs,
-            _figure((op_label(session.work.graph, node), h("span.cl-note", f" {title}")), picture),
+            captioned(
+                (op_label(session.work.graph, node), h("span.cl-note", f" {title}")), picture
+            ),
         ),
         h("p.cl-reads", cell, f" = {number(float(value), 6)}.", reads),
         _cell_fields(session, chosen, f"This map runs from {extent}. Click a cell of it."),

@@ -8,7 +8,7 @@ from convlab.core.tensors import NUMERIC_DTYPES
 from convlab.device import ACCELERATOR, CPU, Target, place
 from convlab.draw import cards
 from convlab.draw.device import placement_diagram, placement_table
-from convlab.draw.markup import Html, h, join, note, table
+from convlab.draw.markup import Html, captioned, h, join, note, table
 from convlab.rewrite.optimizer import optimize
 from convlab.support.text import count
 from convlab.targets import TARGETS, XNNPACK
@@ -144,7 +144,7 @@ def _history(session: Session, targets: tuple[Target, ...], now: int) -> Html:
         )
 
     bars = h("div.cl-history", (bar(*entry) for entry in sorted(counts.items())))
-    return h("figure", h("figcaption", "Partitions (subgraphs) along the timeline"), bars)
+    return captioned("Partitions (subgraphs) along the timeline", bars)
 
 
 def placement(session: Session) -> Html:
