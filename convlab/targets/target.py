@@ -1,6 +1,5 @@
 """A target: the ops that it has, and the limits on them."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.graph import Graph, does_work
 from convlab.core.node import Node
 from convlab.core.op import op_of
-from convlab.formats.files import decode, encode
+from convlab.formats.files import as_written
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
 from convlab.support.text import table
@@ -84,8 +83,7 @@ class Target(Displayed):
         """All that keeps the graph from running wholly on the target."""
         if self.suffix:
             try:
-                with warnings.catch_warnings(action="ignore"):  # they say the same
-                    graph = decode(encode(graph, f"model{self.suffix}"), f"model{self.suffix}")
+                graph = as_written(graph, f"model{self.suffix}")
             except ConvlabError as error:
                 return [Obstacle("", str(error))]
         return [found for node in graph.nodes for found in obstacles_at(self, graph, node)]

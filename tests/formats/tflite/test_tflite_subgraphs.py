@@ -7,6 +7,7 @@ import convlab as cl
 from convlab.cli import main
 from convlab.formats.containers.flatbuffer import read, write
 from convlab.support.errors import ConvlabWarning, FormatError
+from convlab.targets import MICRO
 from tests.litert import File, interpreter, table
 
 
@@ -70,6 +71,13 @@ def test_a_chosen_signature_is_repaired_in_its_place(tmp_path):
     lite, x = interpreter(out.read_bytes()), np.float32([1, -2, 3, -4]).reshape(1, 4, 1)
     for key, expected in (("a", np.abs(x)), ("b", np.tanh(x))):
         np.testing.assert_allclose(lite.get_signature_runner(key)(x=x)["y"], expected, rtol=1e-6)
+
+
+def test_a_target_judges_the_chosen_signature(tmp_path):
+    source = tmp_path / "two.tflite"
+    source.write_bytes(two_signatures("SIGN"))
+    assert not MICRO.obstacles(cl.load(source, function="a"))
+    assert [found.lacking for found in MICRO.obstacles(cl.load(source, function="b"))] == ["Sign"]
 
 
 def test_an_unknown_name_lists_those_that_there_are():
