@@ -43,7 +43,9 @@ def explain(options: Namespace) -> Report:
     counts = f"{count(model['ops'], 'op')}, {count(len(chains), 'chain')}"
     parts = [f"{options.model}: {counts}\n{table(ends, 3)}"]
     if model["unknown_ops"]:
-        parts.append(wrapped(f"Carried along, but not run: {', '.join(model['unknown_ops'])}."))
+        parts.append(
+            wrapped(f"Unknown to convlab, and carried along: {', '.join(model['unknown_ops'])}.")
+        )
     if chains:
         rows = [[c.site, "recovers" if c.recoverable else "keeps", c.converter] for c in chains]
         parts.append(table([["chain", "convlab", "TFLite converter"], *rows], 3))

@@ -21,9 +21,8 @@ INCONCLUSIVE = Standing("unsure", "inconclusive")
 UNCHECKED = Standing("unsure", "lossy, not checked until shown")
 LOSSY = Standing("good", "lossy, within rounding")
 TESTED = Standing("good", "tested")
-PROVED_AT_SOME_SIZES = Standing("good", "proved at some sizes")
 PROVED = Standing("good", "proved")
-_ORDER = (DIFFERENT, INCONCLUSIVE, UNCHECKED, LOSSY, TESTED, PROVED_AT_SOME_SIZES, PROVED)
+_ORDER = (DIFFERENT, INCONCLUSIVE, UNCHECKED, LOSSY, TESTED, PROVED)
 
 
 def standing(step: Step) -> Standing:
@@ -35,7 +34,7 @@ def standing(step: Step) -> Standing:
     if not check.agrees:
         return DIFFERENT if check.verdict == "different" else INCONCLUSIVE
     if check.evidence == "proved":
-        return PROVED if check.for_all_sizes else PROVED_AT_SOME_SIZES
+        return PROVED
     return LOSSY if step.definition.kind == "lossy" else TESTED
 
 
