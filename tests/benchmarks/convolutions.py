@@ -84,6 +84,7 @@ def seconds(size, channels, filters, kernel, stride, rate):
 
 
 def all_seconds():
+    seconds(8, 3, 8, 3, 1, 1)  # so that no library is timed as it starts up
     return [seconds(*case) for case in CASES.values()]
 
 
