@@ -13,7 +13,7 @@ from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
 from convlab.support.text import count, table
 from convlab.targets import Target, find_target
-from convlab.targets.target import ANY, obstacles_at
+from convlab.targets.target import ANY, host_of, obstacles_at
 
 _ACCELERATED = """
     Conv2D DepthwiseConv2dNative MatMul MaxPool AvgPool Mean Softmax ResizeBilinear
@@ -117,7 +117,8 @@ def _placed(graph: Graph, targets: tuple[Target, ...]) -> Placement:
 
 
 def _lacking(target: Target, graph: Graph, node: Node) -> str:
-    return next((obstacle.lacking for obstacle in obstacles_at(target, graph, node)), "")
+    obstacles = obstacles_at(target, graph, host_of(target, graph, node))
+    return next((obstacle.lacking for obstacle in obstacles), "")
 
 
 def _origins(graph: Graph, name: str) -> Iterator[tuple[str, str]]:

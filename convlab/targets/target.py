@@ -8,6 +8,7 @@ from convlab.core.conv import TRANSPOSED_OPS
 from convlab.core.graph import Graph, does_work
 from convlab.core.node import Node
 from convlab.core.op import op_of
+from convlab.formats.dialects.litert.fusion import activation_host
 from convlab.formats.files import as_written
 from convlab.support.display import Displayed
 from convlab.support.errors import ConvlabError
@@ -134,7 +135,14 @@ def demand(graph: Graph, node: Node) -> tuple[str, str]:
     return op_of(node).unfused or node.op, held.dtype
 
 
+def host_of(target: Target, graph: Graph, node: Node) -> Node:
+    """The node whose operator does this one's work: itself, unless it is a fused activation."""
+    return (target.suffix == ".tflite" and activation_host(graph, node)) or node
+
+
 def obstacles_at(target: Target, graph: Graph, node: Node) -> Iterator[Obstacle]:
+    if host_of(target, graph, node) is not node:
+        return
     op, dtype = demand(graph, node)
     limits = target.limits.get(op, ())
     if does_work(graph, node):

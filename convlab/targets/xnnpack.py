@@ -50,6 +50,13 @@ def _computed_slope(graph: Graph, node: Node) -> object:
     return not graph.tensor(node.inputs[1]).constant and "a slope that is computed at run time"
 
 
+def _unlike_scales(graph: Graph, node: Node) -> object:
+    result, *operands = (graph.type(name).quant for name in (node.output, *node.inputs))
+    ratios = (quant.scales[0] / result.scales[0] for quant in operands if quant and result)
+    unlike = any(not 1 / 1024 <= ratio < 256 for ratio in ratios)
+    return unlike and "an operand whose scale is too far from the result's"
+
+
 def _most_parts(most: int) -> Limit:
     def test(graph: Graph, node: Node) -> object:
         parts = max(len(node.inputs) - 1, len(node.outputs))
@@ -68,6 +75,7 @@ def _unsaid_reshape(graph: Graph, node: Node) -> object:
 
 
 _AS_RESHAPE = Limit("only as RESHAPE", _unsaid_reshape, ("view-as-reshape",))
+_LIKE_SCALES = Limit("scales from 1/1024 to below 256 times the result's", _unlike_scales)
 
 XNNPACK = Target(
     "xnnpack",
@@ -77,6 +85,7 @@ XNNPACK = Target(
         **dict.fromkeys(_PARAMETRIZED.split(), "constant parameters"),
         **dict.fromkeys(("MaxPool", "AvgPool"), Limit("no gaps between windows", _skipping_pool)),
         **dict.fromkeys(("ExpandDims", "Squeeze"), _AS_RESHAPE),
+        **dict.fromkeys(("AddV2", "BiasAdd", "Sub"), _LIKE_SCALES),
         "StridedSlice": ["constant parameters", Limit("plain bounds", _fancy_slice)],
         "PRelu": Limit("a constant slope", _computed_slope),
         "ConcatV2": _most_parts(_MOST_JOINED),

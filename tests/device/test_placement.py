@@ -74,3 +74,13 @@ def test_each_recovered_chain_joins_subgraphs():
     trace = cl.optimize(cl.example("tcn"), "recover-dilation", check=False)
     graphs = [trace.start, *(step.after for step in trace.steps)]
     assert [len(place(graph, [ACCELERATOR]).subgraphs) for graph in graphs] == [12, 9, 5, 1]
+
+
+@pytest.mark.parametrize("sum_is_output", [False, True])
+def test_an_activation_that_the_file_fuses_goes_with_its_operator(sum_is_output):
+    b, quant = cl.Builder(), cl.Quantization("int8", (0.5,), (0,))
+    x = b.input((1, 4), quant=quant)
+    total = b.op("AddV2", x, x, quant=quant)
+    graph = b.build(b.relu(total), *[total] * sum_is_output)
+    assert place(graph).unsupported == ({"relu": "Relu on int8"} if sum_is_output else {})
+    assert place(graph, [RELU_ONLY]).unsupported == {"relu": "Relu on int8"}

@@ -120,3 +120,16 @@ def test_micro_pads_a_chain_with_the_stored_value_0():
     x = b.input((1, 2, 2, 1), quant=cl.Quantization("int8", (0.1,), (7,)))
     graph = b.build(b.space_to_batch(x, 2, [(2, 0), (0, 0)]))
     assert MICRO.obstacles(graph) and not runs_in_micro(graph, sample_inputs(graph))
+
+
+@pytest.mark.parametrize("op", ["AddV2", "Sub"])
+@pytest.mark.parametrize(
+    ("ratio", "taken"), [(1, True), (255, True), (256, False), (2**-10, True), (2**-11, False)]
+)
+def test_xnnpack_takes_an_int8_sum_with_its_relu_if_the_scales_are_alike(op, ratio, taken):
+    b, unit = cl.Builder(), cl.Quantization("int8", (1.0,), (0,))
+    x = b.input((1, 4), quant=cl.Quantization("int8", (float(ratio),), (0,)))
+    graph = b.build(b.relu(b.op(op, x, b.input((1, 4), name="z", quant=unit), quant=unit)))
+    assert is_delegated(graph, sample_inputs(graph)) == taken
+    assert (not XNNPACK.obstacles(graph)) == taken
+    assert [part.target for part in cl.place(graph).subgraphs] == ["xnnpack" if taken else "CPU"]

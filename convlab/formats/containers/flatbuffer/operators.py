@@ -9,13 +9,14 @@ from convlab.core.node import Node
 from convlab.formats.containers.flatbuffer.carried import Operator, Origin
 from convlab.formats.dialects.foreign import ForeignOp
 from convlab.formats.dialects.litert.lowering import as_operator
-from convlab.formats.dialects.litert.table import BIAS_OPERAND, BUILTINS, FUSED_ACTIVATIONS
+from convlab.formats.dialects.litert.table import (
+    BIAS_OPERAND,
+    BUILTINS,
+    FUSED_ACTIVATIONS,
+    TAKE_ACTIVATION,
+)
 from convlab.formats.draft import Unsupported
 from convlab.support.errors import FormatError
-
-# CONCATENATION has the option too, but LiteRT refuses any value other than none.
-_TAKE_ACTIVATION = ("ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "TRANSPOSE_CONV")
-_POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
 
 
 @dataclass(eq=False)
@@ -82,7 +83,7 @@ def _fused(graph: Graph, first: Step, second: Step) -> Step | None:
     if (name, then) == ("RELU", "RELU_N1_TO_1"):
         return Step(Operator("RELU_0_TO_1"), first.inputs, second.outputs)
     activation = FUSED_ACTIVATIONS.get(BUILTINS[then].op)
-    if activation and name in _TAKE_ACTIVATION + _POOLS:
+    if activation and name in TAKE_ACTIVATION:
         attrs = first.attrs | {"fused_activation_function": activation}
         return Step(first.operator, first.inputs, second.outputs, attrs)
     if then == "ADD" and len(first.inputs) == BIAS_OPERAND.get(name) and result.is_float:

@@ -14,9 +14,15 @@ from convlab.formats.dialects.legalize import (
     used_nodes,
 )
 from convlab.formats.dialects.litert.gelu import gather_gelu
-from convlab.formats.dialects.litert.table import is_native
+from convlab.formats.dialects.litert.table import (
+    BUILTINS,
+    FUSED_ACTIVATIONS,
+    TAKE_ACTIVATION,
+    is_native,
+)
 
 _BOUNDS = {"Maximum": -1, "Minimum": 1}
+_HOSTS = {"BiasAdd", *(BUILTINS[name].op for name in TAKE_ACTIVATION)}
 
 
 def _bounded(graph: Graph, node: Node) -> str | None:
@@ -57,6 +63,18 @@ def fused(graph: Graph) -> Graph:
         return b.add_conv(conv, node.name)
 
     return legalize(graph, fuse, separate_padding)
+
+
+def activation_host(graph: Graph, node: Node) -> Node | None:
+    """If the node is an activation that a file holds inside another operator, that one's node."""
+    if node.op not in FUSED_ACTIVATIONS or node.opaque:
+        return None
+    (between,) = node.inputs
+    host, origin = graph.node(between), graph.metadata.get("tflite")
+    inner = len(graph.consumers(between)) == 1 and between not in graph.outputs
+    if host.op not in _HOSTS or not inner or (origin and between in origin.indices):
+        return None
+    return host if graph.type(between) == graph.type(node.output) else None
 
 
 def prepare(graph: Graph) -> Graph:

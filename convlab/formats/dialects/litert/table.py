@@ -7,6 +7,11 @@ from typing import Any
 from convlab.core.op import OPS, Call
 
 FUSED_ACTIVATIONS = {"Relu": "RELU", "ReluN1To1": "RELU_N1_TO_1", "Relu6": "RELU6"}
+# CONCATENATION has the option too, but LiteRT refuses any value other than none.
+TAKE_ACTIVATION = (
+    *("ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "TRANSPOSE_CONV"),
+    *("AVERAGE_POOL_2D", "MAX_POOL_2D"),
+)
 
 # The place of each layer's optional bias among its operands.
 BIAS_OPERAND = {
