@@ -48,6 +48,8 @@ class Window:
             return "pads nothing (VALID)"
         if self.padding == same_padding(self.size, self.kernel, self.strides[0], self.dilation):
             return f"pads SAME ({front} in front, {back} at the back)"
+        if front > 0 and not back and self.strides[-1] > 1:  # it may state some, and stop short
+            return f"pads {front} in front and reads no padding at the back"
         if not (front and back):
             end, amount = ("in front", front) if front else ("at the back", back)
             return f"pads only {end} (by {amount})" if amount > 0 else f"crops {-amount} {end}"

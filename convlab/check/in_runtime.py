@@ -64,11 +64,12 @@ def runtime_data(result: InRuntime | None) -> dict[str, Any]:
 
 
 def check_in_runtime(
-    original: Graph, written: Graph, sample: Mapping[str, Array], seed: int = 0
+    original: Graph, written: Graph, sample: Mapping[str, Array], seed: int = 0, lossy: bool = False
 ) -> InRuntime | None:
     """What its runtime makes of the file that `written` was read from; None if it has none.
 
-    `sample` is for the original's inputs. If it lacks one, seeded random data is used.
+    `sample` is for the original's inputs. If it lacks one, seeded random data is used. After
+    `lossy` steps, `original` is their result, and is not called the original.
     """
     judge = next((judge for judge in _JUDGES if judge.own_kernels(written)), None)
     if judge is None:
@@ -78,12 +79,15 @@ def check_in_runtime(
         return InRuntime(judge.key, f"{failure.rstrip('.')}.{nor}", refused=True)
     try:
         feeds = sample if sample.keys() >= set(original.inputs) else sample_inputs(original, seed)
-        return _beside(judge, original, written, [feeds[name] for name in original.inputs])
+        called = "the rewritten graph" if lossy else "the original"
+        return _beside(judge, original, written, [feeds[name] for name in original.inputs], called)
     except ConvlabError as error:
         return InRuntime(judge.key, f"The result was not run in {judge.title}: {error}")
 
 
-def _beside(judge: _Judge, original: Graph, written: Graph, arrays: Sequence[Array]) -> InRuntime:
+def _beside(
+    judge: _Judge, original: Graph, written: Graph, arrays: Sequence[Array], called: str
+) -> InRuntime:
     try:
         kernels, after = _first_run(written, arrays, judge.kernels)
     except RuntimeFailure as failure:
@@ -91,7 +95,7 @@ def _beside(judge: _Judge, original: Graph, written: Graph, arrays: Sequence[Arr
     references = [kernels, "numpy"] if judge.own_kernels(original) else ["numpy"]
     reference, before = _first_run(original, arrays, references)
     drift = max(map(_drift, before, after), default=0.0)
-    against = "the original" if reference == kernels else "convlab's run of the original"
+    against = called if reference == kernels else f"convlab's run of {called}"
     if not drift:
         summary = f"In {judge.title} the result equals {against} on one sample."
         return InRuntime(judge.key, summary, drift=0.0)

@@ -72,7 +72,7 @@ def optimize(options: Namespace) -> Report:
     status, judged = DIFFERENT if failed else OK, None
     if not failed:
         intended = trace.graph if lossy else graph
-        judged = check_in_runtime(intended, result, comparison.inputs, options.seed)
+        judged = check_in_runtime(intended, result, comparison.inputs, options.seed, lossy)
     if judged:
         parts.append(wrapped(judged.summary))
         status = TROUBLE if judged.refused else OK

@@ -215,4 +215,5 @@ def _comparison(comparison: Comparison) -> Html:
     card = join(cards.card(cards.verdict(comparison)), accuracy_report(comparison))
     if shown is None:
         return card
-    return join(card, h("h5", shown.title), ValueDiff(shown, titles=("First", "Second")).html())
+    first = bool(comparison.divergence and comparison.divergence.channels_first)
+    return join(card, h("h5", shown.title), ValueDiff(shown, first, ("First", "Second")).html())

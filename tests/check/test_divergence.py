@@ -328,3 +328,12 @@ def test_the_window_of_a_depthwise_convolution_with_a_multiplier():
         return lambda b, x: b.conv(x, np.ones((3, 3, 2, 3)), depthwise=True, padding=padding)
 
     assert "the second pads only in front" in only_cause(layer("SAME"), layer([(2, 0), (1, 1)]))
+
+
+def test_padding_that_a_stride_never_reaches_is_not_denied():
+    original, ported = (
+        cl.load(cl.sample_model(n)) for n in ("strokes.onnx", "strokes_ported.tflite")
+    )
+    found = cl.compare(original, ported)
+    assert "the first pads 1 in front and reads no padding at the back" in found.summary
+    assert found.divergence.channels_first

@@ -107,6 +107,7 @@ def test_the_layer_and_the_cause_are_found_behind_a_mean(spoiled, cause, depends
     assert (found.tensor.name_a, found.tensor.name_b)[::order] == ("relu_1", "conv1")
     (named,) = found.causes
     assert cause in named and found.depends_on_data == depends_on_data
+    assert not (depends_on_data and found.tensor.agrees)
 
 
 def test_a_wrong_layer_is_found_behind_one_that_clips():

@@ -20,6 +20,7 @@ class Divergence:
     nodes_b: tuple[str, ...]
     causes: tuple[str, ...]
     depends_on_data: bool = False
+    channels_first: bool = False  # in the first graph, whose layout `tensor` has
 
     @property
     def summary(self) -> str:

@@ -109,6 +109,8 @@ class Examination:
                 trial, stretch = at_its_sizes(self.trials[0]), ruined.stretch
                 why = [range_cause(self.trials, ruined, side)]
                 found = _divergence(trial, stretch, why, self._tolerance)
+                if found.tensor.agrees:  # a step that is far too large is no tolerance
+                    found = replace(found, tensor=replace(found.tensor, allowed=0.0))
                 return replace(found, depends_on_data=True)
         return None
 
@@ -159,7 +161,8 @@ def _divergence(
         tensor = replace(tensor, allowed=allowed)
     nodes_a, nodes_b = (tuple(node.name for node in nodes) for nodes in stretch.nodes)
     last_agreed = tuple(start.names for start in stretch.starts)
-    return Divergence(tensor, last_agreed, nodes_a, nodes_b, tuple(why))
+    first = stretch.channel_axis == 1
+    return Divergence(tensor, last_agreed, nodes_a, nodes_b, tuple(why), channels_first=first)
 
 
 def _explained(trial: Trial, stretch: Stretch, ours: Array) -> Array | float:
