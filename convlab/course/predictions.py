@@ -42,7 +42,7 @@ def _veil(name: str, cells: int) -> Html:
     waiting = f'.jp-Cell:has([data-prediction="{name}"]):not(:has(.cl-options :checked))'
     later = ", ".join(waiting + " + .jp-Cell" * count for count in range(1, cells + 1))
     style = h("style", Html(f"@media screen {{ {later} {{ filter: blur(6px); opacity: 0.5 }} }}"))
-    return join(style, h("p.cl-note.cl-waiting", "What follows is blurred until you choose."))
+    return join(style, h("p.cl-note.cl-veiled", "What follows is blurred until you choose."))
 
 
 def predict(name: str, *reveal: object) -> Picture:

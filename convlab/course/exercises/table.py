@@ -34,6 +34,10 @@ def _size(case: Case) -> int:
     return sum(map(of, case.values()))
 
 
+def _ones(case: Case) -> int:
+    return sum(isinstance(value, int) and value == 1 for value in case.values())
+
+
 def result_of(answer: Answer, case: Case) -> dict[str, Any]:
     return {"the result": answer(*case.values())}
 
@@ -58,9 +62,9 @@ class Exercise:
 
     @property
     def example(self) -> Case:
-        """The case that an unanswered exercise shows."""
+        """The case that an unanswered exercise shows. A kernel or stride of 1 would show little."""
         rng = np.random.default_rng(0)
-        return min((self.draw(rng) for _ in range(3)), key=_size)
+        return min(sorted((self.draw(rng) for _ in range(12)), key=_ones)[:3], key=_size)
 
     @property
     def cases(self) -> list[Case]:
