@@ -218,7 +218,7 @@ class Diagram:
             classes.append("centre")
         own = source_node(self.graph, name).name  # exporters name a tensor after its node
         lines = [f"node {own}"] if own not in name and name not in own else []
-        lines += _wrapped(details(self.graph, node, node in self._views))[:3]
+        lines += _wrapped(details(self.graph, node, node in self._views))[:4]
         label = _label(title, name, [*lines, self.notes.get(node.name) or self.notes.get(name, "")])
         dot.node(key, label, **{"id": key, "class": " ".join(filter(None, classes)), **look})
 
@@ -282,7 +282,9 @@ class Diagram:
         return Html(re.sub(r'<svg width="(\d+)pt" height="(\d+)pt"', root, text, count=1))
 
 
-def step_diagrams(step: Step, focus: Sequence[str] = ()) -> tuple[Diagram, Diagram]:
+def step_diagrams(
+    step: Step, focus: Sequence[str] = (), most_nodes: int = WHOLE_GRAPH_NODES
+) -> tuple[Diagram, Diagram]:
     """Before and after, with the removed, added and changed nodes marked."""
     both = set(step.removed) & set(step.added)
     changed = {name for name in both if step.before.node(name).op == step.after.node(name).op}
@@ -290,9 +292,10 @@ def step_diagrams(step: Step, focus: Sequence[str] = ()) -> tuple[Diagram, Diagr
     new: dict[str, Mark] = {n: "changed" if n in changed else "added" for n in step.added}
     # A step that only removes nodes leaves no mark to look around.
     heirs = [step.after.node(name).name for name in step.replaced.values() if name in step.after]
+    before, after = ([n for n in focus if n in graph] for graph in (step.before, step.after))
     return (
-        Diagram(step.before, old, [name for name in focus if name in step.before]),
-        Diagram(step.after, new, [name for name in focus if name in step.after], heirs),
+        Diagram(step.before, old, before, most_nodes=most_nodes),
+        Diagram(step.after, new, after, heirs, most_nodes=most_nodes),
     )
 
 

@@ -103,7 +103,7 @@ def _ring(size: Sequence[int], box: Sequence[range], kind: str) -> Html:
 
 
 def _cell_ring(size: Sequence[int], cell: Index) -> Html:
-    return _ring(size, [range(at, at + 1) for at in cell], "cl-chosen")
+    return _ring(size, [range(at, at + 1) for at in cell], "cl-chosen-cell")
 
 
 def _peak(values: Array, axis: tuple[int, ...] | None = None) -> Array:

@@ -46,7 +46,7 @@ class _Stage:
     @property
     def title(self) -> str:
         op = self.main.sheet.stage.op
-        return shorten(_TITLES.get(op, op), 22)
+        return shorten(_TITLES.get(op, op), 25)
 
     def label(self, x: float, y: float) -> Html:
         stage = self.main.sheet.stage
@@ -118,7 +118,7 @@ def _downwards(
         x = stage.main.x + stage.main.width
         for block in stage.constants:
             block.x, block.y = x + 2 * GAP, y
-            x = block.x + max(block.width, 30)
+            x = block.x + max(block.width, 6 * len(block.name))
         right = max(right, x)
         y += max(_CELL + 15, *(b.height for b in (stage.main, *stage.constants))) + _DROP
     return parts, right, y - _DROP

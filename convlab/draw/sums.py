@@ -10,6 +10,7 @@ from convlab.draw.markup import Html, h, join, note, shorten
 
 _LONGEST_NAME = 16
 _MOST_NAMED_TERMS = 12
+_LEVELS = "Quantized cells show their levels. Each tensor has its own scale and zero point."
 
 
 def _short_names(found: Taps) -> dict[str, str]:
@@ -62,4 +63,5 @@ def sums(found: Taps) -> Html:
         return cells.sub(lambda cell: names[cell[1]] + cell[2].replace(" ", ""), line)
 
     written = (_equation(equation, brief) for equation in reversed(found.equations))
-    return join(written, map(note, found.stops.values()))
+    quantized = any(found.graph.type(e.cell.tensor).quant for e in found.equations)
+    return join(written, map(note, found.stops.values()), quantized and note(_LEVELS))

@@ -1,3 +1,4 @@
+import base64
 import warnings
 
 import numpy as np
@@ -245,3 +246,26 @@ def test_housekeeping_is_one_chip_or_one_notch_of_the_timeline():
     assert int(slider.attrs["max"]) == sum(not step.housekeeping for step in steps) + 1
     assert len(bench.set("Jump to a step", 2).rules) == 2
     assert len(bench.set("Jump to a step", slider.attrs["max"]).rules) == len(steps)
+
+
+def test_a_trail_that_ends_early_claims_no_input_cells():
+    text = open_(sample_model("strokes.onnx")).click("Follow a cell").text
+    assert "The trail ends" in text and "input cell" not in text.split("on both sides")[1]
+
+
+def test_a_step_of_a_long_model_draws_its_neighbourhood():
+    b = cl.Builder()
+    x = b.relu(b.conv(b.input((1, 4, 4, 1)), kernel=1))
+    for _ in range(70):
+        x = b.op("Tanh", x)
+    assert open_(b.build(x)).click("Step").text.count("A fragment") == 2
+
+
+def test_a_dropped_array_becomes_the_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("ones.npy", np.ones((1, 5, 5, 1), "float32"))
+    data = (tmp_path / "ones.npy").read_bytes()
+    bench = open_("classic-5").send(
+        "drop", "ones.NPY", len(data), 0, base64.b64encode(data).decode()
+    )
+    assert not bench.errors and bench.widget.inputs is not None

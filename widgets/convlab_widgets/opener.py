@@ -28,6 +28,7 @@ _FOLDER = Setting("folder", "", Lasts.ALWAYS)
 _RECEIVED = Setting[tuple[bytes, ...]]("upload", ())  # the pieces of a file on its way
 _UPLOADS = Path("uploads")
 _MOST_ENTRIES = 200
+_DATA_SUFFIXES = ".npy", ".npz", *IMAGE_SUFFIXES, *SIGNAL_SUFFIXES
 
 
 def _open_model(session: Session, path: Path) -> None:
@@ -53,8 +54,7 @@ _PURPOSES: dict[str, tuple[str, Callable[[Session, Path], None]]] = {
 
 
 def _suffixes(session: Session) -> tuple[str, ...]:
-    data = ".npy", ".npz", *IMAGE_SUFFIXES, *SIGNAL_SUFFIXES
-    return data if session[_PURPOSE] == "array" else READABLE
+    return _DATA_SUFFIXES if session[_PURPOSE] == "array" else READABLE
 
 
 def _take(session: Session, path: Path) -> None:
@@ -94,9 +94,9 @@ def upload(session: Session, name: str, size: int, start: int, piece: str) -> No
 
 @action
 def drop(session: Session, name: str, size: int, start: int, piece: str) -> None:
-    """A file that is dropped on the workbench is a model, unless Open… is asking for another."""
+    """A dropped file is a model or data, by its suffix, unless Open… is asking for something."""
     if not session[OPENING]:
-        session[_PURPOSE] = "model"
+        session[_PURPOSE] = "array" if Path(name).suffix.lower() in _DATA_SUFFIXES else "model"
     upload(session, name, size, start, piece)
 
 

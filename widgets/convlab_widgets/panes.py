@@ -15,6 +15,7 @@ from convlab_widgets.search import search_form
 from convlab_widgets.session import Session
 
 _LEAST_HEIGHT, _MOST_HEIGHT = 300, 540
+_WHOLE_STEP_NODES = 60  # each Step or Back lays out a graph that was not drawn before
 
 
 def downloads() -> Html:
@@ -73,7 +74,7 @@ def diagrams(*titled: tuple[str, Diagram], legend: Any = None, sides: Sequence[s
 
 
 def before_and_after(session: Session, step: Step) -> Html:
-    before, after = session.cached(step_diagrams, step, search_focus(session))
+    before, after = session.cached(step_diagrams, step, search_focus(session), _WHOLE_STEP_NODES)
     return diagrams(("Before", before), ("After", after), legend=LEGEND)
 
 

@@ -168,9 +168,7 @@ def _editor(session: Session, chain: Chain) -> Html:
 def build(session: Session) -> Html:
     chain, graph = session.work.chain, session.work.start
     if chain is None:
-        why = (
-            "The builder edits a single chain, and this graph is more. Every other tab works on it."
-        )
+        why = "The builder edits only a chain of its own layers. Every other tab works on this."
         left = h("div", note(why), h("p", button("Start an empty chain", call(start_from, EMPTY))))
         return h(
             "div.cl-split.cl-wide",

@@ -167,13 +167,16 @@ def _judgement(found: list[Taps], inputs: tuple[str, ...]) -> Html:
     ]
     old, new = (number(side.value, 6) for side in found)
     result = f"{old} on both sides" if old == new else f"{old} against {new}"
+    said = h("b", shorten(str(found[0].cell), 50)), f" = {result}"
+    if any(side.stops for side in found):  # what it reads beyond the trail's end is not known
+        return join(said)
     if read[0] == read[1]:
         tag = cards.badge("good", f"the same {count(len(read[0]), 'input cell')}")
     else:
         tag = cards.badge(
             "bad", f"{count(len(read[0] ^ read[1]), 'input cell')} read by one side only"
         )
-    return join(h("b", shorten(str(found[0].cell), 50)), f" = {result}, from ", tag)
+    return join(said, ", from ", tag)
 
 
 def _sums(session: Session) -> Html:

@@ -2,7 +2,7 @@
 
 from convlab.device.cost import Cost, cost, cost_change
 from convlab.draw.cards import capped
-from convlab.draw.markup import Html, h, join, note, table
+from convlab.draw.markup import Html, breakable, h, join, note, table
 from convlab.draw.overview import percent_change, totals
 from convlab_widgets.controls import section
 from convlab_widgets.registry import view
@@ -41,15 +41,15 @@ def costs(session: Session) -> Html:
 
     def by_step() -> Html:
         steps, rest = capped(work.trace.steps)
-        rows = ((step.title, *map(_signed, cost_change(step)[:3])) for step in steps)
+        rows = ((breakable(step.title), *map(_signed, cost_change(step)[:3])) for step in steps)
         return join(table(("step", *_MEASURES), rows, "cl-numbers"), rest)
+
+    def named(name: str) -> Html:
+        return join(h("code", breakable(name)), f" {new.graph.node(name).op}")
 
     def by_node() -> Html:
         ranked, rest = capped(sorted(new.nodes.items(), key=lambda item: item[1], reverse=True))
-        rows = (
-            ((h("code", name), f" {new.graph.node(name).op}"), *(f"{n:,}" for n in counts[1:3]))
-            for name, counts in ranked
-        )
+        rows = ((named(name), *(f"{n:,}" for n in counts[1:3])) for name, counts in ranked)
         return join(table(("node", *_MEASURES[1:]), rows, "cl-numbers"), rest)
 
     return join(

@@ -65,7 +65,8 @@ def _model_file(work: Work, path: Path) -> tuple[bytes, str, bool]:
     check = compare(work.start, written)
     checked = f"Read back and compared with the start: {check.summary}"
     lossy = any(step.definition.kind == "lossy" for step in work.trace.steps)
-    if judged := check_in_runtime(work.graph if lossy else work.start, written, check.inputs):
+    intended = work.graph if lossy else work.start
+    if judged := check_in_runtime(intended, written, check.inputs, lossy=lossy):
         checked += f" {judged.summary}"
     return data, checked, check.verdict == "different" or bool(judged and judged.refused)
 

@@ -77,7 +77,8 @@ def _steps(session: Session) -> Html:
         )
         for at, step in enumerate(steps[first : first + _LISTED], first + 1)
     )
-    key = note("q is one quantization step of the result.")
+    lossy = any(step.definition.kind == "lossy" for step in steps[first:cursor])
+    key = lossy and note("q is one quantization step of the result.")
     return h("div.cl-scroll", h("h5", f"Step {cursor} of {len(steps)}"), entries, key)
 
 
