@@ -17,7 +17,7 @@ from convlab.check.difference import finite, real_values
 from convlab.core.execute import is_embedded, run_node
 from convlab.core.graph import Graph
 from convlab.core.node import Node
-from convlab.core.op import op_of, role
+from convlab.core.op import Call, op_of, role
 from convlab.core.tensors import Array, Quantization, Tensor
 from convlab.ops.activations import CLAMPS
 from convlab.ops.fake_quant import FAKE_QUANT_OPS
@@ -28,6 +28,7 @@ from convlab.support.errors import NoKernel
 ONE_ROUNDING = 4  # machine epsilons; a true one is half of one
 _ONE_SUM = 32  # machine epsilons of each term, for all the roundings of a long sum
 _ONE_FIT = ONE_ROUNDING * float(np.finfo("float32").eps)
+_ONE_PLACE = 2 * _ONE_FIT  # of a place's distance from the edge; a scale and a product are rounded
 _ONE_QUANTIZATION = 1.5  # steps; a true one is half of one
 _ONE_KERNEL = 2.5 / 256  # of a type's range, by which an integer kernel may miss the real result
 
@@ -155,10 +156,25 @@ class Simulation:
             # A bias with no scale of its own is in the units of the products.
             scales = [np.array(quant.scales, "float32") for quant in quants if quant]
             operands[-1] = operands[-1] * math.prod(scales) if scales else operands[-1]
+        if self.rng and (axes_of := op_of(node).interpolates):
+            axes = axes_of(Call(node, [Tensor.of(operand) for operand in operands]))
+            operands[0] = self._misplaced(operands[0], axes)
         if self.rng and role(node) in ("conv", "other"):
             at = op_of(node).first_data
             operands[at] = self._terms(operands[at], quants, at)
         return _kernel(node, operands)
+
+    def _misplaced(self, x: Array, axes: Sequence[int]) -> Array:
+        """Cells read at rounded places are off by that rounding times the steeper slope there."""
+        if x.dtype.kind != "f" or not x.size:
+            return x
+        spread = np.zeros(x.shape, "float32")
+        for axis in axes:
+            rows = np.moveaxis(finite(x), axis, -1)
+            slopes = np.abs(np.diff(rows, prepend=rows[..., :1], append=rows[..., -1:]))
+            places = np.arange(1, x.shape[axis] + 1, dtype="float32") * _ONE_PLACE
+            spread += np.moveaxis(np.maximum(slopes[..., 1:], slopes[..., :-1]) * places, -1, axis)
+        return np.asarray(x + self._noise(x) * spread, x.dtype)
 
     def _terms(self, x: Array, quants: Sequence[Quantization | None], at: int) -> Array:
         """The operand of a sum, off by the errors that the sum's terms gather."""

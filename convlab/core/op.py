@@ -179,6 +179,8 @@ class Op:
     thresholds: Callable[[Call], Sequence[float | Array]] = lambda call: ()
     bounds: tuple[float, float] = (-math.inf, math.inf)  # no result lies outside
     saturates: bool = False  # an activation that goes flat, and so hides what came before it
+    # The axes along which it reads between cells, at places that it computes in float32.
+    interpolates: Callable[[Call], Sequence[int]] | None = None
     commutative: bool = False
     converts: bool = False  # it only rounds, or changes the type
     sign: str | None = None  # what equations write between its operands

@@ -192,6 +192,19 @@ def _image_grid(call: Call, axes: list[int]) -> dict[str, bool] | None:
     return grid if call["mode"] == "linear" and not call["antialias"] else None
 
 
+def _times(b: Builder, sizes: str, scales: list[float], name: str) -> str:
+    """What `_scaled` gives, at run time. Inference can follow it only if it is in integers."""
+    numerators, denominators = zip(*(scale.as_integer_ratio() for scale in scales))
+    if max(denominators) > _EXACT_DENOMINATOR:
+        sizes = b.op("Cast", sizes, DstT="float32", name=name)
+        sizes = b.mul(sizes, np.array(scales, "float32"), name)
+        return b.op("Cast", sizes, DstT="int32", name=name)
+    sizes = b.mul(sizes, np.array(numerators, "int32"), name)
+    if max(denominators) == 1:
+        return sizes
+    return b.op("FloorDiv", sizes, np.array(denominators, "int32"), name=name)
+
+
 def _as_image(b: Builder, call: Call, axes: list[int], grid: dict[str, bool]) -> str:
     """TensorFlow's op on two of four axes, or on one of three."""
     x, name, rank = call.node.inputs[0], call.node.name, len(call.shape())
@@ -200,11 +213,8 @@ def _as_image(b: Builder, call: Call, axes: list[int], grid: dict[str, bool]) ->
     if all(isinstance(length, int) for length in wanted):
         size = np.array(wanted, "int32")
     elif call["scales"]:
-        ratios = np.array([call["scales"][axis].as_integer_ratio() for axis in axes], "int32").T
         size = b.op("GatherV2", b.op("Shape", x, name=f"{name}/shape"), axes, 0, name=f"{name}/old")
-        size = b.mul(size, ratios[0], f"{name}/size")
-        if ratios[1].max() > 1:
-            size = b.op("FloorDiv", size, ratios[1], name=f"{name}/size")
+        size = _times(b, size, [call["scales"][axis] for axis in axes], f"{name}/size")
     else:
         size = b.op("GatherV2", call.node.inputs[1], axes, 0, name=f"{name}/size")
         size = b.op("Cast", size, DstT="int32", name=f"{name}/size")
@@ -264,6 +274,7 @@ define(
     attrs=_PLACING
     | {"mode": "linear", "cubic_coefficient": -0.75, "exclude_outside": False, "antialias": False},
     reach=_interpolated_reach,
+    interpolates=resized_axes,
     **_SHARED,
 )
 define(

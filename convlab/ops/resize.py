@@ -94,6 +94,7 @@ define(
     arity=(2, 2),
     attrs=_GRID,
     reach=_bilinear_reach,
+    interpolates=lambda call: (1, 2),
     int8_result="kept",
 )
 define("ResizeNearestNeighbor", _resized_type, _nearest, arity=(2, 2), attrs=_GRID, role="move")
