@@ -338,3 +338,15 @@ def skewed(b, x):
 def test_what_litert_lacks_is_refused(graph, message):
     with pytest.raises(FormatError, match=message):
         write(graph)
+
+
+@pytest.mark.parametrize("multiplier", [1, 3])
+@pytest.mark.parametrize("quant", [cl.Quantization("int8", (0.1,), (0,)), None])
+def test_a_single_scale_may_be_along_any_axis(multiplier, quant):
+    b = cl.Builder()
+    values = np.arange(1, multiplier + 1, dtype="int8").reshape(1, 1, 1, -1)
+    weights = b.constant(values, "w", cl.Quantization("int8", (0.25,), (0,), 2))
+    x = b.input((1, 5, 5, 1))
+    x = b.op("Quantize", x, quant=quant) if quant else x
+    y = b.op("DepthwiseConv2dNative", x, weights, strides=(1,) * 4, padding="VALID", quant=quant)
+    saved_and_checked(b.build(y))

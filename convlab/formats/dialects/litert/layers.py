@@ -92,10 +92,12 @@ def _fitted_weights(
         return weights
     if quant is None:
         raise Unsupported(f"expected quantized weights for an input of {held}")
-    symmetric = quant.dtype == "int8" and not any(quant.zero_points) and quant.axis in (None, axis)
+    one_scale = len(quant.scales) == 1  # whichever axis it is said to be along
+    by_output = one_scale or quant.axis == axis
+    symmetric = quant.dtype == "int8" and not any(quant.zero_points) and by_output
     if not held.quant:
         return weights if symmetric and hybrid else draft.op("Dequantize", weights)
-    if not ((quant.dtype, quant.axis) == ("uint8", None) if held.dtype == "uint8" else symmetric):
+    if not (quant.dtype == "uint8" and one_scale if held.dtype == "uint8" else symmetric):
         raise Unsupported(
             "LiteRT takes uint8 weights with one scale for uint8 inputs, and otherwise int8 weights"
             f" with zero point 0 and scales by output channel; found {draft.type(weights)}"
@@ -130,7 +132,7 @@ def _convolution(draft: Draft, node: Node, options: Options) -> str:
     groups = channels // reads if isinstance(channels, int) else 1
     attrs = _window(geometry, dilated=True)
     attrs["fused_activation_function"] = FUSED_ACTIVATIONS.get(conv.activation or "", "NONE")
-    per_channel = (quant := draft.type(weights).quant) is not None and quant.axis is not None
+    per_channel = (quant := draft.type(weights).quant) is not None and len(quant.scales) > 1
     if len(kernel) == 3:
         if groups > 1 and options.runnable:
             raise Unsupported(f"LiteRT's CONV_3D has no groups, found {groups}")
@@ -171,10 +173,12 @@ def _transposed_convolution(draft: Draft, node: Node, options: Options) -> str:
     conv, (sizes, weights, x, *bias) = conv_of(draft.call(node)), node.inputs
     geometry, shape = conv.geometry, draft.result_types(node)[0].shape
     filters = draft.static_shape(weights, 4)[2]
+    if shape and isinstance(channels := shape[geometry.channel_axis], int) and channels != filters:
+        raise Unsupported(
+            "LiteRT's TRANSPOSE_CONV has no groups, and spelling them out needs fixed sizes"
+        )
     if not isinstance(geometry.padding, str) or max(geometry.dilations) > 1:
         raise Unsupported("LiteRT's TRANSPOSE_CONV has neither dilation nor explicit padding")
-    if shape and isinstance(channels := shape[geometry.channel_axis], int) and channels != filters:
-        raise Unsupported("LiteRT's TRANSPOSE_CONV has no groups")
     sizes, x = draft.as_int32(sizes), _channels_last(draft, x, geometry, options)
     if draft.type(sizes).shape == (2,):  # height and width alone
         batch = draft.op("Slice", draft.op("Shape", x), [0], [1])

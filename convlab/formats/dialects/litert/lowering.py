@@ -41,6 +41,9 @@ def _fitted(draft: Draft, node: Node) -> Node:
     """The node with the operand types that its operator takes."""
     name = BUILTIN_NAMES[node.op]
     builtin, inputs = BUILTINS[name], list(node.inputs)
+    for held in (*map(draft.type, inputs), *draft.result_types(node)):
+        if held.dtype == "uint16" and held.quant:
+            raise Unsupported(f"LiteRT has no quantized uint16, found {held}")
     for held in map(draft.type, inputs):
         if builtin.most_axes and len(held.shape or ()) > builtin.most_axes:
             raise Unsupported(f"LiteRT's {name} takes up to {builtin.most_axes} axes, found {held}")
@@ -50,6 +53,8 @@ def _fitted(draft: Draft, node: Node) -> Node:
             raise Unsupported(f"LiteRT's {name} computes in float32, found {held}")
     for index in builtin.sizes:
         inputs[index] = draft.as_int32(inputs[index])
+    if name in ("GATHER", "GATHER_ND") and draft.known(inputs[1]) is not None:
+        inputs[1] = draft.as_int32(inputs[1])  # TFLite Micro takes no other indices
     return replace(node, inputs=tuple(inputs))
 
 
