@@ -8,7 +8,10 @@ from convlab.core.op import op_of
 from convlab.core.sizes import unknown
 from convlab.core.tensors import Tensor
 
-_KEEP_AXES = ("ConcatV2", "EdgePad", "Identity", "MirrorPad", "Pad", "PadV2", "Slice")
+_KEEP_AXES = (
+    *("ConcatV2", "EdgePad", "Identity", "MirrorPad", "Pad", "PadV2", "Slice"),
+    *("Resize", "ResizeNearest", "ReverseV2", "Split", "SplitV", "Tile"),
+)
 
 Axes = list[int | None]  # for each axis of a tensor, that of the input which it comes from
 
@@ -37,7 +40,8 @@ def input_labels(nodes: Sequence[Node]) -> dict[str, str]:
                     series = found.replace("H", "T").replace("W", "T")
                     labels.setdefault(source, series if len(found) == 3 else found)
             elif (moved := _axes_after(node, axes, constants)) is not None:
-                followed.setdefault(node.output, (source, moved))
+                for name in node.outputs:
+                    followed.setdefault(name, (source, moved))
     return labels
 
 

@@ -7,7 +7,8 @@ permute the result back, and every output cell is computed from the same input c
 from dataclasses import replace
 
 from convlab.core.axes import Axes
-from convlab.core.conv import CONV_OPS
+from convlab.core.conv import CONV_OPS, TRANSPOSED_OPS
+from convlab.core.op import op_of
 from convlab.rewrite import Replacement, Site, rule
 from convlab.rules.layout.helpers.permutations import require_one_scale
 
@@ -18,7 +19,7 @@ LAYOUT_OPS = (
 )
 
 
-@rule(at=LAYOUT_OPS)
+@rule(at=(*LAYOUT_OPS, *TRANSPOSED_OPS))
 def to_nhwc(site: Site) -> Replacement | None:
     """op_NCHW(x) = transpose(op_NHWC(transpose(x, [0, 2, 3, 1])), [0, 3, 1, 2])
 
@@ -29,7 +30,7 @@ def to_nhwc(site: Site) -> Replacement | None:
     return _assign(site, channels_first=False)
 
 
-@rule(at=LAYOUT_OPS)
+@rule(at=(*LAYOUT_OPS, *TRANSPOSED_OPS))
 def to_nchw(site: Site) -> Replacement | None:
     """op_NHWC(x) = transpose(op_NCHW(transpose(x, [0, 3, 1, 2])), [0, 2, 3, 1])"""
     return _assign(site, channels_first=True)
@@ -52,7 +53,11 @@ def _assign(site: Site, channels_first: bool) -> Replacement | None:
         attrs[name] = axes.forward(attrs[name], 1)
     if flat := attrs.get("explicit_paddings"):
         attrs["explicit_paddings"] = sum(axes.forward(list(zip(flat[::2], flat[1::2])), (0, 0)), ())
-    y = site.copy(replace(node, attrs=attrs), site.transpose(node.inputs[0], axes.kept))
+    inputs, data = list(node.inputs), op_of(node).first_data
+    inputs[data] = site.transpose(inputs[data], axes.kept)
+    if node.op in TRANSPOSED_OPS:
+        inputs[0] = _sizes_in_order(site, inputs[0], axes.kept)
+    y = site.copy(replace(node, attrs=attrs), *inputs)
     changes = [
         f"{name} {list(node.attrs[name])} become {list(attrs[name])}"
         for name in ("ksize", "strides", "dilations", "explicit_paddings")
@@ -60,3 +65,12 @@ def _assign(site: Site, channels_first: bool) -> Replacement | None:
     ]
     why = f"{node.name} runs in {attrs['data_format']} between transposes {axes} and back"
     return site.replace(site.transpose(y, axes.inverse.kept), "; ".join([why, *changes]) + ".")
+
+
+def _sizes_in_order(site: Site, sizes: str, order: list[int]) -> str:
+    """The shape that a transposed convolution states for its result."""
+    if site.shape(sizes) != (len(order),):  # height and width alone
+        return sizes
+    if (fixed := site.value(sizes)) is not None:
+        return site.constant(fixed[order], f"{site.node.name}/sizes")
+    return site.op("GatherV2", sizes, order, 0, name=f"{site.node.name}/sizes")
