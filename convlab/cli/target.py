@@ -6,6 +6,8 @@ from convlab.check import compare
 from convlab.cli.terminal import wrapped
 from convlab.core.graph import Graph
 from convlab.core.samples import sample_inputs
+from convlab.core.sizes import unknowns
+from convlab.core.tensors import format_shape
 from convlab.device.footprint import footprint
 from convlab.device.nominal import nominal_shapes
 from convlab.rewrite import Trace
@@ -55,6 +57,10 @@ def _tried(trace: Trace, result: Graph, seed: int) -> tuple[bool | None, str]:
         return None, f"The result was not run there: {error}"
     if found.verdict == "different":
         return False, f"{runtime.title} runs it, but computes other values. {found.summary}"
+    shapes = [result.type(x).shape or () for x in result.inputs]
+    if not runtime.resizes and any(unknowns(*shape[1:]) for shape in shapes):
+        sizes = ", ".join(format_shape(x.shape) for x in feeds.values())
+        return None, f"{runtime.title} runs a copy that is fixed at {sizes}; --shape writes one."
     return (
         True,
         f"{runtime.title} runs it. Against convlab's values on one sample: {found.verdict}.",

@@ -79,6 +79,25 @@ _NARROW_RESULT = Limit(
     "no int64 result",
     lambda graph, node: graph.type(node.output).dtype == "int64" and "int64 results",
 )
+_SIGNED_FROM_FLOATS = Limit(
+    "no uint8 from floats",
+    lambda graph, node: (
+        graph.type(node.inputs[0]).is_float
+        and graph.type(node.output).dtype == "uint8"
+        and "a float input and a uint8 result"
+    ),
+)
+_ONE_SCALE = Limit(
+    "one scale",
+    lambda graph, node: (
+        any((q := graph.type(x).quant) and len(q.scales) > 1 for x in (*node.inputs, node.output))
+        and "a scale for each channel"
+    ),
+)
+_NARROW_INDICES = Limit(
+    "no int64 indices",
+    lambda graph, node: graph.type(node.inputs[1]).dtype == "int64" and "int64 indices",
+)
 _FEW_PARTS = Limit(
     f"up to {_MOST_JOINED} parts",
     lambda graph, node: len(node.inputs) - 1 > _MOST_JOINED and f"{len(node.inputs) - 1} parts",
@@ -94,6 +113,9 @@ MICRO = Target(
         "SpaceToBatchND": Limit("no paddings with a zero point", _padded_integers),
         "StridedSlice": Limit(f"bounds for each of up to {_MOST_SLICED_AXES} axes", _fancy_slice),
         "ConcatV2": _FEW_PARTS,
+        "Quantize": [_SIGNED_FROM_FLOATS, _ONE_SCALE],
+        "Dequantize": _ONE_SCALE,
+        **dict.fromkeys(("GatherV2", "GatherNd"), _NARROW_INDICES),
         **dict.fromkeys(("ArgMax", "ArgMin", "Cast"), _NARROW_RESULT),
     },
     ".tflite",
