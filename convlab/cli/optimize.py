@@ -86,7 +86,7 @@ def optimize(options: Namespace) -> Report:
     if refusals:
         parts.append(f"Chains that stay:\n{refusals_text(refusals)}")
     chosen = optimizer.chosen_rules(options.rules or "default")
-    if helpful := suggestions(trace.graph, chosen, out):
+    if helpful := suggestions(trace.graph, chosen, out, trace.target):
         parts.append(suggestions_text(helpful, options.rules))
     aimed = None
     if options.target and status == OK:

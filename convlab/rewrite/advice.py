@@ -19,14 +19,16 @@ from convlab.runtimes.operators import count_operators
 from convlab.support.errors import ConvlabError
 from convlab.support.paths import StrPath
 from convlab.support.text import count
+from convlab.targets import Target
 
 
 def suggestions(
-    graph: Graph, chosen: Sequence[Rule], path: StrPath | None = None
+    graph: Graph, chosen: Sequence[Rule], path: StrPath | None = None, target: Target | None = None
 ) -> tuple[Suggestion, ...]:
     """For a graph on which the `chosen` rules have settled.
 
     A gain must last in a file like `path`, or by default like the one that the graph came from.
+    It must not cost an obstacle on the `target`.
     """
     if path is None and (source := source_file(graph)):
         path = f"model{source.suffix}"
@@ -37,6 +39,8 @@ def suggestions(
             others = [r for r in chosen if r.name not in TAKEN_BACK_BY.get(rule.name, ())]
             trial = rewrite_fully(graph, [*others, rule], check=False)
             if trial.stopped == SETTLED and _measures(trial.graph) < _measures(graph):
+                if target and len(target.obstacles(trial.graph)) > len(target.obstacles(graph)):
+                    continue
                 with contextlib.suppress(ConvlabError):  # the format cannot hold the result
                     found.append(_weighed(rule, graph, trial.graph, path))
     return tuple(suggestion for suggestion in found if suggestion.gain)
@@ -98,6 +102,8 @@ def _error(before: Graph, after: Graph) -> str:
     except ConvlabError:
         return "the results change"
     error = np.abs(new - old).max(initial=0)
+    if not error:
+        return "the results can change, though the first output did not on one random input"
     size = f"{error:.2g}"
     if before.type(before.outputs[0]).quant:
         size = count(int(error), "step")

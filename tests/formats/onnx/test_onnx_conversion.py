@@ -5,7 +5,10 @@ import pytest
 
 import convlab as cl
 from convlab.formats.files import decode, encode
+from convlab.rewrite.advice import suggestions
+from convlab.rewrite.optimizer import chosen_rules
 from convlab.targets import MICRO
+from convlab.targets.tensorflow import TENSORFLOW
 from tests.litert import litert_outputs
 from tests.onnx_models import ints, model, node, normal, opened
 
@@ -86,3 +89,20 @@ def test_axes_are_labelled_by_a_convolution_behind_a_resize_and_a_split():
     ]
     constants = {"s": np.array([1, 1, 2, 2], "float32"), "w": normal(3, 2, 1, 1)}
     assert "N×4×H×W" in str(opened(model(nodes, {"x": ["n", 4, "h", "w"]}, constants)).type("x"))
+
+
+def test_no_rule_is_suggested_that_the_target_cannot_run():
+    source = model([node("Conv", "x,w")], {"x": [1, 2, 5, 6]}, {"w": normal(3, 2, 3, 3)})
+    graph = cl.optimize(opened(source), target="tensorflow").graph
+    assert [found.rule for found in suggestions(graph, chosen_rules("default"), "a.pb")] == [
+        "to-nchw"
+    ]
+    assert not suggestions(graph, chosen_rules("default"), "a.pb", TENSORFLOW)
+
+
+def test_a_quantized_bias_reaches_litert_as_floats():
+    nodes = [node("DequantizeLinear", "q,s", "b"), node("Conv", "x,w,b")]
+    constants = {"q": np.array([4, -8], "int32"), "s": np.array(0.25, "float32")}
+    graph = opened(model(nodes, {"x": [1, 1, 1, 1]}, constants | {"w": normal(2, 1, 1, 1)}))
+    (y,) = litert_outputs(encode(graph, "model.tflite"), [np.zeros((1, 1, 1, 1), "float32")])
+    assert y.ravel().tolist() == [1, -2]
