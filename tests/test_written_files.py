@@ -59,6 +59,7 @@ MODELS = {
     "unknown op": (with_unknown_op, ".pbtxt .tflite .mlir"),
 }
 CALLS = {
+    "footprint": lambda graph, _: cl.footprint(graph, graph),
     "apply": lambda graph, _: cl.apply(graph, "expand-dilation"),
     "compare": lambda graph, _: cl.compare(graph, graph),
     "compare_gradients": lambda graph, _: cl.compare_gradients(graph, graph, samples=1),
@@ -132,7 +133,7 @@ def test_every_command_takes_it(written, capsys):
     assert verdict == "identical" or (kind, verdict) == ("unknown op", "inconclusive")
 
 
-def test_every_view_shows_it(written):
+def test_every_view_shows_it(written, widget_errors):
     kind, source, path = written
     alone, beside, errors = Driver(explore(path)), Driver(explore(source, path)), []
     for view in VIEWS:
@@ -140,6 +141,8 @@ def test_every_view_shows_it(written):
             errors += bench.send("remember", "view", view).errors
     for part in PARTS:
         errors += alone.click("Device", part).errors
+    while widget_errors:  # those of a panel that was replaced before it was read
+        errors.append(widget_errors.pop().getMessage())
     # The source is given as a graph, so the code that rebuilds it has no path to load.
     excuses = ("cannot run", "cannot build", "has no chain") if kind == "unknown op" else ()
     assert not [error for error in errors if not any(excuse in error for excuse in excuses)]

@@ -147,7 +147,7 @@ define(
     attrs={"approximate": False},
     role="elementwise",
     thresholds=lambda call: [0],
-    bounds=(-0.171, math.inf),
+    bounds=(-0.1701, math.inf),
     saturates=True,
     decompose=_decompose_gelu,
     int8_result="any",

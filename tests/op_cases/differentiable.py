@@ -10,6 +10,6 @@ DIFFERENTIABLE = sorted(
         *(name for name, op in OPS.items() if op.role == "move"),
         *("Relu", "Relu6", "ReluN1To1", "Elu", "LeakyRelu", "Sigmoid", "Tanh", "Rsqrt", "Neg"),
         *("AddN", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "Mean", "Sum"),
-        *("BiasAdd", "FusedBatchNormV3", "MatMul", "Softmax"),
+        *("BiasAdd", "FusedBatchNormV3", "MatMul", "Softmax", "SoftmaxAlong"),
     ]
 )
