@@ -77,7 +77,7 @@ CALLS = {
 MAY_REFUSE = {
     "int8": {"calibrate", "compare_gradients", "numeric_verify"},
     "unknown op": {"apply", "calibrate", "compare_gradients", "numeric_verify", "quantize", "run"}
-    | {"taps", "to_mlir", "mlir_diff", "to_python"},
+    | {"footprint", "taps", "to_mlir", "mlir_diff", "to_python"},
 }
 
 
