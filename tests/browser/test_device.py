@@ -1,5 +1,7 @@
 """From a Keras chain to one placed int8 convolution, with the mouse."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.browser.test_workbench import ops
@@ -27,7 +29,7 @@ def test_a_keras_chain_becomes_one_placed_int8_convolution(notebook):
     bench.click("Follow a cell in integers")
     expect(bench.find(".cl-footer-panel")).to_contain_text("on both sides")
     expect(sums.last).to_contain_text("Rescale(")
-    assert "." not in sums.last.inner_text()  # no number has a fraction
+    assert not re.search(r"\d\.\d", sums.last.inner_text())  # no number has a fraction
 
     bench.tab("Device").click("Close it to save").type("The int8 model", "chain_int8.tflite")
     expect(bench.find(".cl-notice-panel")).to_contain_text("Saved")

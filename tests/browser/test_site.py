@@ -40,6 +40,7 @@ def site(lab, tmp_path_factory):
 def _visitor(site):
     with site.visitor() as page:
         page.goto(site.address)
+        LiteNotebook(page, LESSONS[0])
         yield page
 
 

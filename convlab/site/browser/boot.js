@@ -23,5 +23,8 @@ export async function loadPyodide(options) {
   const toSvg = (dot) => graphviz.renderString(dot, { format: "svg" });
   pyodide.registerJsModule("convlab_browser", { archives, fetch_now: fetchNow, to_svg: toSvg });
   pyodide.runPython(importer, { globals: pyodide.toPy({}), filename: "first_use.py" });
+  // Jedi sets this limit while the kernel starts. Pyodide would take the rise for 2,000 frames in
+  // use, and Hypothesis, which sets a limit of its own, could not run.
+  pyodide.runPython("__import__('sys').setrecursionlimit(3000)");
   return pyodide;
 }
