@@ -128,12 +128,12 @@ def test_real_files_that_are_not_frozen_graphs(tmp_path):
     model.export(tmp_path / "exported", verbose=False)
     model.save(tmp_path / "model.keras")
     (tmp_path / "renamed.pb").write_bytes((tmp_path / "model.keras").read_bytes())
+    (tmp_path / "exported/saved_model.pb").rename(tmp_path / "renamed saved model.pb")
     traced = tf.function(model).get_concrete_function(tf.TensorSpec([1, 3]))
     (tmp_path / "traced.pb").write_bytes(traced.graph.as_graph_def().SerializeToString())
     (tmp_path / "old.pb").write_bytes(version_1(lambda x: x * tf.Variable(VECTOR)))
     for name, message in {
-        "exported": "a SavedModel",
-        "exported/saved_model.pb": "a SavedModel",
+        "renamed saved model.pb": "a SavedModel",
         "renamed.pb": "a Keras model",
         "traced.pb": "not frozen",
         "old.pb": "not frozen",
@@ -144,7 +144,9 @@ def test_real_files_that_are_not_frozen_graphs(tmp_path):
 
 @pytest.mark.parametrize("name", sample_models())
 def test_the_sample_models_as_graphdefs(name):
-    graph = cl.optimize(cl.load(sample_model(name))).graph
+    graph = cl.load(sample_model(name))
+    target = "tensorflow" if name.endswith(".onnx") else None  # its CPU lacks channels first
+    graph = cl.optimize(graph, target=target).graph
     feeds, (data, warned) = sample_inputs(graph), written(graph)
     assert not warned
     got = run_in_tensorflow(data, feeds, decode(data, "model.pb").outputs)

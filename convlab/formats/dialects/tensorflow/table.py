@@ -29,7 +29,7 @@ IGNORED_ATTRS = frozenset(
     [
         *IMPLIED_BY_RESULTS,
         *("dtype", "N", "num_args", "num_host_args", "use_cudnn_on_gpu", "validate_indices"),
-        *("grad_a", "grad_b", "grad_x", "grad_y", "exponential_avg_factor"),
+        *("grad_a", "grad_b", "grad_x", "grad_y", "exponential_avg_factor", "is_filter_const"),
         *("epsilon", "leakyrelu_alpha"),  # of fused ops that are not translated
     ]
 )
