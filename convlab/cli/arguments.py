@@ -160,7 +160,7 @@ def parser() -> ArgumentParser:
             "--data",
             type=Path,
             metavar="SAMPLES",
-            help="check on these samples, not on random ones: .npy, .npz or a folder of images",
+            help="check on these samples: .npy, .npz, .wav, .csv or a folder of images",
         )
         made[run].add_argument(
             "--scale", metavar="0..1", help="what black and white become in those images"
