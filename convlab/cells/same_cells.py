@@ -87,7 +87,15 @@ class SameCells:
             self._same_numbers(p, q, domain)
             or self._same_relabelled(p, q, domain)
             or self._same_arithmetic(p, q, domain)
+            or self._same_without_zero_bias(p, q, domain)
         )
+
+    def _same_without_zero_bias(self, p: Masked, q: Masked, domain: Domain) -> bool:
+        """In a .tflite file every convolution has a bias, so one that needs none has zeros."""
+        x, y = _before_zero_bias(self.a, p), _before_zero_bias(self.b, q)
+        same = (x is not p or y is not q) and self.same(x, y, domain)
+        self.read_weights |= same
+        return same
 
     def _same_relabelled(self, p: Masked, q: Masked, domain: Domain) -> bool:
         """Whether these are the same cells of tensors that are equal but for their axes.
@@ -201,6 +209,17 @@ class SameCells:
             ):
                 return True
         return False
+
+
+def _before_zero_bias(graph: Graph, at: Masked) -> Masked:
+    """Only on a sum, as elsewhere adding 0.0 would lose the sign of a −0.0."""
+    node = graph.node(at.tensor)
+    if node.op != "BiasAdd" or node.opaque or role(graph.node(node.inputs[0])) != "conv":
+        return at
+    if not all(graph.type(name).is_float for name in (*node.inputs, at.tensor)):
+        return at
+    bias = constant_value(graph, node.inputs[1])
+    return at if bias is None or bias.any() else at._replace(tensor=node.inputs[0])
 
 
 def _taken(values: Array, flat: Array) -> bytes:

@@ -92,3 +92,37 @@ def test_a_copy_of_any_op_is_proved_only_on_the_same_operands(operands, verdict,
     graph = b.build(b.op("MatMul", b.input((3, 3)), b.input((3, 3), name="z")))
     check = cl.apply(graph, copy_product).check
     assert (check.verdict, check.evidence) == (verdict, evidence)
+
+
+def biased(*biases, activation=None):
+    def layers(b, x):
+        y = b.conv(x, np.arange(1.0, 9).reshape(1, 2, 2, 2), padding="SAME")
+        for bias in biases:
+            y = b.bias_add(b.op(activation, y) if activation else y, bias)
+        return b.pad(y, [(1, 0), (0, 0)], "y")
+
+    return built(layers, (1, 3, 6, 2))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "proved"),
+    [
+        (biased([0, 0]), biased(), True),
+        (biased([0, 0], [1, 2]), biased([1, 2]), True),
+        (biased([0, 1e-30]), biased(), False),
+        (biased([0, np.nan]), biased(), False),
+        (biased([0, 0], [1, 2]), biased([2, 1]), False),
+        (biased([0, 0], activation="Neg"), biased(), False),
+    ],
+)
+def test_a_bias_of_zeros_is_none(first, second, proved):
+    assert is_proved(first, second) == is_proved(second, first) == proved
+
+
+def test_the_bias_that_the_converter_left_behind_a_chain_is_proved_for_its_weights():
+    graph = cl.load(cl.sample_model("keras_tcn.tflite"))
+    trace = cl.optimize(graph)
+    checks = [step.check for step in trace.steps if step.rule == "fold-shift"]
+    assert len(checks) == 3
+    assert all(check.for_all_sizes and "these weights" in check.finding for check in checks)
+    assert cl.compare(graph, trace.graph).for_all_sizes
