@@ -3,14 +3,17 @@
 import base64
 import io
 import json
+import sys
+from unittest.mock import Mock
 
 import nbformat
 import png
 import pytest
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from convlab import ConvlabError
 from convlab.site.build import build_site
+from convlab.site.prose import markdown
 
 png.from_array([[0]], "L").write(_file := io.BytesIO())
 PICTURE = base64.b64encode(_file.getvalue()).decode()
@@ -65,6 +68,63 @@ def test_a_lecturers_notebook_with_a_module_pictures_and_formulas(tmp_path, cour
     assert beside == ["dot.png", "exercises.py", "gaps.html", "gaps.ipynb"]
     assert not (out / ".secret").exists()
     assert before == {path: path.read_bytes() for path in own.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("prose", "expected"),
+    [
+        (r"\begin{align}a&=b\\c&=d\end{align}", "</mtr><mtr>"),
+        (r"$$\begin{aligned}a&=b\\c&=d\end{aligned}$$", "</mtr><mtr>"),
+        ("so $$x$$ holds", 'display="block"><mrow><mi>x</mi></mrow></math> holds'),
+        ("| a | b |\n|-|-|\n| $|x|$ | 2 |", "</math></td>"),
+        (r"\$5 or \$6", "$5 or $6"),
+        ("$5\n\nor $6", "<p>$5</p>\n<p>or $6</p>"),
+        ("`$a` and `$b`", "<code>$a</code> and <code>$b</code>"),
+        ("    $a < $b", "<code>$a &lt; $b"),
+        ("[x](a$b$.txt)", 'href="a$b$.txt"'),
+        ("## The *new* rule", '<h2 id="The-new-rule">'),
+        ("<img width=9 src='attachment:a b.png'>", "src='data:image/png;base64,AAAA'"),
+        ('<a href="B.IPYNB#c">on</a>', 'href="B.html#c"'),
+        ("[x](https://example.org/a.ipynb)", "example.org/a.ipynb"),
+    ],
+)
+def test_prose_reads_as_in_jupyterlab(prose, expected):
+    assert expected in markdown(prose, {"a b.png": {"image/png": "AAAA"}})
+
+
+def test_a_notebook_with_a_suffix_in_capitals_loses_its_outputs_and_gets_a_page(tmp_path, course):
+    answered = new_code_cell("", outputs=[new_output("stream", text="the answer")])
+    write(course / "A.IPYNB", new_markdown_cell("```\n# no\n```\n# A *b* & c"), answered)
+    build_site(out := tmp_path / "site", course, lab=False)
+    assert "the answer" not in (out / "A.ipynb").read_text("utf-8")
+    html = (out / "A.html").read_text("utf-8")
+    assert 'href="A.ipynb"' in html and "<title>A b &amp; c</title>" in html
+    assert "lab/" not in html
+
+
+def test_a_page_leads_to_its_notebook_in_the_lab(tmp_path, course, monkeypatch):
+    monkeypatch.setitem(sys.modules, "convlab.site.lite", Mock())
+    write(course / "week 1" / "#1.ipynb")
+    build_site(out := tmp_path / "site", course)
+    html = (out / "pages" / "week 1" / "#1.html").read_text("utf-8")
+    assert 'href="../../lab/index.html?path=week%201/%231.ipynb"' in html
+
+
+@pytest.mark.parametrize("other", ["index.ipynb", "index.html"])
+def test_no_page_takes_the_place_of_another_file(tmp_path, course, other):
+    write(course / "00-start.ipynb")
+    write(course / other)
+    with pytest.raises(ConvlabError, match=r"would both be index\.html"):
+        build_site(tmp_path / "site", course, lab=False)
+
+
+def test_a_lecturers_failing_cell_shows_before_the_course_is_run(tmp_path, course):
+    write(course / "a.ipynb")
+    write(tmp_path / "own" / "z.ipynb", new_code_cell("1 / 0"))
+    said = []
+    with pytest.raises(ConvlabError, match="ZeroDivisionError"):
+        build_site(tmp_path / "site", course, tmp_path / "own", lab=False, progress=said.append)
+    assert said == ["running z.ipynb"]
 
 
 def test_a_failing_cell_is_named_and_leaves_the_last_build(tmp_path, course):

@@ -3,12 +3,13 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import nbformat
 
 from convlab.site.pages import write_pages
+from convlab.site.prose import is_notebook
 from convlab.support.errors import ConvlabError
 
 _RECORD = "convlab-site.json"  # the files that a build wrote, and that the next may replace
@@ -28,7 +29,9 @@ def build_site(
     """Write the notebooks in `course` as a site. Files in `own` are added, or take their place."""
     if own and not own.is_dir():
         raise ConvlabError(f"{own}: expected a folder of notebooks")
-    if own and (out.resolve().is_relative_to(own.resolve()) or own.resolve().is_relative_to(out)):
+    if own and (
+        out.resolve().is_relative_to(own.resolve()) or own.resolve().is_relative_to(out.resolve())
+    ):
         raise ConvlabError(f"{out} and {own} lie in each other; write the site elsewhere")
     try:
         earlier = _earlier_files(out)
@@ -36,19 +39,41 @@ def build_site(
         # Within the folder, so that the finished files can be moved and need not be copied.
         with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as scratch:
             contents, site = Path(scratch, "contents"), Path(scratch, "site")
-            for folder in filter(None, (course, own)):
-                shutil.copytree(folder, contents, ignore=_LEFT_OUT, dirs_exist_ok=True)
-            for notebook in contents.rglob("*.ipynb"):
-                _normalize(notebook, notebook.relative_to(contents))
+            names = _gather(filter(None, (course, own)), contents)
             if lab:
                 from convlab.site.lite import build_lab  # the pages need less to be installed
 
                 build_lab(contents, site, progress)
             if pages:
-                write_pages(contents, site / "pages" if lab else site, progress)
+                write_pages(contents, names, site, lab, progress)
             _publish(site, out, earlier)
     except OSError as error:
         raise ConvlabError(f"cannot write the site: {error}") from error
+
+
+def _gather(folders: Iterable[Path], contents: Path) -> list[Path]:
+    """Copy the folders over each other, and return the notebooks.
+
+    Those of the last folder come first, so that a lecturer hears of a failing cell at once.
+    """
+    names: list[Path] = []
+
+    def copy(source: str, target: str) -> None:
+        path = Path(target)
+        if is_notebook(path.name):
+            path = path.with_suffix(".ipynb")  # JupyterLite opens no other spelling
+            if (name := path.relative_to(contents)) in found:
+                raise ConvlabError(f"two notebooks would both be {name}; rename one")
+            found.append(name)
+        shutil.copyfile(source, path)
+
+    for folder in folders:
+        found: list[Path] = []
+        shutil.copytree(folder, contents, ignore=_LEFT_OUT, copy_function=copy, dirs_exist_ok=True)
+        names = [*sorted(found), *(name for name in names if name not in found)]
+    for name in names:
+        _normalize(contents / name, name)
+    return names
 
 
 def _normalize(path: Path, name: Path) -> None:

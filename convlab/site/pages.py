@@ -1,18 +1,15 @@
 """Notebooks as static HTML pages, which need no kernel, no script and no other host."""
 
-import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-import mistune
 import nbformat
-from latex2mathml.converter import convert as to_mathml
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
@@ -21,9 +18,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from convlab.draw.markup import Html, h, join
+from convlab.site.prose import START, markdown, page_name, plain_text
 from convlab.support.errors import ConvlabError
 
-START = "00-start.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 _PICTURES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
 _STYLE = """
@@ -44,15 +41,28 @@ code { overflow-wrap: anywhere }
 _STYLES = re.compile(r"<style>(.*?)</style>", re.DOTALL)
 
 
-def write_pages(contents: Path, out: Path, progress: Callable[[str], None]) -> None:
-    """A page for each notebook. The notebooks and all other files lie beside them."""
-    shutil.copytree(contents, out)
-    for source in sorted(contents.rglob("*.ipynb")):
-        name = source.relative_to(contents)
+def write_pages(
+    contents: Path, names: Sequence[Path], site: Path, lab: bool, progress: Callable[[str], None]
+) -> None:
+    """A page for each of these notebooks. The notebooks and all other files lie beside them."""
+    out = shutil.copytree(contents, site / "pages" if lab else site)
+    for name in names:
+        target = out / page_name(name.as_posix())
+        if target.exists():
+            raise ConvlabError(
+                f"the page of {name} and another file would both be {target.relative_to(out)};"
+                " rename one"
+            )
+        target.touch()
+    for name in names:
         progress(f"running {name}")
-        notebook = executed(nbformat.read(source, 4), contents, name)  # type: ignore[no-untyped-call]
-        start = Path(os.path.relpath(contents / START, source.parent)).as_posix()
-        html = page(notebook, name.stem, start)
+        notebook = executed(nbformat.read(contents / name, 4), contents, name)  # type: ignore[no-untyped-call]
+        top = "../" * len(name.parent.parts)
+        live = f"{top}../lab/index.html?path={quote(name.as_posix())}" if lab else None
+        try:
+            html = page(notebook, name.stem, top + START, live)
+        except ConvlabError as error:
+            raise ConvlabError(f"{name}: {error}") from None
         (out / page_name(name.as_posix())).write_text(html, "utf-8")
 
 
@@ -72,47 +82,6 @@ def executed(notebook: NotebookNode, contents: Path, name: Path | str) -> Notebo
             raise ConvlabError(f"the kernel died while it ran {name}") from None
 
 
-def page_name(notebook: str) -> str:
-    path = Path(notebook)
-    return (path.with_name("index") if path.name == START else path).with_suffix(".html").as_posix()
-
-
-class _Markdown(mistune.HTMLRenderer):
-    """With links to pages in place of notebooks, attached pictures, and formulas as MathML."""
-
-    def __init__(self, attachments: Mapping[str, Mapping[str, str]]) -> None:
-        super().__init__(escape=False)
-        self._attachments = attachments
-
-    def link(self, text: str, url: str, title: str | None = None) -> str:
-        path, mark, anchor = url.partition("#")
-        is_notebook = path.endswith(".ipynb") and ":" not in path
-        return super().link(text, page_name(path) + mark + anchor if is_notebook else url, title)
-
-    def image(self, text: str, url: str, title: str | None = None) -> str:
-        for kind, data in self._attachments.get(unquote(url.partition(":")[2]), {}).items():
-            return h("img", src=f"data:{kind};base64,{data}", alt=text)
-        return super().image(text, url, title)
-
-    def inline_math(self, text: str) -> str:
-        return _formula(text, "inline")
-
-    def block_math(self, text: str) -> str:
-        return _formula(text, "block")
-
-
-def _formula(latex: str, display: str) -> str:
-    try:
-        return str(to_mathml(latex, display=display))
-    except Exception:  # it has an exception of its own for each slip, with no common base
-        raise ConvlabError(f"cannot set the formula {latex!r}") from None
-
-
-def _markdown(text: str, attachments: Mapping[str, Mapping[str, str]]) -> Html:
-    plugins = ["math", "strikethrough", "table"]
-    return Html(mistune.create_markdown(renderer=_Markdown(attachments), plugins=plugins)(text))
-
-
 def _output(output: Mapping[str, Any]) -> Html:
     if output["output_type"] == "error":
         return h("pre.output", f"{output['ename']}: {output['evalue']}")
@@ -126,7 +95,7 @@ def _output(output: Mapping[str, Any]) -> Html:
         encoded = f",{quote(data[kind])}" if kind == "image/svg+xml" else f";base64,{data[kind]}"
         shown = h("img", src=f"data:{kind}{encoded}", alt=plain)
     elif text := data.get("text/markdown") or data.get("text/latex"):
-        shown = _markdown(text, {})
+        shown = markdown(text, {})
     else:
         shown = h("pre", plain) if plain else Html()
     return shown and h("div.output", shown)
@@ -134,28 +103,33 @@ def _output(output: Mapping[str, Any]) -> Html:
 
 def _cell(cell: NotebookNode) -> Html:
     if cell.cell_type == "markdown":
-        return _markdown(cell.source, cell.get("attachments", {}))
+        return markdown(cell.source, cell.get("attachments", {}))
     if cell.cell_type == "raw":
         return h("pre", cell.source)
     code = Html(highlight(cell.source, PythonLexer(), HtmlFormatter()))
     return join(code, map(_output, cell.outputs))
 
 
-def page(notebook: NotebookNode, name: str, start: str = START) -> Html:
-    """An executed notebook as a whole HTML file, with each of its outputs' styles only once."""
+def page(notebook: NotebookNode, name: str, start: str = START, live: str | None = None) -> Html:
+    """An executed notebook as a whole HTML file, with each of its outputs' styles only once.
+
+    `live` is the address at which it runs.
+    """
     content = join(h("div.jp-Cell", _cell(cell)) for cell in notebook.cells)
     colours = HtmlFormatter().get_style_defs(".highlight")  # type: ignore[no-untyped-call]
-    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    titles = re.findall(r"<h1\b.*?</h1>", content, re.DOTALL)
     head = (
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
-        h("title", next(iter(re.findall(r"^# (.+)", prose, re.MULTILINE)), name)),
+        h("title", plain_text(titles[0]) if titles else name),
         h("style", Html("\n".join(dict.fromkeys([_STYLE, colours, *_STYLES.findall(content)])))),
     )
     notice = h(
         "p.still",
         h("a", "Start page", href=page_name(start)),
-        " · A static copy. To run the cells and the exercises, open ",
-        h("a", "the notebook", href=quote(f"{name}.ipynb")),
+        " · A static copy. To run the cells and the exercises, ",
+        live and join(h("a", "open it in your browser", href=live), ", or "),
+        "open ",
+        h("a", "the notebook", href=quote(f"{name}.ipynb"), download=True),
         " in convlab.",
     )
     body = h("body", notice, Html(_STYLES.sub("", content)))

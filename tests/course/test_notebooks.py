@@ -14,7 +14,8 @@ from convlab import course
 from convlab.cli.lab import NOTEBOOKS
 from convlab.course.exercises import EXERCISES
 from convlab.course.predictions import PREDICTIONS
-from convlab.site.pages import WIDGET, executed, page, page_name
+from convlab.site.pages import WIDGET, executed, page
+from convlab.site.prose import page_name
 from tests.pages import Page
 
 PAGES = sorted(NOTEBOOKS.glob("[0-9]*.ipynb"))
