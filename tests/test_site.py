@@ -156,6 +156,17 @@ def test_a_build_replaces_only_what_the_last_one_wrote(tmp_path, course):
     assert (out / "notes.txt").read_text() == "second"
 
 
+def test_a_build_follows_files_that_were_moved(tmp_path, course):
+    (course / "week 1").mkdir()
+    (course / "week 1" / "data").touch()
+    (course / "more").touch()
+    build_site(out := tmp_path / "site", course, lab=False)
+    (course / "more").unlink()
+    (course / "week 1").rename(course / "more")
+    build_site(out, course, lab=False)
+    assert (out / "more" / "data").exists() and not (out / "week 1").exists()
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

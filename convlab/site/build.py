@@ -1,6 +1,8 @@
 """Putting a site together, in a folder that may hold an earlier one and files of the user's."""
 
+import contextlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
@@ -125,9 +127,11 @@ def _publish(site: Path, out: Path, earlier: set[str]) -> None:
         (site / _RECORD).replace(out / _RECORD)
 
     record(earlier | new)  # so that a build that is cut off can be repeated
+    for name in earlier - new:  # first, since a new folder may have the name of an old file
+        (out / name).unlink()
+        with contextlib.suppress(OSError):
+            os.removedirs((out / name).parent)  # those that are empty; `out` holds the record
     for name in new:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (site / name).replace(out / name)
-    for name in earlier - new:
-        (out / name).unlink()
     record(new)

@@ -58,6 +58,7 @@ def build_lab(contents: Path, site: Path, progress: Callable[[str], None]) -> No
     options = {
         "apps": ["lab"],  # the REPL would run code that is given in an address
         "contents": [str(contents)],
+        "ignore_contents": [],  # or a lecturer's lib/, site/ and Untitled.ipynb would be dropped
         "output_dir": str(site),
         "no_sourcemaps": True,
         "no_unused_shared_packages": True,

@@ -13,7 +13,7 @@ from tests.browser.lite import LiteNotebook, serving
 
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("[0-9]*.ipynb"))
 OWN = [
-    "import convlab as cl, mine\nprint(mine.ANSWER)",
+    "import convlab as cl\nfrom lib import mine\nprint(mine.ANSWER)",
     "cl.figure(cl.cost(cl.example('causal')))",
     "print(cl.load(cl.sample_model('keras_tcn.tflite')).inputs and 'it goes on')",
 ]
@@ -27,8 +27,8 @@ DROP = """async (root, [name, bytes]) => {
 @pytest.fixture(scope="module")
 def site(lab, tmp_path_factory):
     top = tmp_path_factory.mktemp("site")
-    (own := top / "my course").mkdir()
-    (own / "mine.py").write_text("ANSWER = 6 * 7")
+    (own := top / "my course").joinpath("lib").mkdir(parents=True)
+    (own / "lib" / "mine.py").write_text("ANSWER = 6 * 7")
     cells = list(map(nbformat.v4.new_code_cell, OWN))
     nbformat.write(nbformat.v4.new_notebook(cells=cells), own / "own.ipynb")
     assert main(["site", str(top / "course"), "--notebooks", str(own), "--only", "lab"]) == 0
