@@ -39,6 +39,13 @@ def test_version_1_still_opens():
     assert "first to diverge" in shown(record=COMPARISON).click("Restore it").text
 
 
+def test_a_link_that_was_cut_off_says_so_once_and_is_not_kept():
+    bench = shown().send("open_link", CHAIN[:90])
+    assert "link cannot be opened" in bench.errors[0] and bench.text.count("damaged") == 1
+    assert bench.widget._record == ""
+    assert bench.send("open_link", CHAIN).rules == ["recover-dilation"]
+
+
 def test_the_manuals_record_opens():
     manual = (Path(__file__).parents[2] / "docs" / "saved-work.md").read_text("utf-8")
     record = manual.partition("```json")[2].partition("```")[0]

@@ -54,6 +54,13 @@ def restore(session: Session) -> None:
 @action
 def open_link(session: Session, text: str) -> None:
     """Take up the work that the page's address carries."""
+    try:
+        saved.read(text)
+    except FormatError as error:
+        raise FormatError(
+            f"The link cannot be opened, so this is not its work. Was it cut off?"
+            f" {sentence(str(error))}"
+        ) from None
     session[EARLIER] = text
     restore(session)
 
