@@ -11,9 +11,10 @@ import png
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from convlab import ConvlabError
+from convlab import ConvlabError, load
 from convlab.site.build import build_site
 from convlab.site.prose import markdown
+from convlab.support import browser
 
 png.from_array([[0]], "L").write(_file := io.BytesIO())
 PICTURE = base64.b64encode(_file.getvalue()).decode()
@@ -188,3 +189,10 @@ def test_what_is_in_the_way_is_named(tmp_path, course, name, content, message):
 def test_the_site_is_not_built_inside_its_own_material(tmp_path, course):
     with pytest.raises(ConvlabError, match="lie in each other"):
         build_site(tmp_path / "site", course, tmp_path, lab=False)
+
+
+def test_a_browser_is_not_told_to_install_tensorflow(tmp_path, monkeypatch):
+    monkeypatch.setattr(browser, "IN_BROWSER", True)
+    (file := tmp_path / "model.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    with pytest.raises(ConvlabError, match=r"TensorFlow.* does not run in a browser"):
+        load(file)

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from convlab.core.tensors import Shapes
+from convlab.support.browser import require_desktop
 from convlab.support.errors import FormatError, LimitError
 from convlab.support.limits import limits
 
@@ -71,6 +72,7 @@ def freeze_live_keras(model: Any, shapes: Shapes) -> bytes:
 
 
 def _freeze(path: Path, shapes: Shapes, function: str | None, failure: str) -> bytes:
+    require_desktop("TensorFlow, which opens this model,")
     if find_spec("tensorflow") is None:
         raise FormatError(
             "this model needs TensorFlow to open; get it with: pip install tensorflow"

@@ -9,11 +9,16 @@ globalThis.convlabSite = {
 };
 
 while (!globalThis.jupyterapp) await new Promise((resume) => setTimeout(resume, 50));
-const { commands, restored } = globalThis.jupyterapp;
+const { commands, restored, shell } = globalThis.jupyterapp;
 await restored;
 
 // A browser does not load the page again for a link that differs only after the #.
 addEventListener("hashchange", ({ newURL }) => newURL.includes("#work=") && location.reload());
+
+// After a reload, the notebook that was in front stays there.
+const resumed =
+  performance.getEntriesByType("navigation")[0]?.type === "reload" &&
+  [...shell.widgets("main")].some((widget) => widget.context);
 
 if (work) {
   history.replaceState(null, "", location.pathname); // or a reload would open it once more
@@ -23,6 +28,6 @@ if (work) {
   await panel.sessionContext.ready;
   panel.model.cells.get(0).sharedModel.setSource("from convlab_widgets import explore\n\nexplore()");
   await commands.execute("notebook:run-all-cells");
-} else if (!address.searchParams.has("path")) {
+} else if (!resumed && !address.searchParams.has("path")) {
   await commands.execute("docmanager:open", { path: "00-start.ipynb" });
 }
