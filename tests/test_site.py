@@ -105,10 +105,18 @@ def test_a_notebook_with_a_suffix_in_capitals_loses_its_outputs_and_gets_a_page(
 
 def test_a_page_leads_to_its_notebook_in_the_lab(tmp_path, course, monkeypatch):
     monkeypatch.setitem(sys.modules, "convlab.site.lite", Mock())
-    write(course / "week 1" / "#1.ipynb")
+    write(course / "week 1" / "a&b.ipynb")
     build_site(out := tmp_path / "site", course)
-    html = (out / "pages" / "week 1" / "#1.html").read_text("utf-8")
-    assert 'href="../../lab/index.html?path=week%201/%231.ipynb"' in html
+    html = (out / "pages" / "week 1" / "a&b.html").read_text("utf-8")
+    assert 'href="../../lab/index.html?path=week%201/a%26b.ipynb"' in html
+
+
+@pytest.mark.parametrize("name", ["sheet #1.py", "why?.txt", "50%.png"])
+def test_a_name_that_the_lab_cannot_open_is_refused(tmp_path, course, name):
+    (course / name).touch()
+    with pytest.raises(ConvlabError, match="JupyterLite opens no file"):
+        build_site(tmp_path / "site", course)
+    build_site(tmp_path / "site", course, lab=False)
 
 
 @pytest.mark.parametrize("other", ["index.ipynb", "index.html"])

@@ -43,6 +43,7 @@ def build_site(
             contents, site = Path(scratch, "contents"), Path(scratch, "site")
             names = _gather(filter(None, (course, own)), contents)
             if lab:
+                _require_plain_names(contents)
                 from convlab.site.lite import build_lab  # the pages need less to be installed
 
                 build_lab(contents, site, progress)
@@ -76,6 +77,13 @@ def _gather(folders: Iterable[Path], contents: Path) -> list[Path]:
     for name in names:
         _normalize(contents / name, name)
     return names
+
+
+def _require_plain_names(contents: Path) -> None:
+    """JupyterLite puts names into addresses as they are. One % hides a whole folder from Python."""
+    for name in sorted(_files(contents)):
+        if set(name) & set("#?%"):
+            raise ConvlabError(f"{name}: JupyterLite opens no file with #, ? or % in its path")
 
 
 def _normalize(path: Path, name: Path) -> None:

@@ -27,11 +27,12 @@ DROP = """async (root, [name, bytes]) => {
 @pytest.fixture(scope="module")
 def site(lab, tmp_path_factory):
     top = tmp_path_factory.mktemp("site")
-    (own := top / "my course").joinpath("lib").mkdir(parents=True)
+    (own := top / "my course" / "week 1").joinpath("lib").mkdir(parents=True)
     (own / "lib" / "mine.py").write_text("ANSWER = 6 * 7")
     cells = list(map(nbformat.v4.new_code_cell, OWN))
     nbformat.write(nbformat.v4.new_notebook(cells=cells), own / "own.ipynb")
-    assert main(["site", str(top / "course"), "--notebooks", str(own), "--only", "lab"]) == 0
+    options = ["--notebooks", str(own.parent), "--only", "lab"]
+    assert main(["site", str(top / "course"), *options]) == 0
     with serving(lab.browser, top / "course") as served:
         yield served
 
@@ -113,5 +114,9 @@ def test_a_lesson_runs_to_its_end(page, name):
 
 
 def test_a_lecturers_notebook_finds_its_module_and_goes_on_past_what_is_missing(page):
-    lines = printed(LiteNotebook.opened(page, "own.ipynb").run_all()).splitlines()
+    lines = printed(LiteNotebook.opened(page, name := "week 1/own.ipynb").run_all()).splitlines()
     assert lines[::2] == ["42", "it goes on"] and lines[1].startswith("matplotlib")
+    page.on("dialog", lambda unsaved: unsaved.accept())
+    page.reload()
+    expect(LiteNotebook(page, name).run(0, "print(7 * 7)")).to_contain_text("49")
+    assert page.evaluate("jupyterapp.shell.currentWidget.context.path") == name
