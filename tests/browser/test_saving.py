@@ -55,6 +55,21 @@ def test_the_file_holds_the_screen_and_its_code_also_after_a_reload(notebook):
     assert record(cell)["cell"] == [0, 1, 8, 0]
 
 
+def test_a_still_that_arrives_late_is_not_saved_beside_the_current_one(notebook):
+    bench = notebook.bench(2, OPEN)
+    expect(notebook.cells.nth(2).locator(".cl-saved")).to_have_count(1)
+    notebook.page.evaluate(
+        """() => {
+          const { outputs } = jupyterapp.shell.currentWidget.model.cells.get(2);
+          outputs.add(outputs.get(1).toJSON());
+        }"""
+    )
+    bench.click("Step")
+    cell = notebook.saved(2)
+    assert len(cell.outputs) == 2 and "after 1 step" in still(cell).text
+    expect(notebook.cells.nth(2).locator(".cl-saved")).to_have_count(1)
+
+
 def test_a_save_while_the_kernel_is_busy_is_made_again_with_its_answer(notebook):
     bench = notebook.bench(1, OPEN)
     notebook.page.evaluate(

@@ -10,6 +10,8 @@ const BOXES = ".widget-box, .widget-gridbox, .widget-tab-contents, .widget-accor
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 const outputsOf = (cell) => Array.from({ length: cell.outputs.length }, (_, i) => cell.outputs.get(i));
+// What `cell.outputs.remove` takes off the screen would still be saved.
+const removeOutput = (cell, index) => cell.sharedModel.updateOutputs(index, index + 1, []);
 const indexOf = (element) => [...element.parentElement.children].indexOf(element);
 
 /** Tells the workbenches of one cell apart, from one run to the next: by output, then by box. */
@@ -58,8 +60,10 @@ function keepInCell(model, page, { context, cell, slot, box }) {
   function writeStill() {
     clearTimeout(timer);
     if (cell.isDisposed) return;
+    const [at = -1, ...stale] = tags().flatMap((tag, i) => (tag?.still === id || tag?.slot === slot ? i : []));
+    // The kernel's still can arrive after this has added one.
+    stale.reverse().forEach((index) => removeOutput(cell, index));
     const outputs = outputsOf(cell);
-    const at = tags().findIndex((tag) => tag?.still === id || tag?.slot === slot);
     const html = stillOf(model);
     const output = {
       output_type: "display_data",
@@ -108,7 +112,7 @@ function keepInCell(model, page, { context, cell, slot, box }) {
       signals.forEach(([signal, handle]) => signal.disconnect(handle));
       // An Output widget has dropped the workbench, and with no kernel gone, its still goes too.
       const at = box?.isConnected ? tags().findIndex((tag) => tag?.still === id) : -1;
-      if (at >= 0) cell.outputs.remove(at);
+      if (at >= 0) removeOutput(cell, at);
     },
   };
 }
