@@ -58,6 +58,20 @@ def biases(b: Builder, draw: Draw) -> list[str]:
     return with_leak(draw, [y, b.add(y, b.weights(sizes(b, y)[-1:], name="constant"))])
 
 
+@family("AddV2", "Sub", "Mul", "RealDiv")
+def channel_constants(b: Builder, draw: Draw) -> str:
+    """A convolution with or without its own bias, then a constant per channel on either side."""
+    filters = draw.integer(1, 3)
+    plain = b.build(b.conv(b.input((1, 2, 2, draw.integer(1, 2))), kernel=1, filters=filters))
+    bias = b.weights((filters,), name="bias") if draw.flag() else None
+    y = b.add_conv(replace(plain.conv(plain.node(plain.outputs[0])), bias=bias))
+    constant, op = (
+        b.weights((filters,), name="constant"),
+        draw.op(["AddV2", "Sub", "Mul", "RealDiv"]),
+    )
+    return b.op(op, constant, y) if draw.flag() else b.op(op, y, constant)
+
+
 @family(*CONV_OPS, *_PADS, *_CROPS)
 def borders(b: Builder, draw: Draw) -> list[str]:
     """Pads of every kind and crops, before and after a convolution."""
