@@ -18,7 +18,7 @@ dependencies:
   - python-graphviz>=0.20
   - rpds-py>=0.22
   - tensorboard>=2.19
-  - latex2mathml>=3.77
+  - latex2mathml>=3.81
   - nbclient>=0.10
   - pytest>=8.3
   - pip
