@@ -62,6 +62,8 @@ function render({ model, el }) {
   }
 
   function show() {
+    // One answer changes several panels, and each of them reports it.
+    if (PANELS.every((name) => model.get(`_${name}`) === painted[name])) return;
     keepingFocus(root, () => {
       PANELS.forEach((name, index) => {
         const html = model.get(`_${name}`);
