@@ -180,8 +180,11 @@ class Lab:
             page.goto(f"{self.address}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
             try:
                 yield Notebook(page, self.folder / f"{name}.ipynb").started()
-            finally:
-                page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+            finally:  # only this page's kernels, since another notebook may be open
+                page.evaluate(
+                    """Promise.all([...jupyterapp.shell.widgets("main")]
+                      .map((widget) => widget.sessionContext?.shutdown()))"""
+                )
 
 
 def _free_port():
