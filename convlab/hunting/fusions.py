@@ -61,14 +61,16 @@ def biases(b: Builder, draw: Draw) -> list[str]:
 @family("AddV2", "Sub", "Mul", "RealDiv")
 def channel_constants(b: Builder, draw: Draw) -> str:
     """A convolution with or without its own bias, then a constant per channel on either side."""
-    filters = draw.integer(1, 3)
-    plain = b.build(b.conv(b.input((1, 2, 2, draw.integer(1, 2))), kernel=1, filters=filters))
-    bias = b.weights((filters,), name="bias") if draw.flag() else None
-    y = b.add_conv(replace(plain.conv(plain.node(plain.outputs[0])), bias=bias))
-    constant, op = (
-        b.weights((filters,), name="constant"),
-        draw.op(["AddV2", "Sub", "Mul", "RealDiv"]),
-    )
+    filters, channels = draw.integer(1, 3), draw.integer(1, 2)
+    operands = b.input((1, 2, 2, channels)), b.weights((1, 1, channels, filters))
+    if draw.flag():
+        y = b.op(
+            "_FusedConv2D", *operands, b.weights((filters,), name="bias"), fused_ops=["BiasAdd"]
+        )
+    else:
+        y = b.op("Conv2D", *operands)
+    constant = b.weights((filters,), name="constant")
+    op = draw.op(["AddV2", "Sub", "Mul", "RealDiv"])
     return b.op(op, constant, y) if draw.flag() else b.op(op, y, constant)
 
 
